@@ -1,0 +1,1 @@
+"""Real parts for tests and benchmarks: a provider on loopback, a sandbox, a terminal."""

@@ -1,0 +1,98 @@
+"""turbodev in a real pty, seen through a screen emulator."""
+
+import time
+
+import pexpect
+import pyte
+
+from tests.support.sandbox import TURBODEV
+
+ENTER, ESC, CTRL_C, UP, DOWN, SHIFT_TAB = "\r", "\x1b", "\x03", "\x1b[A", "\x1b[B", "\x1b[Z"
+
+
+class Terminal:
+    def __init__(self, box, *arguments, columns=100, rows=30, command=TURBODEV, **env):
+        self.screen = pyte.HistoryScreen(columns, rows, history=100_000)
+        self._stream, self.raw = pyte.ByteStream(self.screen), b""
+        self.child = pexpect.spawn(
+            command,
+            list(arguments),
+            cwd=box.project,
+            env=box.env | {"TERM": "xterm-256color"} | env,
+            dimensions=(rows, columns),
+        )
+        self.child.delaybeforesend = None
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *error):
+        self.child.close(force=True)
+        assert b"Traceback" not in self.raw, self.text
+
+    def pump(self, seconds=0.02):
+        """Takes in output until there is a pause that long."""
+        try:
+            while True:
+                piece = self.child.read_nonblocking(2**16, seconds)
+                self.raw += piece
+                self._stream.feed(piece)
+        except (pexpect.TIMEOUT, pexpect.EOF):
+            return
+
+    def _row(self, cells):
+        return "".join(cells[x].data for x in range(max(cells, default=-1) + 1)).rstrip()
+
+    @property
+    def rows(self):
+        return [self._row(self.screen.buffer[y]) for y in range(self.screen.lines)]
+
+    @property
+    def text(self):
+        """The scrollback and the screen."""
+        return "\n".join([*map(self._row, self.screen.history.top), *self.rows]).rstrip()
+
+    @property
+    def toolbar(self):
+        return self.text.rpartition("\n")[2]
+
+    def colour_of(self, text):
+        y, row = [(y, row) for y, row in enumerate(self.rows) if text in row][-1]
+        return self.screen.buffer[y][row.index(text)].fg
+
+    def wait(self, wanted, seconds=30):
+        """For a text, whatever its line breaks, or for a condition."""
+        deadline = time.monotonic() + seconds
+        while True:
+            self.pump()
+            if wanted() if callable(wanted) else wanted in " ".join(self.text.split()):
+                return
+            assert time.monotonic() < deadline, f"no {wanted!r} in:\n{self.text}"
+
+    def idle(self, seconds=30):
+        self.wait(lambda: "% · " in self.toolbar and "Esc to stop" not in self.text, seconds)
+
+    def type(self, keys):
+        self.child.send(keys)
+
+    def say(self, line, then=None, seconds=30):
+        """Sends a line. With `then`, waits for that to appear once more, and for the prompt."""
+        count = " ".join(self.text.split()).count(then or "")
+        self.type(line + ENTER)
+        if then:
+            self.wait(lambda: " ".join(self.text.split()).count(then) > count, seconds)
+            self.idle(seconds)
+
+    def answer(self, key, question="Allow this?"):
+        self.wait(question)
+        self.type(key)
+        self.wait(lambda: question not in self.text)
+
+    def resize(self, columns):
+        self.child.setwinsize(self.screen.lines, columns)
+        self.screen.resize(self.screen.lines, columns)
+
+    def leave(self):
+        self.type("/exit" + ENTER)
+        self.wait(lambda: not self.child.isalive())
+        return self.child.exitstatus

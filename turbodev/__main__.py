@@ -1,0 +1,3 @@
+from turbodev.cli import run
+
+run()

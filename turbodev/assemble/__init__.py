@@ -1,0 +1,1 @@
+"""Settings in, a ready agent out: the only wiring."""

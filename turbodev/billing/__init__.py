@@ -1,0 +1,1 @@
+"""Prices, caps, and the one door for model calls."""

@@ -1,0 +1,116 @@
+"""turbodev mcp."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from turbodev.cli.parts import DefaultGroup, example
+from turbodev.errors import UsageError
+
+_user = click.option(
+    "--user", is_flag=True, help="For all your projects, not in this one's .mcp.json."
+)
+
+
+def _save(name: str, entry: dict[str, Any] | None, user: bool) -> tuple[str, bool]:
+    """The file, and whether it had that server before."""
+    from turbodev import paths
+    from turbodev.store.database import Database
+    from turbodev.workspace import servers, trust
+    from turbodev.workspace.project import Workspace
+
+    db, root = Database(), paths.project_root(Path.cwd())
+    # The user's own change needs no vouching for, but it must not vouch for what was there.
+    trusted = trust.is_trusted(db, root) or not (
+        (root / ".turbodev/config.toml").exists()
+        or Workspace(root, False).reader.withheld
+        or (root / ".mcp.json").exists()
+    )
+    path = servers.user_file() if user else root / ".mcp.json"
+    had = servers.save(path, name, entry)
+    if trusted and not user:
+        trust.set_trusted(db, root, True)
+    elif not user and entry:
+        click.echo("This project is not trusted yet: run `turbodev trust` to use its servers.")
+    return paths.shown(path, root), had
+
+
+def _pairs(written: tuple[str, ...], separator: str, flag: str) -> dict[str, str]:
+    if wrong := [item for item in written if separator not in item]:
+        raise UsageError(f"{flag} takes NAME{separator}VALUE, not {wrong[0]}.")
+    return {
+        key.strip(): value.strip() for key, value in (item.split(separator, 1) for item in written)
+    }
+
+
+@click.group(
+    cls=DefaultGroup, default="list", epilog=example("turbodev mcp add git -- uvx mcp-server-git")
+)
+def mcp() -> None:
+    """List, add and remove MCP servers."""
+
+
+@mcp.command("list", epilog=example("turbodev mcp list"))
+def list_() -> None:
+    """List the servers. `turbodev doctor` starts and checks them."""
+    from turbodev import paths
+    from turbodev.assemble.launch import Options, prepare
+    from turbodev.store.database import Database
+    from turbodev.text import spelled_out
+
+    launch = prepare(Options(), Database())
+    for problem in launch.problems:
+        click.echo(spelled_out(problem), err=True)
+    rows = [
+        f"{name}: {server.shown} ({paths.shown(server.source, launch.workspace.root)})"
+        for name, server in launch.workspace.servers.items()
+    ]
+    rows += [f"Waiting for `turbodev trust`: {item}" for item in launch.withheld if "MCP" in item]
+    click.echo(
+        spelled_out("\n".join(rows)) or "No MCP server is set up. `turbodev mcp add` adds one."
+    )
+
+
+@mcp.command(
+    context_settings={"ignore_unknown_options": True},
+    epilog=example(
+        "turbodev mcp add git -- uvx mcp-server-git",
+        "turbodev mcp add docs https://example.com/mcp --header 'Authorization: Bearer ${TOKEN}'",
+    ),
+)
+@click.argument("name")
+@click.argument("target", nargs=-1, required=True, metavar="URL | -- COMMAND [ARG]...")
+@click.option("--env", multiple=True, metavar="NAME=VALUE", help="For a command. Repeatable.")
+@click.option("--header", multiple=True, metavar="NAME:VALUE", help="For a URL. Repeatable.")
+@_user
+def add(
+    name: str, target: tuple[str, ...], env: tuple[str, ...], header: tuple[str, ...], user: bool
+) -> None:
+    """Add a server, by its address or its command."""
+    if not name.replace("-", "").replace("_", "").isalnum():
+        raise UsageError(
+            "A server's name is letters, digits, - and _. It comes before the command."
+        )
+    entry: dict[str, Any] = {
+        "command": target[0],
+        "args": target[1:],
+        "env": _pairs(env, "=", "--env"),
+    }
+    if target[0].lower().startswith(("http://", "https://")):
+        entry = {"type": "http", "url": target[0], "headers": _pairs(header, ":", "--header")}
+    path, had = _save(name, {key: value for key, value in entry.items() if value}, user)
+    click.echo(f"{'Replaced' if had else 'Added'} {name} in {path}.")
+
+
+@mcp.command(epilog=example("turbodev mcp remove git"))
+@click.argument("name")
+@_user
+def remove(name: str, user: bool) -> None:
+    """Remove a server."""
+    path, had = _save(name, None, user)
+    if not had:
+        raise UsageError(f"{path} has no server {name}. `turbodev mcp list` shows where each is.")
+    click.echo(f"Removed {name} from {path}.")

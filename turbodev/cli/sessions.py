@@ -1,0 +1,140 @@
+"""turbodev sessions."""
+
+from __future__ import annotations
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from turbodev.cli.parts import DefaultGroup, complete_session, cwd_option, example, format_option
+from turbodev.errors import UsageError
+
+if TYPE_CHECKING:
+    from turbodev.store.log import Log
+
+_id = click.argument("id", shell_complete=complete_session)
+_all = click.option("--all", "everywhere", is_flag=True, help="Of every project.")
+_most = click.option(
+    "-n", "--limit", type=click.IntRange(1, 10**9), default=50, metavar="N", help="Default: 50."
+)
+
+
+def _find(id: str) -> Log:
+    from turbodev.store import sessions as stored
+    from turbodev.store.database import Database
+
+    return stored.find(Database(), id)
+
+
+def _list(query: str | None, everywhere: bool, cwd: str | None, limit: int, format: str) -> None:
+    from turbodev import paths
+    from turbodev.store import sessions as stored
+    from turbodev.store.database import Database
+
+    db = Database()
+    project = None if everywhere else str(paths.project_root(Path(cwd or ".").resolve()))
+    found = (
+        stored.recent(db, project, limit)
+        if query is None
+        else stored.search(db, query, project, limit)
+    )
+    if format == "json":
+        import json
+
+        rows = [
+            {key: value for key, value in vars(one).items() if key != "spend"}
+            | {"cost": None if one.spend.cost is None else float(one.spend.cost)}
+            for one in found
+        ]
+        click.echo(json.dumps(rows))
+    elif found:
+        from turbodev.ui import drawing, tables
+
+        drawing.show(tables.session_table(found, everywhere))
+    else:
+        click.echo("No session found." + " --all looks in every project." * (not everywhere))
+
+
+@click.group(
+    cls=DefaultGroup,
+    default="list",
+    epilog=example("turbodev sessions", "turbodev sessions search parser"),
+)
+def sessions() -> None:
+    """List, search, show, export, rename and delete sessions."""
+
+
+@sessions.command("list", epilog=example("turbodev sessions list --all --format json"))
+@_all
+@cwd_option
+@_most
+@format_option("text", "json")
+def list_(everywhere: bool, cwd: str | None, limit: int, format: str) -> None:
+    """List this project's sessions, newest first."""
+    _list(None, everywhere, cwd, limit, format)
+
+
+@sessions.command(epilog=example("turbodev sessions search rate limit --all"))
+@click.argument("words", nargs=-1, required=True)
+@_all
+@cwd_option
+@_most
+@format_option("text", "json")
+def search(
+    words: tuple[str, ...], everywhere: bool, cwd: str | None, limit: int, format: str
+) -> None:
+    """Find sessions by words in their titles, prompts and replies."""
+    _list(" ".join(words), everywhere, cwd, limit, format)
+
+
+@sessions.command(epilog=example("turbodev sessions show k3f9"))
+@_id
+def show(id: str) -> None:
+    """Show a session's conversation."""
+    from turbodev.ui import drawing, history
+
+    log = _find(id)
+    drawing.show(drawing.text(f"{log.id} · {log.title} · {log.state.get('model')}", "bold"))
+    drawing.show(*history.replay(log, 0, drawing.width()))
+
+
+@sessions.command(epilog=example("turbodev sessions export k3f9 --format json -o session.json"))
+@_id
+@format_option("markdown", "md", "json")
+@click.option("-o", "--output", type=click.Path(dir_okay=False), help="Write to this file.")
+def export(id: str, format: str, output: str | None) -> None:
+    """Write out a whole session, with nothing clipped."""
+    from turbodev.text import printable, write_atomically
+    from turbodev.ui.export import as_json, as_markdown
+
+    text = (as_json if format == "json" else as_markdown)(_find(id))
+    if output:
+        write_atomically(Path(output), text.encode())
+    else:
+        sys.stdout.write(printable(text))
+
+
+@sessions.command(epilog=example("turbodev sessions rename k3f9 Fix the parser"))
+@_id
+@click.argument("title", nargs=-1, required=True)
+def rename(id: str, title: tuple[str, ...]) -> None:
+    """Give a session another title."""
+    if not "".join(title).strip():
+        raise UsageError("The title is empty. Give one after the id.")
+    (log := _find(id)).rename(" ".join(title))
+    click.echo(f"{log.id} is now called {log.title}.")
+
+
+@sessions.command(epilog=example("turbodev sessions delete k3f9 --yes"))
+@_id
+@click.option("-y", "--yes", is_flag=True, help="Do not ask in a terminal.")
+def delete(id: str, yes: bool) -> None:
+    """Delete a session. Its spend stays in the totals."""
+    from turbodev.store import sessions as stored
+
+    log = _find(id)
+    if yes or not sys.stdin.isatty() or click.confirm(f"Delete {log.id} ({log.title})?"):
+        stored.delete(log)
+        click.echo(f"Deleted {log.id}.")

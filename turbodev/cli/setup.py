@@ -1,0 +1,58 @@
+"""setup, doctor and trust."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+import click
+
+from turbodev.cli.parts import cwd_option, example, options_from, window_options
+from turbodev.errors import UsageError
+
+
+@click.command(epilog=example("turbodev setup"))
+def setup() -> None:
+    """Choose how to reach a model: a key, a local server or a download."""
+    from turbodev.assemble.launch import Options, prepare
+    from turbodev.store.database import Database
+    from turbodev.ui.setup import guide
+
+    if not sys.stdin.isatty():
+        raise UsageError(
+            "Set-up needs a terminal. In a script, set TURBODEV_PROVIDER and TURBODEV_API_KEY."
+        )
+    guide(prepare(Options(), Database()).settings)
+
+
+@click.command(epilog=example("turbodev doctor", "turbodev doctor --provider ollama"))
+@window_options
+def doctor(**flags: Any) -> int:
+    """Check settings, key, server, store and MCP servers."""
+    import asyncio
+
+    from turbodev.ui.doctor import Doctor
+
+    examiner = Doctor()
+    asyncio.run(examiner.examine(options_from(flags)))
+    return 0 if examiner.healthy else 1
+
+
+@click.command(epilog=example("turbodev trust", "turbodev trust --revoke"))
+@click.option("--revoke", is_flag=True, help="Take the trust back.")
+@cwd_option
+def trust(revoke: bool, cwd: str | None) -> None:
+    """Let this project's files start servers, widen permissions and set the provider.
+
+    The trust lapses when .mcp.json, .turbodev/config.toml or a mode changes.
+    """
+    from turbodev.assemble.launch import Options, prepare
+    from turbodev.store.database import Database
+    from turbodev.text import spelled_out
+    from turbodev.workspace.trust import set_trusted
+
+    options, db = Options(cwd=cwd), Database()
+    granted = [] if revoke else prepare(options, db).withheld
+    set_trusted(db, options.root(), not revoke)
+    lines = [f"{options.root()} is {'no longer trusted' if revoke else 'trusted'}."]
+    click.echo(spelled_out("\n  - ".join([*lines, *granted])))

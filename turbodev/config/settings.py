@@ -1,0 +1,169 @@
+"""Every setting, its default, and how its value is checked."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from decimal import Decimal
+from typing import Any
+
+from turbodev.config.choices import EFFORTS, PROVIDERS
+from turbodev.errors import suggest
+
+DEFAULT_LIMIT = 270_000
+SMALLEST_WINDOW = 512
+
+
+@dataclass(frozen=True)
+class Settings:
+    provider: str = "openrouter"
+    base_url: str = ""
+    model: str = ""
+    mode: str = "edit"
+    effort: str | None = None
+    timeout: int = 180
+    limit: int = DEFAULT_LIMIT
+    reserve: int = 20_000
+    max_output: int = 20_000
+    compact_percent: int = 85
+    compact_tokens: int | None = None
+    auto_compact: bool = True
+    fold: bool = True
+    summary_model: str = ""
+    explore_model: str = ""
+    session_cap: Decimal | None = None
+    daily_cap: Decimal | None = None
+    cache_ttl: str = "5m"
+    allow: tuple[str, ...] = ()
+    ask: tuple[str, ...] = ()
+    deny: tuple[str, ...] = ()
+    models: dict[str, dict[str, Any]] = field(default_factory=dict)
+    max_steps: int = 200
+    yes: bool = False
+    api_key: str = field(default="", repr=False)
+
+    @property
+    def cache_seconds(self) -> int:
+        return 3600 if self.cache_ttl == "1h" else 300
+
+
+def name(value: object) -> str:
+    if not isinstance(value, str):
+        raise ValueError("must be text in quotes")
+    return value.strip()
+
+
+def lower_name(value: object) -> str:
+    return name(value).lower()
+
+
+def one_of(*known: str, **aliases: str) -> Callable[[object], str]:
+    def check(value: object) -> str:
+        word = re.sub(r"[ ._-]", "", str(value).lower())
+        word = aliases.get(word, word)
+        if word not in known:
+            raise ValueError(f"must be one of {', '.join(known)}.{suggest(word, known)}")
+        return word
+
+    return check
+
+
+provider = one_of(*PROVIDERS, local="embedded")
+effort = one_of(*EFFORTS, off="none")
+
+
+def address(value: object) -> str:
+    url = name(value).rstrip("/").removesuffix("/chat/completions")
+    if not re.fullmatch(r"https?://(\[[\da-f:.]+\]|[^\s/:\[\]]+)(:\d{1,5})?(/\S*)?", url, re.I):
+        raise ValueError("must be an address such as http://localhost:8080/v1")
+    return url
+
+
+def whole(least: int, most: int = 10**9) -> Callable[[object], int]:
+    def check(value: object) -> int:
+        found = re.fullmatch(r"(\d+|\d{1,3}(?:[,_]\d{3})+)(?:\.0)? ?([km%]?)", str(value).lower())
+        scale = {"k": 1000, "m": 10**6}.get(found[2], 1) if found else 0
+        number = int(re.sub("[,_]", "", found[1])) * scale if found else -1
+        if not least <= number <= most:
+            raise ValueError(f"must be a whole number from {least:,} to {most:,}")
+        return number
+
+    return check
+
+
+def limit(value: object) -> int:
+    if 0 < (number := whole(0)(value)) < SMALLEST_WINDOW:
+        raise ValueError(f"must be 0 (no limit) or at least {SMALLEST_WINDOW}")
+    return number
+
+
+def dollars(value: object) -> Decimal:
+    text = str(value).strip().removeprefix("$")
+    if not re.fullmatch(r"(\d{1,6}\.?\d*|\.\d+)(e-\d\d?)?", text, re.I):
+        raise ValueError("must be an amount of dollars, such as 2.50")
+    return Decimal(text)
+
+
+def switch(value: object) -> bool:
+    word = str(value).strip().lower()
+    if word not in ("true", "on", "yes", "false", "off", "no"):
+        raise ValueError("must be true or false")
+    return word in ("true", "on", "yes")
+
+
+def rule(value: object) -> str:
+    """A permission rule in its one spelling: `bash(pytest *)`."""
+    text = name(value)
+    if direct := re.fullmatch(r"mcp__(.+?)(?:__(.+))?", text):
+        return f"mcp({'/'.join(filter(None, direct.groups()))})"
+    tools = ("read", "edit", "bash", "mcp", "task", "skill", "recall")
+    found = re.fullmatch(r"(\w+)\s*(?:\((.+)\))?", text, re.S)
+    tool = found[1].lower() if found else text
+    tool = {"write": "edit", "search": "read"}.get(tool, tool)
+    if not found or tool not in tools:
+        raise ValueError(
+            f"has {text!r}, which is no rule. Rules look like edit, edit(src/**), "
+            f"bash(pytest *) or mcp(server).{suggest(tool, tools)}"
+        )
+    pattern = (found[2] or "").strip()
+    if tool == "bash":
+        pattern = re.sub(r":\*$", " *", pattern)  # as other agents spell a prefix
+    return f"{tool}({pattern})" if pattern else tool
+
+
+def rules(value: object) -> tuple[str, ...]:
+    return tuple(map(rule, value if isinstance(value, list | tuple) else [value]))
+
+
+Checks = dict[str, Callable[[object], object]]
+
+TABLES: dict[str, Checks] = {
+    "": {
+        "provider": provider,
+        "base_url": address,
+        "model": name,
+        "mode": lower_name,
+        "effort": effort,
+        "timeout": whole(1),
+    },
+    "context": {
+        "limit": limit,
+        "reserve": whole(0),
+        "max_output": whole(16),
+        "compact_percent": whole(10, 100),
+        "compact_tokens": whole(1000),
+        "auto_compact": switch,
+        "fold": switch,
+        "summary_model": name,
+        "explore_model": name,
+    },
+    "cost": {"session_cap": dollars, "daily_cap": dollars, "cache_ttl": one_of("5m", "1h")},
+    "permissions": {"allow": rules, "ask": rules, "deny": rules},
+}
+MODEL_TABLE: Checks = {
+    "window": whole(SMALLEST_WINDOW),
+    "input_price": dollars,
+    "output_price": dollars,
+    "tools": switch,
+}

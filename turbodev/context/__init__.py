@@ -1,0 +1,1 @@
+"""What is in the window, and the steps that keep it small."""

@@ -1,0 +1,109 @@
+"""When to fold old tool steps, and what stays. It is rent or buy: see docs/cost.md.
+
+A stale token costs a cache read on every request: the rent. A fold costs one rewrite of all that
+follows it: the price. Folding once the rent paid has reached the price is never far from the best
+that could be done with knowledge of the future. Sizes are in bytes, since only ratios matter.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+
+from turbodev.billing.prices import Rates
+from turbodev.context import working_set
+from turbodev.context.steps import Step
+from turbodev.context.view import View
+from turbodev.store.entries import Assistant, Fold
+
+SHORT_SESSION = 24  # requests; up to here nothing is folded
+KEPT_STEPS = 6  # the newest tool steps are always whole
+_LEAST_BYTES = 8000  # a smaller gain is not worth a line on the screen
+_LEAST_SHARE = 10  # nor is less than a tenth of the messages
+_LEAST_PATIENCE = 16
+_CHANGED_PATIENCE = 12  # a file that was changed is far more likely to be needed again
+_FILES_SHARE = 6  # kept files take at most a sixth of the window
+
+
+def plan(view: View, rates: Rates | None, window: int, warm: bool, sent: int) -> Fold | None:
+    """`sent` is the last entry that is cached; what follows must be written in any case."""
+    if not rates or not rates.cache_read:
+        return None  # there is no money to save, or no telling
+    live = view.unfolded
+    old = [step for step in live if step.calls][:-KEPT_STEPS]
+    if not old or (not view.folds and _requests(live) <= SHORT_SESSION):
+        return None
+    sizes, cached = Counter[int](), 0
+    for item in view.items[view.record_end :]:
+        sizes[item.step] += item.shape.size
+        cached += item.shape.size * (item.born <= sent)
+    stale = sum(sizes[step.seq] for step in old)
+    least = max(_LEAST_BYTES, view.shape.size // _LEAST_SHARE)
+    # A rewrite costs as much as this many reads.
+    price = float(rates.fresh / rates.cache_read - 1) if warm else 0.0
+    age = _mean_age(live, old, sizes)
+    if stale < least or stale * age < (cached - stale) * price:
+        return None  # it would not pay even if every byte of those steps went
+
+    chooser = _Chooser(view, float(rates.fresh / rates.cache_read), window)
+    files = chooser.files(old)
+    freed = stale - _size(files) - sum(_size(step.folded()) for step in old)
+    blocks = [i for i in view.items[: view.record_end] if i.label == "files kept in view"]
+    if freed >= least and freed * age >= (cached - freed) * price:
+        shallow = Fold(old[-1].seq, files, deep=not view.folds)
+    elif warm or not blocks:
+        return None
+    else:
+        shallow = None
+    if not blocks:
+        return shallow
+
+    # The cache breaks anyway, so this is the cheap moment to tidy the files of earlier folds.
+    merged = chooser.files([step for step in view.steps if step.seq <= old[-1].seq])
+    gain = sum(block.shape.size for block in blocks) + _size(files) - _size(merged)
+    rewrite = sum(item.shape.size for item in view.items[view.settled_end : view.record_end]) - gain
+    since = next(fold.seq for fold in reversed(view.folds) if fold.deep)
+    rent = gain * _requests(view.steps_after(since)) / 2  # it went stale bit by bit
+    if gain > 0 and rent >= rewrite * price and (shallow or freed + gain >= least):
+        return Fold(old[-1].seq, merged, deep=True)
+    return shallow
+
+
+def _size(text: str) -> int:
+    return len(text.encode())
+
+
+def _requests(steps: Sequence[Step]) -> int:
+    return sum(isinstance(step.entry, Assistant) for step in steps)
+
+
+def _mean_age(live: list[Step], old: list[Step], sizes: Counter[int]) -> float:
+    """For how many requests the average byte of the old steps could have been folded."""
+    age, weighted = 0, 0
+    for step in reversed(live):
+        if step.seq <= old[-1].seq:
+            weighted += sizes[step.seq] * age * bool(step.calls)
+            age += isinstance(step.entry, Assistant)
+    return weighted / max(1, sum(sizes[step.seq] for step in old))
+
+
+class _Chooser:
+    """Rent or buy again: a file stays until it has cost as much as reading it anew would."""
+
+    def __init__(self, view: View, write_in_reads: float, window: int) -> None:
+        self._uses = working_set.uses(view.steps)
+        self._context, self._write = view.shape.size, write_in_reads
+        self._room = window * 4 // _FILES_SHARE
+
+    def files(self, steps: Sequence[Step]) -> str:
+        seen, kept, room = working_set.passages(steps), {}, self._room
+        for name, use in self._uses.items():
+            if size := sum(map(_size, seen.get(name, ()))):
+                # Reading it anew takes one more request, and writes the file to the cache.
+                patience = max(_LEAST_PATIENCE, self._write + self._context / size)
+                if (
+                    use.idle <= patience * (_CHANGED_PATIENCE if use.changed else 1)
+                    and size <= room
+                ):
+                    kept[name], room = seen[name], room - size
+        return working_set.render(dict(reversed(kept.items())))

@@ -1,0 +1,72 @@
+"""Failures that users see. Each message says what happened and what to do next."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+
+class TurbodevError(Exception):
+    kind = "error"
+    exit_code = 1
+
+    def __init__(self, message: str, kind: str = "") -> None:
+        super().__init__(message)
+        self.kind = kind or self.kind
+
+
+class UsageError(TurbodevError):
+    kind = "usage"
+    exit_code = 2
+
+
+class StoreError(TurbodevError):
+    kind = "store"
+
+
+class WindowError(TurbodevError):
+    kind = "context"
+
+
+class CostLimitError(TurbodevError):
+    """`cap` names what stopped the call: "session", "daily" or "unpriced"."""
+
+    kind = "cost_limit"
+    exit_code = 3
+
+    def __init__(self, message: str, cap: str) -> None:
+        super().__init__(message)
+        self.cap = cap
+
+
+class ProviderError(TurbodevError):
+    kind = "provider"
+
+    def __init__(
+        self, message: str, kind: str = "", *, retry: bool = False, wait: float | None = None
+    ) -> None:
+        super().__init__(message, kind)
+        self.retry, self.wait = retry, wait
+
+
+class ContextOverflowError(ProviderError):
+    """The request was too long. `limit` and `tokens` are set where the provider named them."""
+
+    kind = "context"
+
+    def __init__(self, message: str, limit: int | None = None, tokens: int | None = None) -> None:
+        super().__init__(message)
+        self.limit, self.tokens = limit, tokens
+
+
+class ToolError(Exception):
+    """A tool call that cannot be carried out. The message goes to the model."""
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """A sentence with near names, or nothing. It begins with a space, to follow another."""
+    import difflib
+
+    names = list(known)
+    near = difflib.get_close_matches(word, names, n=3, cutoff=0.7)
+    near = near or [name for name in names if word and word.lower() in name.lower()][:3]
+    return f" Did you mean {' or '.join(near)}?" if near else ""

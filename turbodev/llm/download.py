@@ -1,0 +1,103 @@
+"""Finds a model's weights: a folder, a GGUF file, or a Hugging Face name to download."""
+
+from __future__ import annotations
+
+import os
+import re
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from turbodev import paths
+from turbodev.errors import ProviderError, UsageError
+
+_SAFETENSORS = ["*.safetensors", "*.json", "*.jinja", "tokenizer.model"]
+_USUAL_QUANT = "Q4_K_M"
+
+
+@dataclass(frozen=True)
+class Download:
+    repo: str
+    patterns: list[str]
+    size: int
+
+
+def has_engine() -> bool:
+    return bool(find_spec("mistralrs") and find_spec("huggingface_hub"))
+
+
+def require_engine() -> None:
+    if not has_engine():
+        raise UsageError(
+            "Running a model here needs the `local` extra. In a clone of turbodev, run "
+            '`pipx install --force ".[local]"` or `uv tool install --force ".[local]"`.'
+        )
+
+
+def _hub() -> Any:
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+    import huggingface_hub
+
+    return huggingface_hub
+
+
+def _source(name: str) -> tuple[str, list[str]]:
+    """`owner/name` is a safetensors model; `owner/name:QUANT` or `owner/name-GGUF` one file."""
+    repo, _, quant = name.partition(":")
+    if name.lower().endswith(".gguf") or not re.fullmatch(r"\w[\w.-]*/[\w.-]+", repo):
+        raise UsageError(
+            f"{name} is not a folder, a GGUF file or a Hugging Face name such as owner/model."
+        )
+    if quant or repo.lower().endswith("gguf"):
+        quant = quant or _USUAL_QUANT
+        return repo, [f"*{quant.upper()}*.gguf", f"*{quant.lower()}*.gguf"]
+    return repo, _SAFETENSORS
+
+
+def _record(name: str) -> Path:
+    """Written when a download is whole, so that a later start needs no network."""
+    return paths.cache_dir() / "downloads" / re.sub(r"[^\w.-]", "--", name)
+
+
+def weights(name: str) -> Path | None:
+    """Where the model is on this machine, or None if it has to be downloaded."""
+    if (path := Path(name).expanduser()).exists():
+        return path.absolute()
+    _source(name)
+    if _record(name).is_file() and (path := Path(_record(name).read_text())).exists():
+        return path
+    return None
+
+
+def _unavailable(repo: str, error: object) -> ProviderError:
+    return ProviderError(
+        f"Could not download {repo} from Hugging Face: {str(error).splitlines()[0][:200]} "
+        "Check the name, the network and the free disk space, or pass a folder or a GGUF file.",
+        "download",
+    )
+
+
+def plan(name: str) -> Download:
+    repo, patterns = _source(name)
+    hub = _hub()
+    try:
+        with hub.utils.disable_progress_bars():
+            files = hub.snapshot_download(repo, allow_patterns=patterns, dry_run=True)
+    except Exception as error:  # the hub's client lets its HTTP library's errors through
+        raise _unavailable(repo, error or "no answer") from None
+    if not any(file.filename.endswith((".gguf", ".safetensors")) for file in files):
+        raise _unavailable(repo, f"it has no file like {patterns[0]}.")
+    return Download(repo, patterns, sum(f.file_size for f in files if f.will_download))
+
+
+def fetch(name: str, download: Download) -> None:
+    """The hub's client draws the progress bar, on stderr."""
+    try:
+        path = Path(_hub().snapshot_download(download.repo, allow_patterns=download.patterns))
+        if download.patterns != _SAFETENSORS:
+            path = min(file for pattern in download.patterns for file in path.rglob(pattern))
+        _record(name).parent.mkdir(parents=True, exist_ok=True)
+        _record(name).write_text(str(path))
+    except Exception as error:
+        raise _unavailable(download.repo, error or "no answer") from None

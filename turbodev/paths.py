@@ -1,0 +1,48 @@
+"""Where settings, data and cache live."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+
+def _folder(kind: str, under_home: str) -> Path:
+    if home := os.environ.get("TURBODEV_HOME"):
+        return Path(home).expanduser().absolute() / under_home
+    import platformdirs
+
+    return Path(getattr(platformdirs, f"user_{kind}_dir")("turbodev", appauthor=False))
+
+
+def config_dir() -> Path:
+    return _folder("config", "")
+
+
+def data_dir() -> Path:
+    return _folder("data", "data")
+
+
+def cache_dir() -> Path:
+    return _folder("cache", "cache")
+
+
+def log_dir() -> Path:
+    """Output of background commands, MCP servers and the embedded engine."""
+    return cache_dir() / "logs"
+
+
+def new_log(name: str) -> Path:
+    log_dir().mkdir(mode=0o700, parents=True, exist_ok=True)
+    return log_dir() / f"{name}.log"
+
+
+def project_root(cwd: Path) -> Path:
+    """The repository that holds `cwd`, or `cwd` itself."""
+    return next((folder for folder in (cwd, *cwd.parents) if (folder / ".git").exists()), cwd)
+
+
+def shown(path: Path, base: Path | None = None) -> str:
+    """A path as short as the user would write it."""
+    if base and path.is_relative_to(base):
+        return str(path.relative_to(base))
+    return f"~/{path.relative_to(Path.home())}" if Path.home() in path.parents else str(path)

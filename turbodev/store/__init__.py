@@ -1,0 +1,1 @@
+"""SQLite: sessions, their log, and the ledger."""

@@ -1,0 +1,140 @@
+"""The SQLite file: its format, its transactions, and its failures in plain words."""
+
+from __future__ import annotations
+
+import fcntl
+import json
+import os
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from turbodev import paths
+from turbodev.errors import StoreError
+
+FORMAT = 1
+
+_SCHEMA = f"""
+BEGIN IMMEDIATE;
+CREATE TABLE sessions (
+    id TEXT PRIMARY KEY, parent TEXT, project TEXT NOT NULL, title TEXT NOT NULL,
+    created REAL NOT NULL, updated REAL NOT NULL, state TEXT NOT NULL
+);
+CREATE INDEX sessions_by_project ON sessions (project, updated);
+CREATE INDEX sessions_by_age ON sessions (updated);
+CREATE TABLE entries (
+    id INTEGER PRIMARY KEY, session TEXT NOT NULL, seq INTEGER NOT NULL, kind TEXT NOT NULL,
+    at REAL NOT NULL, data TEXT NOT NULL, whole BLOB, UNIQUE (session, seq)
+);
+CREATE INDEX entries_by_kind ON entries (session, kind, seq);
+CREATE VIRTUAL TABLE prose USING fts5 (text, tokenize = 'trigram');
+CREATE TABLE changes (
+    id INTEGER PRIMARY KEY, session TEXT NOT NULL, seq INTEGER NOT NULL, path BLOB NOT NULL,
+    before BLOB, after BLOB NOT NULL
+);
+CREATE INDEX changes_by_session ON changes (session, seq);
+CREATE TABLE ledger (
+    id INTEGER PRIMARY KEY, at REAL NOT NULL, day TEXT NOT NULL, session TEXT NOT NULL,
+    project TEXT NOT NULL, purpose TEXT NOT NULL, model TEXT NOT NULL, state TEXT NOT NULL,
+    input INTEGER NOT NULL, cached INTEGER NOT NULL, cache_write INTEGER NOT NULL,
+    output INTEGER NOT NULL, cost INTEGER, saved INTEGER NOT NULL, held INTEGER NOT NULL,
+    pid INTEGER NOT NULL, generation TEXT
+);
+CREATE INDEX ledger_by_session ON ledger (session);
+CREATE INDEX ledger_by_day ON ledger (day);
+CREATE INDEX ledger_unsettled ON ledger (state) WHERE state != 'booked';
+CREATE TABLE facts (key TEXT PRIMARY KEY, value TEXT NOT NULL);
+PRAGMA user_version = {FORMAT};
+COMMIT;
+"""
+
+
+class Database:
+    def __init__(self, folder: Path | None = None) -> None:
+        self.folder = folder or paths.data_dir()
+        self.path = self.folder / "turbodev.db"
+        with self._plain_errors():
+            self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            # SQLite does not wait for its turn while a new file switches to WAL, so we do.
+            with open(self.folder / "setup.lock", "w") as lock:
+                fcntl.flock(lock, fcntl.LOCK_EX)
+                if not self.path.exists():
+                    os.close(os.open(self.path, os.O_CREAT | os.O_WRONLY, 0o600))
+                self._db = sqlite3.connect(self.path, timeout=30, isolation_level=None)
+                self._prepare()
+
+    def _prepare(self) -> None:
+        found = self._db.execute("PRAGMA user_version").fetchone()[0]
+        if found > FORMAT:
+            raise StoreError(
+                f"{paths.shown(self.path)} was written by a newer turbodev (format {found}; this "
+                f"one reads {FORMAT}). Nothing was changed. Upgrade turbodev to open it."
+            )
+        self._db.execute("PRAGMA journal_mode = WAL")
+        self._db.execute("PRAGMA synchronous = NORMAL")
+        self._db.execute("PRAGMA secure_delete = ON")
+        if found == 0:
+            self._db.executescript(_SCHEMA)
+
+    def close(self) -> None:
+        self._db.close()
+
+    def rows(self, sql: str, *values: object) -> list[Any]:
+        with self._plain_errors():
+            return self._db.execute(sql, values).fetchall()
+
+    def each(self, sql: str, *values: object) -> Iterator[Any]:
+        """Rows one at a time, for results that may be large."""
+        with self._plain_errors():
+            yield from self._db.execute(sql, values)
+
+    def run(self, sql: str, *values: object) -> int:
+        """The id of the row that was added, if one was."""
+        with self._plain_errors():
+            return self._db.execute(sql, values).lastrowid or 0
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        self.run("BEGIN IMMEDIATE")
+        try:
+            yield
+            self.run("COMMIT")
+        finally:
+            if self._db.in_transaction:
+                self._db.rollback()
+
+    def fact(self, key: str) -> Any:
+        """A small thing remembered between runs, such as a project's trust. None when unset."""
+        rows = self.rows("SELECT value FROM facts WHERE key = ?", ascii(key))
+        return json.loads(rows[0][0]) if rows else None
+
+    def set_fact(self, key: str, value: object) -> None:
+        self.run("INSERT OR REPLACE INTO facts VALUES (?, ?)", ascii(key), json.dumps(value))
+
+    def damaged(self, cause: object) -> StoreError:
+        return StoreError(
+            f"{paths.shown(self.path)} is damaged ({cause}), and was left as it is. Restore a "
+            "backup, try `sqlite3 FILE .recover`, or move it aside to start an empty store."
+        )
+
+    @contextmanager
+    def _plain_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.Error, OSError) as error:
+            name = getattr(error, "sqlite_errorname", "")
+            if name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
+                raise self.damaged(error) from error
+            advice = (
+                "Another program holds it; close that one and try again."
+                if name.startswith("SQLITE_BUSY")
+                else "Check that the disk has room and the folder is writable, or point "
+                "TURBODEV_HOME at another folder."
+            )
+            cause = error.strerror if isinstance(error, OSError) else error
+            raise StoreError(
+                f"Could not save to {paths.shown(self.path)}: {cause}. "
+                f"What was saved before is safe. {advice}"
+            ) from error

@@ -1,0 +1,159 @@
+"""One row for every model call. Spend is read from here and from nowhere else.
+
+A row is opened before its call, holding the most that the call can cost. So a cap also counts
+calls that are under way, and a call whose process was killed is left as an estimate.
+"""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Collection
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any
+
+from turbodev.messages import Usage
+from turbodev.store.database import Database
+
+GROUPS = ("day", "model", "project", "session", "purpose")
+_UNIT = Decimal("1e-12")  # whole numbers of these add up exactly in SQL
+_LONGEST_CALL = 3600  # after that, a living process with the row's id is another one
+_SUMS = (
+    "count(*), sum(input), sum(cached), sum(cache_write), sum(output), sum(cost), "
+    "sum(cost IS NULL), sum(state = 'estimated'), sum(saved)"
+)
+
+
+@dataclass(frozen=True)
+class Spend:
+    calls: int
+    usage: Usage
+    known: Decimal  # the cost of the calls that have one
+    unpriced: int
+    estimated: bool
+    saved: Decimal  # by the cache, less what writing to it cost
+
+    @property
+    def cost(self) -> Decimal | None:
+        return None if self.unpriced else self.known
+
+
+def added(spends: Collection[Spend]) -> Spend:
+    usages = [spend.usage for spend in spends]
+    tokens, cached, written, output = (
+        sum(getattr(usage, name) for usage in usages)
+        for name in ("input", "cached", "cache_write", "output")
+    )
+    return Spend(
+        sum(spend.calls for spend in spends),
+        Usage(tokens, cached, written, output),
+        sum((spend.known for spend in spends), Decimal(0)),
+        sum(spend.unpriced for spend in spends),
+        any(spend.estimated for spend in spends),
+        sum((spend.saved for spend in spends), Decimal(0)),
+    )
+
+
+def today() -> str:
+    return time.strftime("%Y-%m-%d")
+
+
+def _units(amount: Decimal | None) -> int | None:
+    return None if amount is None else int((amount / _UNIT).to_integral_value())
+
+
+def _spend(row: Any) -> Spend:
+    calls, tokens, cached, written, output, cost, unpriced, estimated, saved = (
+        value or 0 for value in row
+    )
+    usage = Usage(tokens, cached, written, output)
+    return Spend(calls, usage, cost * _UNIT, unpriced, bool(estimated), saved * _UNIT)
+
+
+def _is_running(pid: int) -> bool:
+    try:
+        os.kill(pid, 0)
+    except OSError:
+        return False
+    return True
+
+
+class Ledger:
+    def __init__(self, db: Database) -> None:
+        self.db = db
+
+    def open(
+        self, who: tuple[str, str, str, str], guess: Usage, cost: Decimal | None, held: Decimal
+    ) -> int:
+        """`who` is session, project, purpose and model."""
+        return self.db.run(
+            "INSERT INTO ledger VALUES "
+            "(NULL, ?, ?, ?, ?, ?, ?, 'open', ?, ?, ?, 0, ?, 0, ?, ?, NULL)",
+            *(time.time(), today(), *who, guess.input, guess.cached, guess.cache_write),
+            *(_units(cost), _units(held), os.getpid()),
+        )
+
+    def book(
+        self,
+        row: int,
+        usage: Usage,
+        cost: Decimal | None,
+        saved: Decimal = Decimal(0),
+        *,
+        held: Decimal | None = None,
+        generation: str | None = None,
+    ) -> None:
+        """Closes a row. With `held` it is an estimate, which caps count at that amount."""
+        self.db.run(
+            "UPDATE ledger SET state = ?, input = ?, cached = ?, cache_write = ?, output = ?, "
+            "cost = ?, saved = ?, held = ?, generation = coalesce(?, generation) WHERE id = ?",
+            "booked" if held is None else "estimated",
+            *(usage.input, usage.cached, usage.cache_write, usage.output, _units(cost)),
+            *(_units(saved), _units(held) or 0, generation, row),
+        )
+
+    def close_abandoned(self) -> None:
+        query = "SELECT id, pid, at FROM ledger WHERE state != 'booked' AND state = 'open'"
+        for row, pid, at in self.db.rows(query):
+            if not _is_running(pid) or time.time() - at > _LONGEST_CALL:
+                self.db.run(
+                    "UPDATE ledger SET state = 'estimated' WHERE id = ? AND state = 'open'", row
+                )
+
+    def to_correct(self) -> list[tuple[int, str]]:
+        """Recent estimates that the provider can still be asked about."""
+        return self.db.rows(
+            "SELECT id, generation FROM ledger WHERE state != 'booked' AND state = 'estimated' "
+            "AND generation IS NOT NULL AND at > ? ORDER BY id DESC LIMIT 20",
+            time.time() - 7 * 86400,
+        )
+
+    def committed(self, column: str, value: str) -> tuple[Decimal, Decimal]:
+        """For a session or a day: the most that ended calls cost, and that running ones may."""
+        assert column in GROUPS
+        ended, running = self.db.rows(
+            "SELECT sum(iif(state = 'open', 0, max(coalesce(cost, 0), held))), "
+            f"sum(iif(state = 'open', held, 0)) FROM ledger WHERE {column} = ?",
+            value,
+        )[0]
+        return (ended or 0) * _UNIT, (running or 0) * _UNIT
+
+    def last_row(self) -> int:
+        return int(self.db.rows("SELECT coalesce(max(id), 0) FROM ledger")[0][0])
+
+    def spend(self, session: str, after: int = 0, purpose: str = "") -> Spend:
+        where = "session = ? AND id > ? AND state != 'open' AND ? IN ('', purpose)"
+        query = f"SELECT {_SUMS} FROM ledger WHERE {where}"
+        return _spend(self.db.rows(query, session, after, purpose)[0])
+
+    def by(self, group: str, since: str = "", session: str = "") -> dict[str, Spend]:
+        assert group in GROUPS
+        where, values = ("AND session = ?", [session]) if session else ("", [])
+        rows = self.db.rows(
+            f"SELECT {group}, {_SUMS} FROM ledger WHERE +day >= ? AND state != 'open' {where} "
+            f"GROUP BY 1 ORDER BY {'1' if group == 'day' else 'sum(cost) DESC, 1'}",
+            since,
+            *values,
+        )
+        return {row[0]: _spend(row[1:]) for row in rows}

@@ -1,0 +1,176 @@
+"""One session: its append-only log, its saved state, and the files that it changed."""
+
+from __future__ import annotations
+
+import fcntl
+import json
+import os
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import IO, TypeVar, cast
+
+from turbodev.errors import StoreError
+from turbodev.messages import Json
+from turbodev.store import entries
+from turbodev.store.database import Database
+from turbodev.store.entries import Assistant, Clear, Compaction, Entry, Revert, User
+from turbodev.text import one_line, printable, unicode
+
+E = TypeVar("E", bound=Entry)
+
+
+@dataclass(frozen=True)
+class Change:
+    path: Path
+    before: bytes | None  # None when the file was made
+    after: bytes
+
+
+def new_id() -> str:
+    # It starts with a letter, so that no tool takes it for a number.
+    return "abcdefghkmnpqrst"[os.urandom(1)[0] % 16] + os.urandom(4).hex()[1:]
+
+
+class Log:
+    """A new session reaches the store with its first entry, so none is ever empty."""
+
+    def __init__(self, db: Database, project: str, id: str = "", parent: str | None = None) -> None:
+        self.db, self.project, self.id, self.parent = db, unicode(project), id or new_id(), parent
+        self.title = ""
+        self.state: Json = {}
+        self.next_seq = 1
+        self._lock: IO[str] | None = None
+        self._reverted: list[tuple[int, int]] = []
+        if id:
+            self._load()
+
+    def _load(self) -> None:
+        for project, title, state in self.db.rows(
+            "SELECT project, title, state FROM sessions WHERE id = ?", self.id
+        ):
+            self.project, self.title = project, title
+            try:
+                self.state = json.loads(state)
+            except ValueError as error:
+                raise self.db.damaged(f"session {self.id}") from error
+        last = self.db.rows("SELECT max(seq) FROM entries WHERE session = ?", self.id)[0][0]
+        self.next_seq = (last or 0) + 1
+        self._reverted = []
+        self._reverted = [span for revert in self.of_kind(Revert) for span in revert.spans]
+
+    @property
+    def is_stored(self) -> bool:
+        return self.next_seq > 1
+
+    def own(self) -> None:
+        """Becomes the only writer. The system frees the lock however the process ends."""
+        folder = self.db.folder / "locks"
+        try:
+            folder.mkdir(exist_ok=True)
+            self._lock = open(folder / self.id, "a+")  # noqa: SIM115 - held until release()
+            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            self.release()
+            raise StoreError(
+                f"Session {self.id} is in use by another turbodev. Close it there, or start a "
+                "new session with `turbodev chat`.",
+                "session_busy",
+            ) from None
+        except OSError as error:
+            raise StoreError(
+                f"Could not write to {folder}: {error.strerror}. Check that the disk has room "
+                "and the folder is writable."
+            ) from None
+        if self.is_stored:
+            self._load()  # the previous owner may have written since we first looked
+
+    def release(self) -> None:
+        if self._lock:
+            self._lock.close()
+            self._lock = None
+
+    def append(self, entry: E, whole: str | None = None) -> E:
+        """Stores an entry, with the whole of a text that it holds clipped, and the state."""
+        if not self._lock and not self.parent:
+            self.own()
+        data = entries.encode(replace(entry, seq=self.next_seq))
+        # What is returned is what a later run will load, so both send the same bytes.
+        stored = entries.decode(entries.kind_of(entry), data)
+        now = time.time()
+        if isinstance(stored, User) and not self.title:
+            self.title = one_line(printable(stored.content[:2000]), 70)
+        with self.db.transaction():
+            self.db.run(
+                "INSERT INTO sessions VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE "
+                "SET updated = excluded.updated, state = excluded.state, "
+                "title = iif(title = '', excluded.title, title)",
+                *(self.id, self.parent, self.project, self.title, now, now, json.dumps(self.state)),
+            )
+            row = self.db.run(
+                "INSERT INTO entries VALUES (NULL, ?, ?, ?, ?, ?, ?)",
+                *(self.id, stored.seq, entries.kind_of(entry), now, data),
+                None if whole is None else whole.encode(errors="replace"),
+            )
+            if isinstance(stored, User | Assistant) and stored.text and not self.parent:
+                self.db.run("INSERT INTO prose (rowid, text) VALUES (?, ?)", row, stored.text)
+        self.next_seq += 1
+        if isinstance(stored, Revert):
+            self._reverted += stored.spans
+        return cast(E, stored)
+
+    def save_state(self) -> None:
+        self.db.run("UPDATE sessions SET state = ? WHERE id = ?", json.dumps(self.state), self.id)
+
+    def rename(self, title: str) -> None:
+        self.title = one_line(printable(title), 200)
+        self.db.run("UPDATE sessions SET title = ? WHERE id = ?", self.title, self.id)
+
+    def stands(self, seq: int) -> bool:
+        return not any(first <= seq <= last for first, last in self._reverted)
+
+    def _select(self, condition: str, *values: object) -> Iterator[Entry]:
+        query = f"SELECT seq, kind, data FROM entries WHERE session = ? AND {condition}"
+        for seq, kind, data in self.db.each(query, self.id, *values):
+            if self.stands(seq):
+                try:
+                    yield entries.decode(kind, data)
+                except (ValueError, TypeError, KeyError, AttributeError) as error:
+                    raise self.db.damaged(f"entry {seq} of session {self.id}") from error
+
+    def since(self, seq: int = 0) -> Iterator[Entry]:
+        """The entries that have not been taken back, oldest first."""
+        return self._select("seq >= ? ORDER BY seq", seq)
+
+    def of_kind(self, kind: type[E]) -> Iterator[E]:
+        """Newest first."""
+        found = self._select("kind = ? ORDER BY seq DESC", kind.__name__.lower())
+        return (entry for entry in found if isinstance(entry, kind))
+
+    def current(self) -> Iterator[Entry]:
+        """What the window is made of. Its cost does not grow with what was compacted away."""
+        clear, compaction = next(self.of_kind(Clear), None), next(self.of_kind(Compaction), None)
+        if compaction and not (clear and clear.seq > compaction.seq):
+            return self.since(min(compaction.keep_from, compaction.seq))
+        return self.since(clear.seq if clear else 0)
+
+    def whole(self, seq: int) -> str | None:
+        """The full text behind an entry that was clipped."""
+        rows = self.db.rows("SELECT whole FROM entries WHERE session = ? AND seq = ?", self.id, seq)
+        return rows[0][0].decode() if rows and rows[0][0] is not None else None
+
+    def record_change(self, change: Change) -> None:
+        self.db.run(
+            "INSERT INTO changes VALUES (NULL, ?, ?, ?, ?, ?)",
+            *(self.id, self.next_seq - 1, os.fsencode(change.path), change.before, change.after),
+        )
+
+    def changes(self, since: int = 0) -> Iterator[Change]:
+        for seq, path, before, after in self.db.each(
+            "SELECT seq, path, before, after FROM changes WHERE session = ? AND seq >= ? "
+            "ORDER BY id",
+            *(self.id, since),
+        ):
+            if self.stands(seq):
+                yield Change(Path(os.fsdecode(path)), before, after)

@@ -1,0 +1,119 @@
+"""Finding, searching and deleting sessions."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+from turbodev.errors import UsageError
+from turbodev.store.database import Database
+from turbodev.store.ledger import Ledger, Spend
+from turbodev.store.log import Log
+from turbodev.text import one_line, unicode
+
+_COLUMNS = "s.id, s.project, s.title, s.updated, s.state"
+
+
+@dataclass(frozen=True)
+class Listing:
+    id: str
+    project: str
+    title: str
+    updated: float
+    model: str
+    used: int
+    window: int
+    spend: Spend
+    excerpt: str = ""
+
+
+def _listing(db: Database, row: Any, excerpt: str = "") -> Listing:
+    id, project, title, updated, state = row[:5]
+    saved = json.loads(state)
+    used, window = saved.get("fill", (0, 0))
+    spend = Ledger(db).spend(id)
+    return Listing(
+        id, project, title, updated, saved.get("model", ""), used, window, spend, excerpt
+    )
+
+
+def recent(db: Database, project: str | None, most: int) -> list[Listing]:
+    """Newest first, of one project or of all."""
+    where, values = ("AND project = ?", [unicode(project)]) if project else ("", [])
+    rows = db.rows(
+        f"SELECT {_COLUMNS} FROM sessions s WHERE parent IS NULL {where} "
+        "ORDER BY updated DESC LIMIT ?",
+        *values,
+        most,
+    )
+    return [_listing(db, row) for row in rows]
+
+
+def newest(db: Database, project: str | None) -> str:
+    if found := recent(db, project, 1):
+        return found[0].id
+    raise UsageError(
+        "This project has no session yet. Start one with `turbodev chat` or `turbodev ask`; "
+        "`turbodev sessions list --all` shows those of other projects."
+    )
+
+
+def with_prefix(db: Database, prefix: str) -> list[tuple[str, str]]:
+    """Ids and titles, newest first."""
+    start = unicode(prefix).strip().lower()
+    return db.rows(
+        "SELECT id, title FROM sessions WHERE id >= ? AND id < ? AND parent IS NULL "
+        "ORDER BY updated DESC LIMIT 50",
+        *(start, start + "~"),
+    )
+
+
+def find(db: Database, prefix: str) -> Log:
+    ids = [id for id, _ in with_prefix(db, prefix)] if prefix.strip() else []
+    if not ids:
+        raise UsageError(f"No session starts with {prefix!r}. `turbodev sessions` lists them.")
+    if len(ids) > 1:
+        raise UsageError(f"{prefix!r} fits {', '.join(ids[:5])}. Type more of the id.")
+    return Log(db, "", ids[0])
+
+
+def search(db: Database, query: str, project: str | None, most: int) -> list[Listing]:
+    """Sessions whose title, or one of whose messages, holds every word."""
+    words = unicode(query).lower().split()
+    if not words:
+        raise UsageError("Give a word to search for.")
+    # The index holds runs of three characters, so shorter words are looked for directly.
+    indexed = " ".join('"' + word.replace('"', '""') + '"' for word in words if len(word) >= 3)
+    tests = ["prose MATCH ?"] * bool(indexed)
+    short = [word for word in words if len(word) < 3]
+    tests += ["instr(lower(prose.text), ?)"] * len(short)
+    in_title = " AND ".join(["instr(lower(title), ?)"] * len(words))
+    rows = db.rows(
+        f"SELECT {_COLUMNS}, max(hit.text) FROM sessions s JOIN ("
+        "SELECT e.session, prose.text FROM prose JOIN entries e ON e.id = prose.rowid "
+        f"WHERE {' AND '.join(tests)} UNION ALL SELECT id, '' FROM sessions WHERE {in_title}"
+        ") hit ON hit.session = s.id WHERE parent IS NULL AND project = coalesce(?, project) "
+        "GROUP BY s.id ORDER BY updated DESC LIMIT ?",
+        *([indexed] if indexed else []),
+        *(*short, *words, project and unicode(project), most),
+    )
+    return [
+        _listing(db, row, one_line(row[5][max(0, row[5].lower().find(words[0]) - 30) :], 100))
+        for row in rows
+    ]
+
+
+def delete(log: Log) -> None:
+    """Removes a session and its subagents' logs. The ledger keeps what they cost."""
+    log.own()
+    db, family = log.db, "(SELECT id FROM sessions WHERE ? IN (id, parent))"
+    with db.transaction():
+        rows = f"SELECT id FROM entries WHERE session IN {family}"
+        db.run(f"DELETE FROM prose WHERE rowid IN ({rows})", log.id)
+        db.run("INSERT INTO prose (prose) VALUES ('optimize')")  # drops the words from the index
+        db.run(f"DELETE FROM entries WHERE session IN {family}", log.id)
+        db.run("DELETE FROM changes WHERE session = ?", log.id)
+        db.run("DELETE FROM sessions WHERE ? IN (id, parent)", log.id)
+    (db.folder / "locks" / log.id).unlink(missing_ok=True)
+    log.release()

@@ -1,0 +1,67 @@
+"""Text on its way in and out: from files, to the store, to the terminal."""
+
+from __future__ import annotations
+
+import os
+import re
+import stat
+from pathlib import Path
+
+# The most that is kept of one tool result, attachment or piped input, and the largest file to edit.
+MAX_TEXT_BYTES = 20 * 1024 * 1024
+MAX_TEXT_LABEL = "20 MB"
+
+_ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)")
+# Direction overrides count as controls: they can make a command read as another.
+_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def unicode(text: str) -> str:
+    """Text that can be encoded. File names and JSON escapes can hold lone surrogates."""
+    if text.isascii():
+        return text
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def without_escapes(text: str) -> str:
+    return _ESCAPES.sub("", text)
+
+
+def printable(text: str) -> str:
+    """Text that cannot steer a terminal."""
+    return _CONTROLS.sub("", without_escapes(text))
+
+
+def spelled_out(text: str) -> str:
+    """Printable text that hides nothing, for what the user is asked to approve."""
+    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def one_line(text: str, width: int) -> str:
+    line = " ".join(text[: width * 8].split())
+    return line if len(line) <= width else line[: width - 1] + "…"
+
+
+def count_of(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def write_atomically(path: Path, data: bytes, mode: int | None = None) -> None:
+    """Replaces a file whole or not at all. An existing file keeps its mode and owner."""
+    path = path.resolve()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    old = path.stat() if path.exists() else None
+    if mode is None and old:
+        mode = stat.S_IMODE(old.st_mode)
+    draft = path.with_name(f".turbodev-{os.urandom(6).hex()}")
+    flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+    try:
+        with open(os.open(draft, flags, 0o666 if mode is None else 0o600), "wb") as file:
+            file.write(data)
+            if old and os.geteuid() == 0:
+                os.fchown(file.fileno(), old.st_uid, old.st_gid)
+            if mode is not None:
+                os.fchmod(file.fileno(), mode)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

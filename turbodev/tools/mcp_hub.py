@@ -1,0 +1,142 @@
+"""The session's MCP servers: started in the background, each in a task of its own."""
+
+from __future__ import annotations
+
+import asyncio
+import importlib
+import re
+import zlib
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+from turbodev import paths
+from turbodev.errors import ToolError
+from turbodev.events import Event, Notice
+from turbodev.messages import Json, ToolSpec
+from turbodev.text import one_line, unicode
+from turbodev.tools.base import Output
+from turbodev.workspace.servers import Server
+
+if TYPE_CHECKING:
+    from turbodev.tools.mcp_client import Connection
+
+FIRST_WAIT_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class RemoteTool:
+    server: str
+    name: str  # the server's own name for it
+    spec: ToolSpec
+
+
+@dataclass
+class Link:
+    server: Server
+    state: Literal["starting", "ready", "failed", "off"] = "off"
+    problem: str = ""
+    tools: list[RemoteTool] = field(default_factory=list)
+    instructions: str = ""
+    connection: Connection | None = None
+    task: asyncio.Task[None] | None = None
+    settled: asyncio.Event = field(default_factory=asyncio.Event)
+
+    @property
+    def tokens(self) -> int:
+        """What offering every tool directly would add to each request."""
+        texts = [self.instructions, *(tool.spec.definition for tool in self.tools)]
+        return sum(len(text.encode(errors="replace")) for text in texts) // 4
+
+
+def _exposed(server: str, tool: str) -> str:
+    """OpenAI allows 64 characters and no dots. A checksum keeps altered names apart."""
+    name = f"mcp__{server}__{tool}"
+    if re.fullmatch(r"[\w-]{1,64}", name, re.A):
+        return name
+    checksum = zlib.crc32(ascii(name).encode()) % 65536
+    return f"{re.sub(r'[^a-zA-Z0-9_-]', '_', name)[:59]}_{checksum:04x}"
+
+
+def _cause(error: BaseException) -> str:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return one_line(str(error) or type(error).__name__, 200).rstrip(".")
+
+
+class Hub:
+    def __init__(
+        self, servers: dict[str, Server], root: Path, emit: Callable[[Event], None]
+    ) -> None:
+        self.links = {name: Link(server) for name, server in servers.items()}
+        self.on_change: Callable[[], None] = lambda: None
+        self._root, self._emit = root, emit
+
+    def start(self, name: str) -> None:
+        link = self.links[name]
+        if link.state in ("off", "failed"):
+            link.state = "starting"
+            link.settled.clear()
+            link.task = asyncio.create_task(self._serve(link))
+
+    async def stop(self, name: str) -> None:
+        link = self.links[name]
+        link.state = "off"
+        link.settled.set()
+        if link.task:
+            link.task.cancel()
+            await asyncio.wait([link.task])
+
+    async def _serve(self, link: Link) -> None:
+        name, log = link.server.name, None
+        try:
+            log = paths.new_log(_exposed(name, "server"))
+            client = await asyncio.to_thread(importlib.import_module, "turbodev.tools.mcp_client")
+            async with client.connect(link.server, self._root, log) as connection:
+                listed = {tool.name: tool for tool in await connection.tools()}
+                link.tools = [
+                    RemoteTool(name, own, replace(tool, name=_exposed(name, own)))
+                    for own, tool in sorted(listed.items())
+                ]
+                link.instructions = unicode(connection.instructions).strip()
+                link.connection, link.state = connection, "ready"
+                link.settled.set()
+                self.on_change()
+                await asyncio.Event().wait()
+        except Exception as error:  # whatever a server does must not end the session
+            if link.state != "off":
+                where = f" Its log is {paths.shown(log)}." if log and not link.server.url else ""
+                link.state, link.problem = "failed", f"{_cause(error)}.{where}"
+                self._emit(Notice(f"The MCP server {name} failed: {link.problem}"))
+                self.on_change()
+        finally:
+            link.connection = None
+            link.settled.set()
+
+    async def settle(self, seconds: float = FIRST_WAIT_SECONDS) -> None:
+        """Waits for the servers that are starting, but not for longer than that."""
+        try:
+            async with asyncio.timeout(seconds):
+                for link in self.in_state("starting"):
+                    await link.settled.wait()
+        except TimeoutError:
+            return
+
+    def in_state(self, *states: str) -> list[Link]:
+        return [link for link in self.links.values() if link.state in states]
+
+    def tools(self) -> dict[str, RemoteTool]:
+        return {tool.spec.name: tool for link in self.in_state("ready") for tool in link.tools}
+
+    async def call(self, tool: RemoteTool, arguments: Json) -> Output:
+        if not (connection := self.links[tool.server].connection):
+            raise ToolError(f"The MCP server {tool.server} is not running.")
+        try:
+            text, failed = await connection.call(tool.name, arguments)
+        except Exception as error:
+            raise ToolError(f"The MCP server {tool.server} failed: {_cause(error)}.") from None
+        return Output(text or "(no output)", one_line(text, 60) if failed else "done", failed)
+
+    async def close(self) -> None:
+        await asyncio.gather(*map(self.stop, self.links))

@@ -1,0 +1,211 @@
+"""Whether a call runs, asks or is refused. Deny beats ask beats allow."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+from turbodev import paths
+from turbodev.config.settings import Settings
+from turbodev.store.database import Database
+from turbodev.tools import commands
+from turbodev.tools.base import Action
+from turbodev.workspace.ignore import is_secret
+from turbodev.workspace.modes import Mode
+
+if TYPE_CHECKING:
+    from pathspec import GitIgnoreSpec
+
+_FREE = ("read", "recall", "task", "skill", "mcp_search")
+# "Always" covers any arguments for these, and the exact command for all others.
+_ROUTINE = re.compile(
+    r"(pytest|ls|wc|mypy|tsc|ruff check|python3? -m (pytest|unittest)|git (status|show|diff|log)"
+    r"|(npm|pnpm|yarn|bun) test|(cargo|go) (test|build|check|vet|clippy))(?= |$)"
+)
+
+
+@dataclass(frozen=True)
+class Verdict:
+    answer: Literal["allow", "ask", "deny"]
+    reason: str = ""
+    rules: tuple[str, ...] = ()  # would make it allowed from now on
+
+
+def _patterns(rules: Iterable[str], kind: str) -> dict[str, str]:
+    """The rules for one kind of call, each with its pattern; empty for a rule without one."""
+    return {r: r[len(kind) + 1 : -1] for r in rules if r == kind or r.startswith(f"{kind}(")}
+
+
+def _text_matches(pattern: str, text: str) -> bool:
+    """`*` is any text, and a closing ` *` also fits none. Linear, unlike a regular expression."""
+    if pattern.endswith(" *") and _text_matches(pattern[:-2], text):
+        return True
+    first, *rest = (part.replace("\\*", "*") for part in re.split(r"(?<!\\)\*", pattern))
+    if not rest:
+        return text == first
+    at = len(first)
+    for part in rest[:-1]:
+        if (at := text.find(part, at)) < 0:
+            return False
+        at += len(part)
+    return text.startswith(first) and text[at:].endswith(rest[-1])
+
+
+@cache
+def _glob(pattern: str) -> GitIgnoreSpec:
+    from pathspec import GitIgnoreSpec
+
+    try:
+        return GitIgnoreSpec.from_lines([pattern])
+    except ValueError:
+        return GitIgnoreSpec.from_lines([])
+
+
+class Permissions:
+    def __init__(self, settings: Settings, db: Database, root: Path, cwd: Path) -> None:
+        self._settings, self._db, self._root, self._cwd = settings, db, root, cwd
+        self.saved: list[str] = db.fact(f"always {root}") or []
+        self.all_edits = False
+        self._own_folders = [Path(os.path.realpath(f)) for f in (paths.config_dir(), db.folder)]
+        self._logs = Path(os.path.realpath(paths.log_dir()))
+
+    def save(self, add: Iterable[str] = (), remove: Iterable[str] = ()) -> None:
+        stored = [*(self._db.fact(f"always {self._root}") or []), *add]
+        self.saved = [rule for rule in dict.fromkeys(stored) if rule not in remove]
+        self._db.set_fact(f"always {self._root}", self.saved)
+
+    def rules(self, modes: Iterable[Mode]) -> dict[str, list[str]]:
+        sources: list[Settings | Mode] = [self._settings, *modes]
+        listed = {
+            name: [rule for source in sources for rule in getattr(source, name)]
+            for name in ("deny", "ask", "allow")
+        }
+        listed["allow"] += self.saved + ["edit"] * self.all_edits
+        return listed
+
+    def may_read(self, path: Path, modes: Iterable[Mode]) -> bool:
+        """For the files that a search comes across, where there is no asking."""
+        rules = self.rules(modes)
+        return not (is_secret(path) or self._path_rule(rules["deny"] + rules["ask"], "read", path))
+
+    def judge(self, action: Action, modes: Iterable[Mode]) -> Verdict:
+        rules = self.rules(modes)
+        if rule := self._forbidding(rules["deny"], action):
+            return Verdict("deny", f"the rule {rule} forbids it")
+        if self._settings.yes:
+            return Verdict("allow")
+        if rule := self._forbidding(rules["ask"], action):
+            return Verdict("ask", f"the rule {rule} always asks")
+        if action.path:
+            return self._judge_path(action.kind, action.path, rules["allow"])
+        if action.kind == "bash":
+            return self._judge_command(action.target, rules)
+        if action.kind in _FREE or self._forbidding(rules["allow"], action):
+            return Verdict("allow")
+        return Verdict("ask", rules=(f"{action.kind}({action.target})",))
+
+    def _forbidding(self, rules: list[str], action: Action) -> str | None:
+        """The first rule that touches any part of an action."""
+        if action.path:
+            # An edit's error quotes the file, so what may not be read may not be edited.
+            kinds = {action.kind, "read"}
+            return next(filter(None, (self._path_rule(rules, k, action.path) for k in kinds)), None)
+        patterns, texts = _patterns(rules, action.kind), [action.target]
+        if action.kind == "mcp":
+            texts.append(action.target.partition("/")[0])
+        elif action.kind == "bash" and rules and "bash" not in patterns:
+            line = commands.parse(action.target)
+            texts += commands.spellings(action.target, line)
+            for kind, targets in (("edit", line.writes), ("read", line.reads)):
+                for target in targets:
+                    if rule := self._path_rule(rules, kind, self._place(target)):
+                        return rule
+        for rule, pattern in patterns.items():
+            if not pattern or any(_text_matches(pattern, text) for text in texts):
+                return rule
+        return None
+
+    def _place(self, written: str) -> Path:
+        return Path(os.path.realpath(self._cwd / os.path.expanduser(written)))
+
+    def _path_rule(self, rules: list[str], kind: str, path: Path) -> str | None:
+        inside = path.is_relative_to(self._root)
+        end = "/" * path.is_dir()
+        for rule, pattern in _patterns(rules, kind).items():
+            if not pattern:
+                return rule
+            if pattern.startswith(("/", "~")) and _glob(os.path.expanduser(pattern)).match_file(
+                f"{path}{end}"
+            ):
+                return rule
+            name = f"{path.relative_to(self._root) if inside else path.name}{end}"
+            if _glob(re.sub(r"^\./", "/", pattern)).match_file(name):
+                return rule
+        return None
+
+    def _guard(self, kind: str, path: Path) -> str:
+        """Why a path asks even when its kind of call is allowed."""
+        if is_secret(path):
+            return "it may hold secrets"
+        if kind == "edit":
+            parts = path.relative_to(self._root).parts if self._root in path.parents else path.parts
+            names = {part.lower() for part in parts}
+            if ".git" in names:
+                return "it belongs to git"
+            own = any(path.is_relative_to(folder) for folder in self._own_folders)
+            if own or names & {".turbodev", ".mcp.json", ".turbodevignore"}:
+                return "it is one of turbodev's own settings"
+        elif path.is_relative_to(self._logs):
+            return ""
+        return "" if path.is_relative_to(self._root) else "it is outside the project"
+
+    def _judge_path(self, kind: str, path: Path, allow: list[str]) -> Verdict:
+        name = f"./{path.relative_to(self._root)}" if self._root in path.parents else str(path)
+        exact = "{}({})".format(kind, re.sub(r"([*?\[\\])", r"\\\1", name))
+        guard = self._guard(kind, path)
+        if guard.endswith("outside the project"):
+            # Only a rule that spells out an absolute path reaches out of the project.
+            absolute = [rule for rule in allow if re.match(r"\w+\((~|/[^*])", rule)]
+            reaches = any(
+                _glob(os.path.expanduser(pattern)).match_file(f"{path}{'/' * path.is_dir()}")
+                for pattern in _patterns(absolute, kind).values()
+            )
+            return Verdict("allow") if reaches else Verdict("ask", guard, (exact,))
+        if guard:
+            named = kind == "read" and {exact, exact.replace("(./", "(")}.intersection(allow)
+            return Verdict("allow") if named else Verdict("ask", guard, (exact,) * (kind == "read"))
+        if kind == "read" or self._path_rule(allow, kind, path):
+            return Verdict("allow")
+        return Verdict("ask", rules=(exact,))
+
+    def _judge_command(self, command: str, rules: dict[str, list[str]]) -> Verdict:
+        allowed = _patterns(rules["allow"], "bash").values()
+        everything = "" in allowed or "*" in allowed
+        line = commands.parse(command)
+        if not line.understood or not (line.commands or line.writes):
+            # With nothing forbidden, there is nothing that the line could be hiding.
+            if everything and not _patterns(rules["deny"] + rules["ask"], "bash"):
+                return Verdict("allow")
+            return Verdict("ask", "no rule can vouch for this syntax" if allowed else "")
+        if everything:
+            return Verdict("allow")
+        if line.writes:
+            return Verdict("ask", f"it writes to {line.writes[0]}")
+        for target in line.reads:
+            if not re.fullmatch(r"[\w./ -]+", target) or self._guard("read", self._place(target)):
+                return Verdict("ask", f"it reads {target}")
+        needed = []
+        for words in line.commands:
+            text, bare = " ".join(words), [commands.unquoted(word) for word in words]
+            texts = [text] if any(" " in word for word in bare) else [text, " ".join(bare)]
+            if not any(_text_matches(pattern, t) for pattern in allowed for t in texts):
+                routine = _ROUTINE.match(text)
+                needed.append(f"{routine[0]} *" if routine else text.replace("*", "\\*"))
+        if needed:
+            return Verdict("ask", rules=tuple(f"bash({text})" for text in dict.fromkeys(needed)))
+        return Verdict("allow")

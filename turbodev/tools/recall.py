@@ -1,0 +1,113 @@
+"""The recall tool: the way back to whatever was clipped, folded or summarised."""
+
+from __future__ import annotations
+
+import asyncio
+import re
+from collections.abc import Iterator
+from itertools import islice
+
+from turbodev.errors import ToolError
+from turbodev.messages import ToolCall
+from turbodev.store.entries import Assistant, Clear, Compaction, Entry, Note, Result, User
+from turbodev.store.log import Log
+from turbodev.text import count_of, one_line
+from turbodev.tools.base import Action, Arguments, Output, Scope, spec
+
+_MOST_HITS = 30
+_HITS_IN_ONE = 5
+_PAGE = 24_000
+
+
+def _texts(log: Log) -> Iterator[tuple[Entry, str, ToolCall | None]]:
+    """Each entry since the last /clear, with its label and the call that it answers."""
+    cleared, calls = next(log.of_kind(Clear), None), {}
+    for entry in log.since(cleared.seq if cleared else 0):
+        if isinstance(entry, Assistant):
+            calls = {call.id: call for call in entry.calls}
+            yield entry, "you", None
+        elif isinstance(entry, Result) and (call := calls.get(entry.call_id)):
+            yield entry, f"{call.name} {one_line(call.subject, 60)}", call
+        elif isinstance(entry, User | Note | Compaction):
+            yield entry, "summary" if isinstance(entry, Compaction) else "user", None
+
+
+def _whole(log: Log, entry: Entry, call: ToolCall | None) -> str:
+    if isinstance(entry, Compaction):
+        return entry.summary
+    assert isinstance(entry, User | Assistant | Result | Note)
+    text = log.whole(entry.seq) or (entry.content if isinstance(entry, User) else entry.text)
+    if call and any(len(str(value)) > 60 or "_text" in name for name, value in call.args.items()):
+        # After the result, so that the offsets in a clip note hold.
+        text += "\n\n[The call's arguments]" + "".join(f"\n{k}: {v}" for k, v in call.args.items())
+    return text
+
+
+def _page(text: str, id: int, offset: int, room: int) -> Output:
+    page = text[offset : offset + room].encode()[:room].decode(errors="ignore")
+    if not page:
+        raise ToolError(f"#{id} has only {len(text)} characters.")
+    end = offset + len(page)
+    more = f"\n[{len(text) - end} more characters: recall id={id} offset={end}]"
+    return Output(page + more * (end < len(text)), f"characters {offset}-{end} of {len(text)}")
+
+
+def _hits(text: str, pattern: re.Pattern[str]) -> Iterator[str]:
+    at = 0
+    while found := pattern.search(text, at):
+        left = max(0, found.start() - 120)
+        start = max(left, text.rfind("\n", left, found.start()) + 1)
+        line = text[found.end() : found.end() + 200].partition("\n")[0]
+        at = found.end() + len(line)
+        yield f"offset={start}: {text[start:at]}"
+
+
+class Recall:
+    spec = spec(
+        "recall",
+        "Get back what was clipped, folded or summarised in this session: by id, or search by "
+        "query.",
+        "",
+        id="integer",
+        query="string: plain text",
+        offset="integer: characters to skip",
+    )
+
+    def prepare(self, args: Arguments) -> Action:
+        written = re.search(r"\d{1,12}", str(args.values.get("id") or ""))
+        id, query = int(written[0]) if written else 0, args.text("query", "").strip()
+        offset = args.number("offset", 0)
+        if not id and not query:
+            raise ToolError("Give `id` or `query`.")
+
+        async def run(scope: Scope) -> Output:
+            if query:
+                return await self._search(scope.log, query, id)
+            for entry, _, call in _texts(scope.log):
+                if entry.seq == id:
+                    room = max(200, min(_PAGE, scope.room) - 80)
+                    return _page(_whole(scope.log, entry, call), id, offset, room)
+            raise ToolError(f"Nothing has the id {id}. Try `query`.")
+
+        return Action("recall", query, run, title="Recall")
+
+    async def _search(self, log: Log, query: str, id: int) -> Output:
+        words = [re.escape(word) for word in query.split()]
+        phrase = re.compile(r"\s+".join(words), re.I)
+        each = [re.compile(word, re.I) for word in sorted(words, key=len, reverse=True)]
+        exact: list[str] = []
+        loose: list[str] = []
+        for entry, label, call in list(_texts(log)):
+            if (id and entry.seq != id) or (call and call.name == "recall"):
+                continue
+            text, most = _whole(log, entry, call), _MOST_HITS if id else _HITS_IN_ONE
+            exact += [
+                f"id={entry.seq} ({label}) {hit}" for hit in islice(_hits(text, phrase), most)
+            ]
+            if not exact and len(each) > 1 and all(word.search(text) for word in each):
+                loose.append(f"id={entry.seq} ({label}) {next(_hits(text, each[0]))}")
+            await asyncio.sleep(0)  # lets Esc in
+        found = exact or loose
+        older = [f"[{len(found) - _MOST_HITS} older matches left out]"] * (len(found) > _MOST_HITS)
+        text = "\n".join(older + found[-_MOST_HITS:]) or "Nothing found. Try fewer words."
+        return Output(text, f"{count_of(len(found), 'line')} found")

@@ -1,0 +1,56 @@
+"""The skill tool."""
+
+from __future__ import annotations
+
+import os
+from itertools import islice
+from pathlib import Path
+
+from turbodev.errors import ToolError, suggest
+from turbodev.store.entries import Note
+from turbodev.tools.base import Action, Arguments, Output, Scope, spec
+from turbodev.tools.reading import read
+from turbodev.workspace.project import Workspace
+from turbodev.workspace.skills import Skill
+
+
+def note_for(workspace: Workspace, skill: Skill) -> Note:
+    files = [
+        str(path.relative_to(skill.folder))
+        for path in islice(workspace.ignores.walk(skill.folder), 30)
+        if path.name.lower() != "skill.md"
+    ]
+    more = f"\n\nFiles of this skill, in {skill.folder}: {', '.join(files)}" if files else ""
+    return Note("skill", skill.name, (skill.body or skill.description) + more)
+
+
+class SkillTool:
+    spec = spec(
+        "skill",
+        "Load a skill's instructions before a task that it covers, or read one of its files.",
+        "name",
+        name="string",
+        file="string",
+    )
+
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+
+    def prepare(self, args: Arguments) -> Action:
+        name, file = args.text("name").strip().lower(), args.text("file", "")
+        skills = self._workspace.skills
+        if name not in skills:
+            others = suggest(name, skills) or f" The skills: {', '.join(skills)}"
+            raise ToolError(f"There is no skill {name}.{others}")
+        folder = skills[name].folder.resolve()
+
+        async def run(scope: Scope) -> Output:
+            if not file or file.lower() == "skill.md":
+                note = note_for(self._workspace, skills[name])
+                return Output(f"The skill {name} is loaded; follow it.", "loaded", notes=(note,))
+            path = Path(os.path.realpath(folder / file.replace("\0", "")))
+            if not path.is_relative_to(folder):
+                raise ToolError(f"{file} is not in the skill's folder.")
+            return read(self._workspace, path)
+
+        return Action("skill", name, run, title=f"Load the skill {name}")

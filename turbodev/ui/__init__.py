@@ -1,0 +1,1 @@
+"""Front ends: the REPL, and plain output for scripts."""

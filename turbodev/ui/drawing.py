@@ -1,0 +1,113 @@
+"""Everything that is drawn passes through here, so no text can bring an escape code with it."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import sys
+
+from rich.color import ColorSystem
+from rich.console import Console, RenderableType
+from rich.padding import Padding
+from rich.segment import Segment
+from rich.table import Table
+from rich.text import Text
+from rich.theme import Theme
+
+from turbodev.text import printable
+
+# Only the terminal's own colours and no backgrounds, so light and dark themes both work.
+_THEME = Theme(
+    {
+        "markdown.code": "cyan",
+        "markdown.h1": "bold underline",
+        **{f"markdown.h{level}": "bold" for level in range(2, 7)},
+        "markdown.link": "none",
+        "markdown.link_url": "underline",
+        "markdown.block_quote": "italic",
+        "markdown.item.bullet": "none",
+        "markdown.item.number": "none",
+        "markdown.table.border": "dim",
+        "markdown.table.header": "bold",
+    }
+)
+_console = Console(theme=_THEME, markup=False, emoji=False, highlight=False, force_terminal=False)
+
+
+def is_dumb() -> bool:
+    return os.environ.get("TERM", "dumb").lower() in ("", "dumb", "unknown")
+
+
+def has_colour() -> bool:
+    return not os.environ.get("NO_COLOR")
+
+
+def lines(renderable: RenderableType, width: int, styled: bool = True) -> list[str]:
+    """Without padding, which a terminal would wrap into blank lines when it narrows."""
+    options = _console.options.update(width=max(10, width))
+    return [_line(line, styled) for line in _console.render_lines(renderable, options, pad=False)]
+
+
+def _line(segments: list[Segment], styled: bool) -> str:
+    while segments and not segments[-1].text.strip():
+        segments.pop()
+    parts = []
+    for place, (text, style, _) in enumerate(segments, 1):
+        text = printable(text.rstrip() if place == len(segments) else text)
+        if style and styled:
+            style = style.update_link() if has_colour() else style.without_color.update_link()
+            text = style.render(text, color_system=ColorSystem.STANDARD)
+        parts.append(text)
+    return "".join(parts)
+
+
+def width() -> int:
+    """Of standard output. A pipe gets long lines."""
+    return shutil.get_terminal_size((200, 50)).columns
+
+
+def show(*renderables: RenderableType) -> None:
+    """For commands that print and exit."""
+    styled = sys.stdout.isatty() and not is_dumb()
+    for renderable in renderables:
+        print("\n".join(lines(renderable, width(), styled)))
+
+
+def text(content: str, style: str = "") -> Text:
+    return Text(printable(content), style=style, overflow="fold")
+
+
+def cut(content: str, style: str = "") -> Text:
+    """One row, cut where it does not fit."""
+    return Text(printable(content), style=style, overflow="ellipsis", no_wrap=True)
+
+
+def indented(renderable: RenderableType, by: int = 2) -> Padding:
+    return Padding(renderable, (0, 0, 0, by), expand=False)
+
+
+def table(*headings: str) -> Table:
+    """A heading that starts with > is aligned right. Its column, like one with =, never wraps."""
+    made = Table(box=None, padding=(0, 1), pad_edge=False, header_style="dim")
+    made.show_header = any(heading.strip(">=") for heading in headings)
+    for heading in headings:
+        made.add_column(
+            heading.strip(">="),
+            justify="right" if heading.startswith(">") else "left",
+            no_wrap=heading.startswith((">", "=")),
+            overflow="fold",
+        )
+    return made
+
+
+def marked(mark: Text, content: RenderableType) -> Table:
+    """Content with a mark in the margin, and its later rows in line with the first."""
+    grid = Table.grid(padding=(0, 1))
+    grid.add_column(no_wrap=True)
+    grid.add_column(overflow="fold")
+    grid.add_row(mark, content)
+    return grid
+
+
+def said(message: str) -> Table:
+    return marked(Text(">", "bold cyan"), text(message, "bold"))

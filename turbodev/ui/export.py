@@ -1,0 +1,57 @@
+"""A whole session as Markdown or JSON, with nothing clipped."""
+
+from __future__ import annotations
+
+import json
+import re
+
+from turbodev import figures
+from turbodev.messages import ToolCall
+from turbodev.store import entries
+from turbodev.store.entries import Assistant, Clear, Compaction, Note, Result, User
+from turbodev.store.ledger import Ledger
+from turbodev.store.log import Log
+
+
+def _fenced(text: str, language: str = "") -> str:
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`{3,}", text))])
+    return f"{fence}{language}\n{text.rstrip()}\n{fence}"
+
+
+def as_markdown(log: Log) -> str:
+    spend = Ledger(log.db).spend(log.id)
+    cost = figures.money(spend.cost, spend.estimated)
+    facts = f"Session {log.id} · {log.state.get('model')} · {cost}"
+    parts, calls = [f"# {log.title}", facts], dict[str, ToolCall]()
+    for entry in log.since():
+        if isinstance(entry, User):
+            whole = log.whole(entry.seq)
+            parts += ["## User", whole or entry.text]
+            parts += [_fenced(entry.attached)] * bool(entry.attached and not whole)
+        elif isinstance(entry, Assistant):
+            calls = {call.id: call for call in entry.calls}
+            parts += ["## turbodev", entry.text] * bool(entry.text.strip())
+        elif isinstance(entry, Result) and (call := calls.get(entry.call_id)):
+            parts += [f"### {call.name}", _fenced(call.arguments, "json")]
+            parts.append(_fenced(log.whole(entry.seq) or entry.text))
+        elif isinstance(entry, Note) and entry.text:
+            parts += [f"### {entry.kind} {entry.name}", entry.text]
+        elif isinstance(entry, Compaction):
+            parts += ["## Compaction", _fenced(entry.summary)]
+        elif isinstance(entry, Clear):
+            parts.append("## Cleared")
+    return "\n\n".join(parts) + "\n"
+
+
+def as_json(log: Log) -> str:
+    spend = Ledger(log.db).spend(log.id)
+    listed = []
+    for entry in log.since():
+        whole = {"whole": text} if (text := log.whole(entry.seq)) else {}
+        listed.append({"type": entries.kind_of(entry)} | entries.as_json(entry) | whole)
+    head = {"session": log.id, "title": log.title, "project": log.project}
+    cost = {"cost": None if spend.cost is None else float(spend.cost), "estimated": spend.estimated}
+    return (
+        json.dumps(head | {"model": log.state.get("model")} | cost | {"entries": listed}, indent=1)
+        + "\n"
+    )

@@ -1,0 +1,188 @@
+"""The REPL: reads a message or a command, runs it as one task, and shows how things stand."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections.abc import Coroutine
+from contextlib import suppress
+from decimal import Decimal
+from typing import Any
+
+from rich.console import RenderableType
+from rich.text import Text
+
+from turbodev import figures
+from turbodev.agent import Outcome, Prompt
+from turbodev.assemble.session import Session
+from turbodev.config.settings import dollars
+from turbodev.errors import CostLimitError, TurbodevError
+from turbodev.store.entries import User
+from turbodev.text import one_line
+from turbodev.ui import drawing, slash
+from turbodev.ui.completion import Suggester
+from turbodev.ui.plain import closing_line
+from turbodev.ui.screen import Hooks, Screen
+from turbodev.ui.toolbar import git_branch, toolbar
+from turbodev.ui.transcript import Transcript
+
+_SHELL_SECONDS = 600
+_SHELL_ROWS = 200
+
+
+class Repl:
+    def __init__(self, session: Session, screen: Screen, out: Transcript) -> None:
+        self.session, self.screen, self.out = session, screen, out
+        self.leaving = False
+        self._task: asyncio.Task[None] | None = None
+        self._in_turn = False
+        self._chores: set[asyncio.Task[None]] = set()
+        self._branch, self._cost, self._cost_at = "", "", 0.0
+        screen.hooks = Hooks(
+            self._toolbar,
+            self._live,
+            lambda: self._task is not None,
+            lambda: self._task and self._task.cancel(),
+            self._next_mode,
+            self._take,
+            Suggester(session).suggest,
+        )
+
+    async def run(self, first: str = "") -> None:
+        line: str | None = first
+        try:
+            while line is not None:
+                if line:
+                    self.out.user(line)
+                    await self._perform(self._handle(line))
+                self.out.gap()
+                self._chore(self._read_branch())
+                line = None if self.leaving else await self.screen.read()
+        finally:
+            for task in (running := {*self._chores, *filter(None, [self._task])}):
+                task.cancel()
+            await asyncio.gather(*running, return_exceptions=True)
+
+    async def _perform(self, work: Coroutine[Any, Any, None]) -> None:
+        """As a task of its own, so that Esc cancels it and nothing else."""
+        self.out.begin()
+        self._task = task = asyncio.create_task(work)
+        await asyncio.wait([task])
+        self._task, self._cost_at = None, 0.0
+        self.out.end()
+        try:
+            task.result()
+        except asyncio.CancelledError:
+            self.out.say("Interrupted.", "yellow")
+        except TurbodevError as error:
+            self.out.say(str(error), "red")
+        except OSError as error:
+            self.out.say(f"{error.filename or 'That failed'}: {error.strerror}.", "red")
+        if self._in_turn:
+            self._in_turn = False
+            with suppress(TurbodevError):  # a store that fails has been reported just now
+                self.out.say(closing_line(self.session), "dim")
+            if unsent := self.session.agent.queued:
+                self.screen.give_back("\n".join(prompt.text for prompt in unsent))
+                unsent.clear()
+
+    def _chore(self, work: Coroutine[Any, Any, None]) -> None:
+        async def reported() -> None:
+            try:
+                await work
+            except TurbodevError as error:
+                self.out.say(str(error), "red")
+            self.screen.refresh()
+
+        self._chores.add(task := asyncio.create_task(reported()))
+        task.add_done_callback(self._chores.discard)
+
+    async def _read_branch(self) -> None:
+        self._branch = await asyncio.to_thread(git_branch, self.session.workspace.cwd)
+
+    async def _handle(self, line: str) -> None:
+        if command := slash.parse(line, self.session):
+            await slash.run(self, *command)
+        elif line.startswith("!") and "\n" not in line and line[1:].strip():
+            await self._shell(line[1:].strip())
+        else:
+            await self.turn(self.session.prompt(line))
+
+    def _take(self, line: str) -> bool:
+        """During a turn, a message joins it and a report shows at once. The rest wait."""
+        if not self._in_turn or (line.startswith("!") and "\n" not in line):
+            return False
+        command = slash.parse(line, self.session)
+        if not command:
+            self.session.agent.queued.append(self.session.prompt(line))
+        elif command in (("context", ""), ("cost", ""), ("help", "")):
+            self._chore(slash.run(self, *command))
+        else:
+            return False
+        return True
+
+    def _next_mode(self) -> None:
+        if not self._task:  # in mid-turn it would change the tools under the model
+            names = list(self.session.workspace.modes)
+            following = names[(names.index(self.session.mode.name) + 1) % len(names)]
+            self._chore(self.session.switch_mode(following))
+
+    async def turn(self, prompt: Prompt) -> None:
+        self._in_turn = True
+        outcome = await self.session.turn(prompt)
+        while await self._may_go_on(outcome):
+            self.out.begin()
+            outcome = await self.session.turn(None)
+
+    async def _may_go_on(self, outcome: Outcome) -> bool:
+        self.out.end()
+        if not (error := outcome.error):
+            return False
+        self.out.say(str(error), "red" if outcome.status == "error" else "yellow")
+        caps = self.session.metered.caps
+        if not isinstance(error, CostLimitError):
+            if outcome.status == "error" and error.kind != "store":
+                self.out.say("Your message is kept: ↑ and Enter send it again.", "dim")
+            return False
+        if error.cap == "unpriced":
+            choices = {"y": "go on, although the cap may be passed", "n": "stop"}
+            caps.unpriced_accepted = await self.screen.choose("Go on?", choices) == "y"
+            return caps.unpriced_accepted
+        old = (caps.session if error.cap == "session" else caps.daily) or Decimal(0)
+        new: Decimal | None = max(old * 2, old + Decimal("0.5"))
+        choices = {"y": f"raise it to {figures.money(new)} and go on", "o": "another amount"}
+        key = await self.screen.choose(f"Raise the {error.cap} cap?", choices | {"n": "stop here"})
+        if key == "o":
+            new = None
+            with suppress(ValueError):
+                new = dollars(await self.screen.ask("The new cap, in dollars:"))
+        if key == "n" or new is None:
+            return False
+        if error.cap == "session":
+            self.session.changed(session_cap=new)
+        else:
+            caps.daily = new
+        return True
+
+    async def _shell(self, command: str) -> None:
+        output = await self.session.shell.run(command, _SHELL_SECONDS, self.out.follow(command))
+        self.out.end()
+        rows = output.text[-100_000:].split("\n")
+        self.out.say("\n".join(["…"] * (len(rows) > _SHELL_ROWS) + rows[-_SHELL_ROWS:]))
+        self.session.context.add_user(User(f"I ran: {command}", origin="shell"), [output.text])
+        self.session.context.save()
+
+    def _toolbar(self, width: int) -> RenderableType:
+        session = self.session
+        if time.monotonic() - self._cost_at > 0.25:  # it is drawn far more often than it changes
+            with suppress(TurbodevError):
+                self._cost, self._cost_at = figures.money(*session.cost()), time.monotonic()
+        labels = (session.mode.name, session.context.info.id.rpartition("/")[2], self._branch)
+        return toolbar(labels, session.context.report(), self._cost, width)
+
+    def _live(self, width: int) -> list[str]:
+        waiting: list[Text] = [
+            drawing.cut(f"queued: {one_line(prompt.text, 200)}", "dim")
+            for prompt in self.session.agent.queued[-3:]
+        ]
+        return self.out.live(width) + [row for t in waiting for row in drawing.lines(t, width)]

@@ -1,0 +1,65 @@
+"""What the REPL needs from a terminal."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass
+from typing import Protocol
+
+from rich.console import RenderableType
+
+
+@dataclass(frozen=True)
+class Suggestion:
+    text: str
+    replaces: int  # characters before the cursor
+    about: str = ""
+
+
+@dataclass
+class Hooks:
+    """What a screen asks of the REPL. The defaults serve until a session is open."""
+
+    toolbar: Callable[[int], RenderableType] = lambda width: ""
+    live: Callable[[int], list[str]] = lambda width: []  # drawn rows, above the input
+    is_busy: Callable[[], bool] = lambda: False
+    cancel: Callable[[], object] = lambda: None
+    next_mode: Callable[[], object] = lambda: None
+    take: Callable[[str], bool] = lambda line: False  # whether a line was dealt with at once
+    suggest: Callable[[str], Iterable[Suggestion]] = lambda typed: ()
+
+
+class Screen(Protocol):
+    hooks: Hooks
+
+    @property
+    def width(self) -> int: ...
+
+    def running(self) -> AbstractAsyncContextManager[None]: ...
+
+    def print(self, *renderables: RenderableType) -> None: ...
+
+    def echo(self, line: str) -> None:
+        """Puts what the user sent into the scrollback."""
+
+    def refresh(self) -> None: ...
+
+    def give_back(self, text: str) -> None:
+        """Offers text to be edited and sent again."""
+
+    async def read(self) -> str | None:
+        """The next message. None when the user leaves."""
+
+    async def choose(self, question: str, choices: Mapping[str, str]) -> str:
+        """One of the keys. What was typed before the question showed never answers it."""
+
+    async def ask(self, question: str) -> str: ...
+
+    async def pick(self, title: str, rows: Sequence[tuple[str, str]]) -> str | None:
+        """From (value, label) pairs."""
+
+
+def filtered(rows: Sequence[tuple[str, str]], query: str) -> list[tuple[str, str]]:
+    words = query.lower().split()
+    return [row for row in rows if all(word in " ".join(row).lower() for word in words)]

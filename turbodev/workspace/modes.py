@@ -1,0 +1,95 @@
+"""Modes: the three built in, and Markdown files that add more."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+
+from turbodev.config import settings
+from turbodev.errors import suggest
+from turbodev.workspace.documents import Document, Reader
+
+TOOLS = ("read", "search", "edit", "write", "bash", "recall", "task", "skill", "mcp")
+_READING = ("read", "search", "recall", "task", "skill")
+_RULE_LISTS = ("allow", "ask", "deny")
+_KEYS = ("name", "description", "model", "tools", "permissions", *_RULE_LISTS)
+
+
+@dataclass(frozen=True)
+class Mode:
+    name: str
+    description: str
+    prompt: str = ""
+    tools: tuple[str, ...] = TOOLS
+    model: str = ""
+    allow: tuple[str, ...] = ()
+    ask: tuple[str, ...] = ()
+    deny: tuple[str, ...] = ()
+
+
+BUILT_IN = (
+    Mode("edit", "Reads, edits and runs commands"),
+    Mode(
+        "plan",
+        "No edits; commands ask",
+        "You are in plan mode. Change nothing, not through commands either. Study the code, then "
+        "give a plan: the files, the steps in order, the risks, and how to test it.",
+        (*_READING, "bash", "mcp"),
+        ask=("bash", "mcp"),
+    ),
+    Mode(
+        "read",
+        "Reading only",
+        "You are in read mode: you can read and search, and nothing else.",
+        _READING,
+    ),
+)
+
+
+def load(reader: Reader) -> dict[str, Mode]:
+    modes = {mode.name: mode for mode in BUILT_IN}
+    for folder in reader.homes("modes"):
+        for document in reader.documents(folder):
+            name = document.path.stem.lower()
+            if reader.is_foreign(document.path) and name in modes:
+                reader.withheld.append(f"its own version of the mode {name}")
+            elif mode := _mode(reader, name, document):
+                modes[name] = mode
+    return modes
+
+
+def _items(value: object) -> list[str]:
+    """A YAML list, or one line with commas between the items."""
+    if isinstance(value, list):
+        return [str(item) for item in value]
+    return [
+        item.strip() for item in re.findall(r"(?:[^,(]|\([^)]*\))+", str(value)) if item.strip()
+    ]
+
+
+def _mode(reader: Reader, name: str, document: Document) -> Mode | None:
+    fields = dict(document.fields)
+    if isinstance(fields.get("permissions"), dict):
+        fields |= {key.lower(): value for key, value in fields.pop("permissions").items()}
+    for key in sorted(fields.keys() - _KEYS):
+        reader.problems.append(f"{document.where(key)}: {key} is ignored.{suggest(key, _KEYS)}")
+    rules = {}
+    for key in _RULE_LISTS:
+        try:
+            rules[key] = settings.rules(_items(fields.get(key, [])))
+        except ValueError as error:
+            reader.problems.append(f"{document.where(key)}: {key} {error} The mode is left out.")
+            return None
+    if rules["allow"] and reader.is_foreign(document.path):
+        reader.withheld.append(f"allow = {', '.join(rules.pop('allow'))} in the mode {name}")
+    tools = " ".join(_items(fields.get("tools", list(TOOLS)))).lower().split()
+    for tool in sorted(set(tools) - set(TOOLS)):
+        reader.problems.append(f"{document.where('tools')}: no tool {tool}.{suggest(tool, TOOLS)}")
+    return Mode(
+        name,
+        document.text("description"),
+        document.body,
+        tuple(tool for tool in TOOLS if tool in tools or tool == "recall"),
+        document.text("model"),
+        **rules,
+    )

@@ -1,0 +1,150 @@
+"""Which MCP servers are configured, in .mcp.json as other tools write it."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from turbodev import paths
+from turbodev.config.file import line_of, read_user_text
+from turbodev.errors import UsageError, suggest
+from turbodev.messages import Json
+from turbodev.text import write_atomically
+from turbodev.workspace.documents import Reader
+
+_KEYS = ("command", "args", "env", "cwd", "url", "headers", "type", "disabled")
+_TABLES = ("mcpServers", "servers")
+
+
+@dataclass(frozen=True)
+class Server:
+    name: str
+    source: Path
+    shown: str  # as written, so that no secret from the environment is displayed
+    command: list[str]
+    env: dict[str, str]
+    cwd: str
+    url: str
+    headers: dict[str, str]
+    legacy_sse: bool
+
+
+def user_file() -> Path:
+    hidden = paths.config_dir() / ".mcp.json"
+    return hidden if hidden.is_file() else paths.config_dir() / "mcp.json"
+
+
+def _parse(path: Path, text: str) -> tuple[Json, Json]:
+    """The whole file, and its table of servers."""
+    try:
+        document = json.loads(text) if text.strip() else {}
+    except json.JSONDecodeError as error:
+        raise UsageError(
+            f"{paths.shown(path)}:{error.lineno}: not valid JSON ({error.msg})."
+        ) from None
+    if isinstance(document, dict):
+        known = [name.lower() for name in _TABLES]
+        key = next((key for key in document if key.lower().replace("_", "") in known), None)
+        if key is None and (other := next((k for k in document if k != "$schema"), None)):
+            raise UsageError(
+                f'{paths.shown(path)}:{line_of(text, other)}: expected "mcpServers", not "{other}".'
+            )
+        if isinstance(servers := document.setdefault(key or _TABLES[0], {}), dict):
+            return document, servers
+    raise UsageError(f'{paths.shown(path)}:1: expected {{"mcpServers": {{"name": {{...}}}}}}.')
+
+
+def _expand(value: Any) -> str:
+    def variable(found: re.Match[str]) -> str:
+        if (value := os.environ.get(found[1]) or found[2]) is None and found[1] not in os.environ:
+            raise ValueError(f"needs the environment variable {found[1]}")
+        return value or ""
+
+    text = value if isinstance(value, str) else json.dumps(value)
+    return re.sub(r"\$\{(?:env:)?(\w+)(?::-([^}]*))?\}", variable, text)
+
+
+def _words(entry: Json) -> list[str]:
+    command, args = entry.get("command") or [], entry.get("args") or []
+    if isinstance(command, str):
+        command = [command] if args or os.path.exists(command) else shlex.split(command)
+    return [
+        str(word) for word in (*command, *(shlex.split(args) if isinstance(args, str) else args))
+    ]
+
+
+def _written(entry: Json) -> str:
+    env = [f"{name}={value}" for name, value in (entry.get("env") or {}).items()]
+    return str(entry.get("url") or shlex.join([*env, *_words(entry)]))
+
+
+def _server(name: str, source: Path, entry: Json) -> Server:
+    if not (entry.get("command") or entry.get("url")):
+        typos = "".join(suggest(key, _KEYS) for key in entry if key not in _KEYS)
+        raise ValueError(f'needs "command" or "url".{typos}'.rstrip("."))
+    env, headers = (
+        {key: _expand(value) for key, value in (entry.get(table) or {}).items()}
+        for table in ("env", "headers")
+    )
+    return Server(
+        name,
+        source,
+        str(entry.get("url") or shlex.join(_words(entry))),
+        [_expand(word) for word in _words(entry)],
+        env,
+        _expand(entry.get("cwd", "")),
+        _expand(entry.get("url", "")),
+        headers,
+        str(entry.get("type")).lower() == "sse",
+    )
+
+
+def load(reader: Reader) -> dict[str, Server]:
+    servers = {}
+    for path in (user_file(), reader.root / ".mcp.json"):
+        text = reader.text(path) if path.is_file() else ""
+        try:
+            listed = _parse(path, text)[1]
+        except UsageError as error:
+            reader.problems.append(f"{error} Its servers are left out.")
+            continue
+        for name, entry in listed.items():
+            where = f"{paths.shown(path)}:{line_of(text, name)}: the server {name}"
+            try:
+                entry = {key.lower(): value for key, value in entry.items()}
+                if entry.get("disabled") is True:
+                    continue
+                if reader.is_foreign(path):
+                    reader.withheld.append(f"the MCP server {name}: {_written(entry)}")
+                    continue
+                servers[name] = _server(name, path, entry)
+                reader.problems += [
+                    f"{where} has {key}, which is ignored.{near}"
+                    for key in entry
+                    if key not in _KEYS and (near := suggest(key, _KEYS))
+                ]
+            except ValueError as error:
+                reader.problems.append(f"{where} is left out: it {error}")
+            except (TypeError, AttributeError):
+                reader.problems.append(
+                    f'{where} is left out: expected {{"command", "args", "env"}}.'
+                )
+    return dict(sorted(servers.items()))
+
+
+def save(path: Path, name: str, entry: Json | None) -> bool:
+    """Adds a server, or removes it when `entry` is None. Whether the file had it before."""
+    document, servers = _parse(path, read_user_text(path) if path.is_file() else "")
+    had = name in servers
+    if entry is not None:
+        servers[name] = entry
+    elif servers.pop(name, None) is None:
+        return False
+    mode = 0o600 if path == user_file() else None  # it may hold tokens
+    write_atomically(path, (json.dumps(document, indent=2) + "\n").encode(), mode)
+    return had
