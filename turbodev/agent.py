@@ -146,7 +146,7 @@ class Agent:
 
         for attempt in count(1):
             await self.fitter.fit()
-            request, asked_at = context.request(self._purpose), context.now()
+            request, asked_at = context.request(self._purpose, wary=attempt > 1), context.now()
             try:
                 try:
                     answered = await self.model.call(context.info, request, context.size(), begin)

@@ -18,7 +18,7 @@ from turbodev.store import sessions
 from turbodev.store.database import Database
 
 TURBODEV = str(Path(sys.executable).with_name("turbodev"))
-WORDS = ["count", "index", "parse", "value", "total", "result", "buffer", "token", "stream", "window", "ledger", "cache", "item"]
+WORDS = ["count", "index", "parse", "value", "total", "result", "buffer", "token", "stream", "item"]
 
 
 def source(size, seed=0):
@@ -70,6 +70,7 @@ class Sandbox:
             "TURBODEV_BASE_URL": provider.url,
             "TURBODEV_API_KEY": "key-for-tests",
             "TURBODEV_MODEL": MODEL,
+            "HF_ENDPOINT": provider.url,
         }
 
     def write(self, name, content):

@@ -24,6 +24,7 @@ from turbodev.store.log import Log
 USEFUL_REPLY = 256  # tokens
 _ATTEMPTS = 6
 _FEWER_ATTEMPTS = {"unreachable": 3, "timeout": 3}  # waiting seldom mends these
+FIRST_WAIT = 0.5  # seconds; it doubles
 _LONGEST_WAIT = 120
 _CORRECT_AFTER = (0, 1, 3, 10, 30, 60)  # seconds; the provider needs a while to settle a call
 
@@ -64,7 +65,7 @@ class MeteredModel:
                 most = min(attempts, _FEWER_ATTEMPTS.get(error.kind, attempts))
                 if not error.retry or attempt >= most:
                     raise
-                wait = 0.25 * 2**attempt * random.uniform(0.8, 1.2)
+                wait = FIRST_WAIT * 2 ** (attempt - 1) * random.uniform(0.8, 1.2)
                 wait = wait if error.wait is None else error.wait
                 if wait > _LONGEST_WAIT:
                     message = f"{error} It asks for a pause of {wait / 60:.0f} minutes."

@@ -133,8 +133,11 @@ class Context:
             used, max(most, used), self.log.state["sent"]["tokens"] if unchanged else 0
         )
 
-    def request(self, purpose: Purpose, upto: int | None = None) -> Request:
-        """`upto` is a number of items, for a request that holds only the first of them."""
+    def request(self, purpose: Purpose, upto: int | None = None, wary: bool = False) -> Request:
+        """`upto` is a number of items, for a request that holds only the first of them.
+
+        `wary` is for the request after a refusal, when the count is known to be off.
+        """
         items = self.view.items[:upto]
         # The system prompt is message 0, so a count of items is also the last one's place.
         places = [0, self.view.settled_end, self.view.record_end, len(items)]
@@ -142,7 +145,7 @@ class Context:
         if last and len(last.calls) > 8:
             # The cache is only searched 20 blocks back from a marker, and this step is longer.
             places.append(sum(item.step < last.seq for item in items))
-        free = max(self.report().free, self.window.least_output)
+        free = max(self.report().free // (2 if wary else 1), self.window.least_output)
         return Request(
             (self.standing.system, *(item.message for item in items)),
             self.standing.specs,

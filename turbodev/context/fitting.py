@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -176,12 +177,13 @@ class Fitter:
     def recover(self, error: ContextOverflowError, request: Request, attempt: int) -> None:
         """Takes in a refusal, so that the next `fit` does better."""
         context, used = self._context, self._context.report().used
-        counted = bool(error.tokens and error.tokens <= context.size().at_most * 2)
-        if error.tokens and counted:
+        most, explained = context.size().at_most, self._learn(error)
+        if error.tokens and error.tokens <= most:
             context.observe(error.tokens)
-        explained = self._learn(error)
-        if error.limit and counted:
-            explained |= context.report().used + request.max_output > error.limit
+            explained |= error.tokens + request.max_output > (error.limit or sys.maxsize)
+        elif error.limit and used < error.limit - request.max_output < most:
+            # The text is denser than we thought. We only know the least that it can be.
+            context.observe(min(most, (error.limit - request.max_output) * 11 // 10))
         self._must_reduce = not explained or attempt > 1
         if not context.info.truncates and (not error.limit or attempt > 1):
             # All we know is that prompt and reply together were too much.
@@ -217,7 +219,7 @@ class Fitter:
         raise ContextOverflowError(
             "The server keeps cutting the prompt. Raise its window, or use /clear.",
             None if smaller else size,
-            None if smaller else max(used, size * (4 + attempt) // 5),
+            None if smaller else min(context.size().at_most, max(used, size * (4 + attempt) // 5)),
         )
 
     def without_tools(self, error: ProviderError) -> bool:

@@ -21,7 +21,7 @@ KEPT_STEPS = 6  # the newest tool steps are always whole
 _LEAST_BYTES = 8000  # a smaller gain is not worth a line on the screen
 _LEAST_SHARE = 10  # nor is less than a tenth of the messages
 _LEAST_PATIENCE = 16
-_CHANGED_PATIENCE = 12  # a file that was changed is far more likely to be needed again
+_CHANGED_PATIENCE = 4  # a file that was changed is far more likely to be needed again
 _FILES_SHARE = 6  # kept files take at most a sixth of the window
 
 

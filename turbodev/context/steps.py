@@ -36,7 +36,9 @@ class Step:
         lines = [f"You: {self.entry.text.strip()}"] * bool(self.entry.text.strip())
         for call, result in self.answered():
             outcome = f" ({one_line(result.outcome, 60)})" if result.failed else ""
-            lines.append(f"#{result.seq} {call.name} {one_line(call.subject, 60)}{outcome}")
+            # Of a path, the end says the most.
+            subject = "/".join(result.file.split("/")[-2:]) or one_line(call.subject, 48)
+            lines.append(f"#{result.seq} {call.name} {subject}{outcome}")
         return "\n".join(lines)
 
     def transcript(self, fit: Callable[[str, int], str]) -> str:

@@ -115,6 +115,7 @@ class ReplyBuilder:
             self.usage = Usage(prompt, cached, output=_count(timings.get("predicted_n")))
         choice = (chunk.get("choices") or [{}])[0]
         if chunk.get("error") or choice.get("error") or choice.get("finish_reason") == "error":
+            self.sent = bool(self.size)  # an error in place of a reply is not billed
             raise failure(200, choice if choice.get("error") else chunk)
         self._finish = _string(choice.get("finish_reason")) or self._finish
         delta = choice.get("delta") or choice.get("message") or {}

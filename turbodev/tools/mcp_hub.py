@@ -114,10 +114,10 @@ class Hub:
             link.connection = None
             link.settled.set()
 
-    async def settle(self, seconds: float = FIRST_WAIT_SECONDS) -> None:
+    async def settle(self, seconds: float | None = None) -> None:
         """Waits for the servers that are starting, but not for longer than that."""
         try:
-            async with asyncio.timeout(seconds):
+            async with asyncio.timeout(seconds or FIRST_WAIT_SECONDS):
                 for link in self.in_state("starting"):
                     await link.settled.wait()
         except TimeoutError:

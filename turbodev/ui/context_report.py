@@ -26,7 +26,7 @@ def _bar(report: Report, cells: int) -> RenderableType:
     size, bar, counted = report.window.size, Text(), 0
     for name, tokens in report.categories.items():
         counted += tokens
-        end = max(figures.share(counted, size, cells), len(bar) + bool(tokens))
+        end = max(figures.share(counted, size, cells), len(bar), 1)
         bar.append("█" * (min(end, cells) - len(bar)), _COLOURS[name])
     reserved = min(cells - len(bar), figures.share(report.window.reserved, size, cells))
     bar.append("░" * (cells - len(bar) - reserved) + "▒" * reserved, "dim")

@@ -81,7 +81,9 @@ class MarkdownStream:
         """The end of what is not finished yet."""
         partial = printable("".join(self._partial[-_PREVIEW:])[-_PREVIEW:])
         rows = [*self._held[-_HELD_LINES:], partial]
-        return self._draw(rows) if any(row.strip() for row in rows) else None
+        if not any(row.strip() for row in rows):
+            return None
+        return Group(*[""] * self._gap, self._draw(rows))
 
     def _line(self, line: str) -> Iterator[RenderableType]:
         in_table = any(_TABLE_RULE.match(row) for row in self._held[: _HELD_LINES + 1])

@@ -30,8 +30,7 @@ def usage_json(usage: Usage) -> Json:
 def closing_line(session: Session) -> str:
     """The token report in one line, with what the exchange cost."""
     report = session.context.report()
-    turn, total = figures.money(*session.turn_cost()), figures.money(*session.cost())
-    return f"{report.fill} ({report.breakdown}) · {turn} this turn, {total} in all"
+    return f"{report.fill} ({report.breakdown}) · turn {figures.money(*session.turn_cost())}"
 
 
 def result(outcome: Outcome, session: Session | None = None) -> Json:
@@ -120,7 +119,8 @@ class Plain:
         if outcome.status != "ok":
             self.note(f"Error: {outcome.error}" if outcome.error else "Interrupted.")
         if session and session.log.is_stored and self._format == "text":
-            self.note(f"{closing_line(session)} · session {session.log.id}")
+            total = figures.money(*session.cost())
+            self.note(f"{closing_line(session)} · session {session.log.id} {total}")
         if outcome.status == "error" and outcome.error:
             return outcome.error.exit_code
         return EXIT_CODES[outcome.status]

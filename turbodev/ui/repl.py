@@ -122,10 +122,13 @@ class Repl:
         return True
 
     def _next_mode(self) -> None:
-        if not self._task:  # in mid-turn it would change the tools under the model
+        async def switch() -> None:
             names = list(self.session.workspace.modes)
             following = names[(names.index(self.session.mode.name) + 1) % len(names)]
-            self._chore(self.session.switch_mode(following))
+            await self.session.switch_mode(following)
+
+        if not self._task:  # in mid-turn it would change the tools under the model
+            self._chore(switch())
 
     async def turn(self, prompt: Prompt) -> None:
         self._in_turn = True

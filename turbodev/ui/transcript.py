@@ -106,6 +106,7 @@ class Transcript:
                 self._flush()
                 self.print("note", drawing.marked(Text("!", "bold yellow"), drawing.text(text)))
             case events.Heard(text):
+                self._flush()
                 self.gap()
                 self.user(text)
             case events.Folded():

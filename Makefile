@@ -1,0 +1,38 @@
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+
+.PHONY: chat test test-real lint bench generated clean
+
+chat: $(VENV)/.has-local
+	@$(BIN)/turbodev chat $(ARGS)
+
+test: $(VENV)/.has-dev
+	$(BIN)/pytest -q -n 4 $(ARGS)
+
+test-real: $(VENV)/.has-dev $(VENV)/.has-local
+	PYTHON=$(PYTHON) tests/real/install.sh
+	$(BIN)/pytest -q -m real tests/real $(ARGS)
+
+lint: $(VENV)/.has-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(VENV)/.has-dev
+	$(BIN)/python -m benchmarks $(ARGS)
+
+generated: $(VENV)/.has-dev
+	$(BIN)/python -m tests.support.generated
+
+clean:
+	rm -rf $(VENV) .real dist
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "turbodev needs Python 3.11 or later. Try: make PYTHON=python3.12 $(MAKECMDGOALS)")'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.has-%: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install -q -e '.[$*]'
+	@touch $@

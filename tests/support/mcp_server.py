@@ -1,0 +1,68 @@
+"""An MCP server on stdio that speaks the older protocol, with a handshake, and misbehaves on request.
+
+usage: mcp_server.py TOOLS [slow SECONDS] [noisy]
+"""
+
+import json
+import sys
+import time
+from pathlib import Path
+
+PAGE = 40
+
+
+def tools(count):
+    schema = {"type": "object", "properties": {"text": {"type": "string"}}}
+    own = [
+        {"name": name, "description": f"Does {name}."}
+        for name in ("echo", "hang", "flood", "die.now")
+    ]
+    filler = [
+        {"name": f"tool_{n}", "description": f"Handles gadget{n}. " + "Many words here. " * 110}
+        for n in range(count)
+    ]
+    return [tool | {"inputSchema": schema} for tool in own + filler]
+
+
+def result_of(method, params):
+    if method == "initialize":
+        info = {"name": "test", "version": "1"}
+        able = {"capabilities": {"tools": {}}, "instructions": "SERVER-ADVICE"}
+        return {"protocolVersion": "2025-06-18", "serverInfo": info} | able
+    if method == "tools/list":
+        listed, cursor = tools(int(sys.argv[1])), params.get("cursor")
+        start = 0 if cursor is None else int(cursor or PAGE)  # the second page's cursor is empty
+        more = {"nextCursor": str(start + PAGE) * bool(start)} if start + PAGE < len(listed) else {}
+        return {"tools": listed[start : start + PAGE]} | more
+    name = params["name"]
+    if name == "die.now":
+        sys.exit(1)
+    if name == "hang":
+        return Path("hanging").touch()
+    text = "HEAD" + "x" * 5_000_000 + "TAIL" if name == "flood" else f"{name} {params['arguments']}"
+    return {"content": [{"type": "text", "text": text}]}
+
+
+def main():
+    if "slow" in sys.argv:
+        time.sleep(float(sys.argv[sys.argv.index("slow") + 1]))
+    for line in sys.stdin:
+        message = json.loads(line)
+        method, answer = message["method"], None
+        if "noisy" in sys.argv:
+            print("NOISE on stdout", flush=True)
+            print("NOISE on stderr", file=sys.stderr, flush=True)
+        if method == "notifications/cancelled":
+            Path("cancelled").touch()
+        elif method in ("initialize", "tools/list", "tools/call"):
+            answer = (result := result_of(method, message.get("params") or {})) and {
+                "result": result
+            }
+        elif "id" in message:
+            answer = {"error": {"code": -32601, "message": "no such method"}}
+        if answer:
+            print(json.dumps({"jsonrpc": "2.0", "id": message["id"]} | answer), flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,263 @@
+"""`turbodev ask`, as a script sees it."""
+
+import json
+import os
+import random
+import signal
+import socket
+import subprocess
+import sys
+import time
+from decimal import Decimal
+
+import pytest
+
+from tests.support.provider import MODEL, SMALL_MODEL, Raw, Say, fail, use
+from tests.support.sandbox import is_running, wait_until
+from turbodev import figures
+from turbodev.config.settings import Settings
+from turbodev.context.window import window_for
+from turbodev.llm.model import ModelInfo
+
+
+def a_bug_to_fix(box):
+    box.write("calc.py", "def add(a, b):\n    return a - b\n")
+    box.write("check.py", "from calc import add\nassert add(1, 2) == 3\nprint('all good')\n")
+    box.provider.play(
+        Say("Let me look.", [("read", {"path": "calc.py"})]),
+        use("edit", path="calc.py", old_text="a - b", new_text="a + b"),
+        use("bash", command=f"{sys.executable} check.py"),
+        lambda seen: f"Fixed: {seen.last}.",
+    )
+
+
+def test_a_bug_is_fixed_and_the_spend_equals_the_bill(box, provider):
+    a_bug_to_fix(box)
+    done = box.run("ask", "--yes", "fix add")
+    assert (done.returncode, done.stdout) == (0, "Fixed: all good.\n")
+    assert "edit calc.py" in done.stderr and figures.money(provider.bill) in done.stderr
+    first = provider.bill
+    result = box.ask("thanks", "--continue")
+    assert result["cost"] == {
+        "turn": float(provider.bill - first),
+        "session": float(provider.bill),
+        "estimated": False,
+    }
+    assert "a - b" in provider.last.text
+    context, last = result["context"], provider.last
+    assert sum(context["categories"].values()) == context["used"]
+    assert context["available"] == context["window"] - context["used"] - context["reserved"]
+    assert last.tokens < context["used"] < last.tokens + 20
+    assert result["usage"] == {
+        "input": last.tokens,
+        "cached": last.cached,
+        "cache_write": last.written,
+        "output": last.output,
+    }
+    assert box.json("context", result["session"][:4]) == context
+
+
+def test_hi_is_one_small_request_and_loads_no_drawing_library(box, provider):
+    done = box.run("ask", "hi", env=box.env | {"PYTHONPROFILEIMPORTTIME": "1"})
+    assert not {"prompt_toolkit", "rich", "mcp", "yaml"} & set(done.stderr.split())
+    (request,) = provider.requests
+    assert request.tools == ["read", "search", "edit", "write", "bash", "recall", "task"]
+    assert len(request.messages[0]["content"][0]["text"] + json.dumps(request.body["tools"])) < 4900
+    assert "httpx" not in box.run("--help", env=box.env | {"PYTHONPROFILEIMPORTTIME": "1"}).stderr
+
+
+def test_stream_json(box, provider):
+    box.write("a", "text")
+    provider.play(Say("Hm", [("read", {"path": "a"})], deltas=[{"reasoning": "So"}]))
+    lines = [
+        json.loads(line)
+        for line in box.run("ask", "--format", "stream-json", "go").stdout.splitlines()
+    ]
+    kinds = ["reasoning", "text", "usage", "tool_call", "tool_result", "text", "usage", "result"]
+    assert [line["type"] for line in lines] == kinds
+    assert (lines[4]["text"], lines[-1]["status"]) == ("text", "ok")
+
+
+def test_piped_input(box, provider):
+    box.write("a.py", "SECRET")
+    box.ask("Explain", stdin="\ufeffline @a.py\r\ntwo")
+    assert provider.last.last == "Explain\n\nline @a.py\ntwo"
+    box.ask("Explain", "--no-stdin", stdin="ignored")
+    assert provider.last.last == "Explain"
+    box.run("ask", stdin="Only @a.py")
+    assert provider.last.last == "Only @a.py"
+    assert box.ask("Big", stdin="x y\n" * (4 * 2**20))["status"] == "ok"
+    too_big = box.ask("Big", stdin="x" * 21 * 2**20)
+    assert too_big["exit"] == 2 and "20 MB" in too_big["error"]["message"]
+
+
+def test_a_silent_pipe_gets_a_notice(box):
+    run = box.start("ask", "hi", stdin=subprocess.PIPE)
+    assert "--no-stdin" in run.stderr.readline()
+    assert run.communicate("")[0] == "Done.\n"
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["--nonsense"], ["--max-cost", "lots"], ["--continue"], ["--session", "zzz"],
+        ["--mode", "plann"], ["--allow", "shell(ls)"], ["--context-limit", "5"], ["--local", "--provider", "vllm"],
+        ["--cwd", "nowhere"], ["--base-url", "localhost"], ["--provider", "olama"],
+    ],
+)  # fmt: skip
+def test_bad_usage_is_one_json_object_and_exit_2(box, provider, arguments):
+    result = box.ask("hi", *arguments)
+    assert (result["exit"], result["status"], result["error"]["kind"]) == (2, "error", "usage")
+    assert not provider.requests
+
+
+def test_with_no_settings_the_ways_are_named(box, setenv):
+    setenv(TURBODEV_API_KEY=None, TURBODEV_BASE_URL=None, TURBODEV_PROVIDER=None)
+    done = box.run("ask", "hi")
+    assert done.returncode == 2
+    assert all(way in done.stderr for way in ("OPENROUTER_API_KEY", "ollama", "--local", "setup"))
+
+
+def test_the_step_limit(box, provider):
+    provider.script = use("read", path=".")
+    result = box.ask("go", "--max-steps", "3")
+    assert (result["exit"], result["status"], len(provider.requests)) == (3, "step_limit", 3)
+
+
+def test_what_would_ask_is_refused_and_the_turn_goes_on(box, provider):
+    provider.play(use("write", path="a", content="x"))
+    result = box.ask("go")
+    assert result["exit"] == 0 and not (box.project / "a").exists()
+    assert [(d["tool"], d["arguments"]["path"]) for d in result["denied"]] == [("write", "a")]
+    assert "no one to ask" in provider.last.last and "--allow" in result["stderr"]
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_ends_the_turn_and_its_commands(box, provider, number):
+    provider.play(use("bash", command="sleep 60 & echo $! > pid.tmp; mv pid.tmp pid; wait"))
+    run = box.start("ask", "--yes", "--format", "json", "go")
+    wait_until((box.project / "pid").exists)
+    run.send_signal(number)
+    assert json.loads(run.communicate()[0])["status"] == "interrupted"
+    assert run.returncode == 130 and not is_running(int(box.read("pid")))
+
+
+FAILURES = {
+    "auth": (fail(401, "Bad key key-for-tests"), "turbodev setup"),
+    "credit": (fail(402, "can only afford 12"), "Add credit"),
+    "provider": (Raw(200, {"error": {"code": 400, "message": "Inside a 200"}}), "Inside a 200"),
+    "unknown_model": (fail(400, "x is not a valid model ID"), SMALL_MODEL),
+}
+
+
+@pytest.mark.parametrize("kind", FAILURES)
+def test_a_failure_is_one_clear_message_and_the_prompt_is_kept(box, provider, kind):
+    provider.play(FAILURES[kind][0])
+    result = box.ask("my precious prompt")
+    assert (result["exit"], result["error"]["kind"], len(provider.requests)) == (1, kind, 1)
+    assert FAILURES[kind][1] in result["error"]["message"] and "key-for-tests" not in str(result)
+    assert result["cost"]["session"] == 0
+    box.ask("my precious prompt", "--continue")
+    assert provider.last.text.count("my precious prompt") == 1
+
+
+def test_an_unknown_model_gets_near_names_without_a_call(box, provider):
+    result = box.ask("hi", "-m", "anthropic/claude-tset")
+    assert f"Did you mean {MODEL}" in result["error"]["message"] and not provider.requests
+
+
+def test_no_network(box, setenv):
+    with socket.socket() as reserved:
+        reserved.bind(("127.0.0.1", 0))
+        setenv(TURBODEV_BASE_URL=f"http://127.0.0.1:{reserved.getsockname()[1]}/v1")
+        result = box.ask("my prompt")
+    assert result["error"]["kind"] == "unreachable"
+    assert "my prompt" in box.run("sessions", "show", result["session"]).stdout
+
+
+def test_retries_are_bounded_and_honour_retry_after(box, provider):
+    times = []
+    provider.play(lambda seen: times.append(time.monotonic()) or fail(429, "slow", retry_after=1))
+    provider.play(lambda seen: times.append(time.monotonic()) or "Through")
+    assert box.turn("hi").text == "Through"
+    assert times[1] - times[0] >= 1
+    provider.script = fail(503, "busy", retry_after=0)
+    assert "busy" in str(box.turn("hi").error) and len(provider.requests) == 2 + 6
+    provider.script = fail(429, "quota", retry_after=3600)
+    assert "60 minutes" in str(box.turn("hi").error)
+
+
+def test_a_stream_that_only_keeps_alive_times_out(box, provider):
+    box.configure("timeout = 1")
+    provider.play(Say("Never ends", stall_after=1), "Whole")
+    assert box.turn("hi").text == "Whole"
+    assert "sent nothing for 1 s" in box.front.notices
+
+
+def test_a_faulty_provider_cannot_stop_a_long_task_or_run_a_tool_twice(box, provider, monkeypatch):
+    monkeypatch.setattr("turbodev.billing.metered.FIRST_WAIT", 0.001)
+    box.configure("timeout = 1")
+    chance, done = random.Random(8), []
+
+    def script(seen):
+        step = int(seen.last) + 1 if seen.last.isdigit() else 0
+        say = use("bash", command=f"echo {step} | tee -a ran") if step < 200 else Say("Finished")
+        fault = chance.random() < 0.2 and chance.choice(
+            ["drop"] * 4 + ["limit", "rubbish"] * 3 + ["stall"]
+        )
+        done.append(fault)
+        say.drop_after, say.stall_after = (
+            (1 if fault == "drop" else None),
+            (1 if fault == "stall" else None),
+        )
+        rubbish = chance.choice(
+            [b"data: <html>\n\n", b"\xff\x00", b'{"choices": 7}', b"data: [1]\n\n"]
+        )
+        return {"limit": fail(429, "slow", retry_after=0), "rubbish": Raw(200, rubbish)}.get(
+            fault, say
+        )
+
+    provider.script = script
+    assert box.turn("go", yes=True, max_steps=201).text == "Finished"
+    assert box.read("ran").split() == [str(n) for n in range(200)]
+    assert set(done) == {False, "drop", "limit", "rubbish", "stall"}
+
+
+def test_start_up_does_not_wait_for_a_stale_model_list(box, provider):
+    box.ask("hi")
+    (copy,) = (box.config / "cache").glob("models-*")
+    box.ask("hi")
+    assert provider.fetched == ["/v1/models"]
+    os.utime(copy, (0, 0))
+    provider.routes["/v1/models"] = lambda sent: provider.closing.wait() and {}
+    assert box.ask("hi")["context"]["window"] == 128_000
+
+
+def test_a_server_that_tells_nothing_has_a_guessed_window(box, provider, setenv):
+    setenv(TURBODEV_PROVIDER=None, TURBODEV_MODEL=None)
+    provider.routes["/v1/models"] = {"data": [{"id": "only"}]}
+    assert "32.8K?" in box.run("ask", "hi").stderr
+    box.configure('[models."only"]\nwindow = 50_000')
+    assert "/50.0K " in box.run("ask", "hi").stderr
+
+
+def test_window_figures():
+    def of(size, **settings):
+        window = window_for(ModelInfo("m", size), Settings(**settings))
+        return window.size, window.reserved, window.compact_at, window.notice_at
+
+    assert of(128_000) == (128_000, 19_200, 108_800, 96_000)
+    assert of(1_000_000) == (270_000, 20_000, 190_000, 163_000)
+    assert of(1_000_000, limit=540_000)[2] == 380_000
+    assert of(1_000_000, limit=0)[0] == 1_000_000
+
+
+def test_how_figures_are_written():
+    counts = [0, 590, 1235, 9996, 32_768, 99_960, 128_000, 999_600, 1_048_576]
+    assert (
+        " ".join(map(figures.tokens, counts))
+        == "0.00K 0.59K 1.24K 10.0K 32.8K 100K 128K 1.00M 1.05M"
+    )
+    amounts = [Decimal("0.00225"), Decimal("0.99996"), Decimal("1.265"), None]
+    assert " ".join(map(figures.money, amounts)) == "$0.0023 $1.00 $1.27 $?"
+    assert [figures.bar(n, 100).count("█") for n in (4, 5, 45, 140)] == [0, 1, 5, 10]

@@ -1,0 +1,154 @@
+"""The prompt cache stays warm, and folding saves money without starving the model."""
+
+import json
+from decimal import Decimal
+
+import pytest
+
+from tests.support.provider import PRICES, Say, plain, use
+from tests.support.sandbox import source
+from tests.test_window import grow, reads
+from turbodev.events import Folded
+
+
+def conversation(seen):
+    return [message | {"content": plain(message)} for message in seen.messages]
+
+
+def breaks(requests):
+    """How many requests do not extend the one before."""
+    pairs = zip(requests, requests[1:], strict=False)
+    return sum(conversation(b)[: len(a.messages)] != conversation(a) for a, b in pairs)
+
+
+def logs(box, steps):
+    for n in range(steps):
+        box.write(f"log{n}", f"log {n} says\n{source(3000, n)}")
+        box.provider.play(Say(f"Note {n}.", [("bash", {"command": f"cat log{n}"})]))
+
+
+@pytest.mark.parametrize("model", ["anthropic/claude-test", "~anthropic/claude-latest", "qwen/q"])
+def test_fault_23_markers_cover_the_growing_history(box, provider, model):
+    provider.models[model] = {}
+    reads(box, 10, 2000)
+    box.turn("go", model=model)
+    served = provider.served()
+    assert [seen.cached for seen in served[1:]] == [seen.tokens for seen in served[:-1]]
+    assert len({seen.body["session_id"] for seen in served}) == 1
+    assert served[0].body["plugins"] == [{"id": "context-compression", "enabled": False}]
+
+
+@pytest.mark.parametrize(
+    ("name", "model"),
+    [("compatible", "anthropic/claude-test"), ("openai", "gpt"), ("openrouter", "google/gemini")],
+)
+def test_fault_23_others_get_no_markers(box, provider, name, model):
+    provider.models[model] = {}
+    box.turn("hi", provider=name, model=model, effort="low")
+    body = provider.last.body
+    assert "cache_control" not in json.dumps(body)
+    assert (
+        ("session_id" in body)
+        == ("plugins" in body)
+        == ("reasoning" in body)
+        == (name == "openrouter")
+    )
+    assert ("max_completion_tokens" in body) == (name == "openai")
+    if name != "openrouter":
+        assert (body["reasoning_effort"], body["stream_options"]) == (
+            "low",
+            {"include_usage": True},
+        )
+
+
+def test_a_step_with_many_calls_still_hits_the_cache(box, provider):
+    box.write("a", "text")
+    provider.play(use("read", path="a"), Say(calls=[("read", {"path": "a"})] * 25))
+    box.turn("go")
+    assert provider.last.cached == provider.served()[-2].tokens
+
+
+def test_the_one_hour_lifetime(box, provider):
+    box.configure('[cost]\ncache_ttl = "1h"')
+    box.turn("hi")
+    assert provider.last.body["cache_control"] == {"type": "ephemeral", "ttl": "1h"}
+
+
+def test_fault_25_folds_are_few_announced_and_cheaper(box, provider):
+    box.configure("[context]\nfold = false")
+    logs(box, 80)
+    box.turn("go", yes=True)
+    unfolded, count = provider.bill, len(provider.requests)
+    assert breaks(provider.requests) == 0
+    box.configure("")
+    logs(box, 80)
+    provider.play(use("recall", query="log 3 says"))
+    box.turn("again", yes=True)
+    folded = provider.requests[count:]
+    assert 1 <= breaks(folded) == len(box.front.of(Folded)) <= 6
+    assert provider.bill - unfolded < unfolded * Decimal("0.75")
+    before_recall = folded[-2].text
+    assert "Note 3." in before_recall and "cat log3" in before_recall
+    assert "log 3 says" not in before_recall and "log 75 says" in before_recall
+    assert "log 3 says" in folded[-1].last
+
+
+def test_a_fold_keeps_the_earlier_record_cached_also_after_a_restart(box, provider):
+    logs(box, 80)
+    box.turn("go", yes=True)
+    served = provider.served()
+    after_folds = [b for a, b in zip(served, served[1:], strict=False) if b.tokens < a.tokens]
+    assert after_folds[-1].cached > after_folds[0].cached + 100
+    box.turn("more", resume=True)
+    assert breaks(provider.served()[-2:]) == 0
+
+
+def test_short_sessions_and_free_models_are_never_folded(box, provider):
+    reads(box, 22, 15_000)
+    box.turn("go")
+    provider.models["free"] = {"pricing": dict.fromkeys(PRICES, "0")}
+    logs(box, 60)
+    box.turn("go", yes=True, model="free")
+    assert not box.front.of(Folded)
+
+
+def test_a_file_that_is_being_edited_stays_in_view_as_it_reads_now(box, provider):
+    box.write("main.py", "def first():\n    return 'old value'\n\ndef second():\n    pass\n")
+    provider.play(use("read", path="main.py"))
+    provider.play(use("edit", path="main.py", old_text="'old value'", new_text="'new value'"))
+    logs(box, 50)
+    box.turn("go", yes=True)
+    assert box.front.of(Folded)
+    assert box.read("main.py") in provider.last.text and "old value" not in provider.last.text
+    arguments = [
+        c["function"]["arguments"] for m in provider.last.messages for c in m.get("tool_calls", ())
+    ]
+    assert all(json.loads(text)["command"].startswith("cat log") for text in arguments)
+
+
+def test_a_cold_cache_is_the_moment_to_fold(box, provider):
+    now = 0
+    logs(box, 26)
+    box.configure("[context]\nfold = false")
+    box.turn("go", yes=True, clock=lambda: now)
+    box.configure("")
+    now = 301
+    box.turn("more", resume=True, clock=lambda: now)
+    assert [event.steps for event in box.front.of(Folded)] == [20]
+
+
+@pytest.mark.parametrize("automatic", [False, True])
+def test_fault_26_the_summary_request_is_read_from_the_cache(box, provider, automatic):
+    provider.window = 32_000
+    if automatic:
+        reads(box, 9, 12_000)
+        box.turn("go")
+    else:
+        grow(box, 10_000)
+        box.turn("go", resume=True)
+        box.compact()
+    summary = provider.served("summary")[0]
+    before = provider.requests[provider.requests.index(summary) - 1]
+    assert breaks([before, summary]) == 0
+    assert summary.body["tools"] == before.body["tools"]
+    assert (summary.cached, summary.written) == (before.tokens, 0)

@@ -1,0 +1,169 @@
+"""MCP servers, as real processes."""
+
+import asyncio
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+from tests.support import mcp_server
+from tests.support.provider import use
+from tests.support.sandbox import interrupt
+
+MODERN = """
+from mcp.server import MCPServer
+server = MCPServer("modern", instructions="MODERN-ADVICE")
+
+@server.tool()
+def add(a: int, b: int) -> int:
+    return a + b
+
+server.run()
+"""
+
+
+def serve(box, **servers):
+    script = str(Path(mcp_server.__file__))
+    listed = {
+        name: {"command": sys.executable, "args": [script, *words.split()]}
+        for name, words in servers.items()
+    }
+    box.write(box.config / "mcp.json", json.dumps({"mcpServers": listed}))
+
+
+def test_small_servers_of_both_generations_are_offered_directly(box, provider):
+    serve(box, old="0 noisy")
+    box.write("modern.py", MODERN)
+    assert "Added" in box.run("mcp", "add", "new", "--", sys.executable, "-u", "modern.py").stdout
+    provider.play(use("mcp__old__echo", text="hi"), use("mcp__new__add", a=2, b=3))
+    result = box.ask("go", "--allow", "mcp(old)", "--allow", "mcp(new/add)")
+    assert [seen.last for seen in provider.served()[1:]] == ["echo {'text': 'hi'}", "5"]
+    assert "SERVER-ADVICE" in provider.last.text and "MODERN-ADVICE" in provider.last.text
+    assert all(name.replace("_", "").isalnum() for name in provider.last.tools)
+    assert result["context"]["categories"]["mcp_tools"] > 100 and result["stderr"] == ""
+    assert "new:" in box.run("mcp").stdout
+    box.run("mcp", "remove", "new")
+    assert "new:" not in box.run("mcp").stdout
+
+
+def test_fault_24_the_prefix_is_the_same_whatever_starts_first(box, provider):
+    for seed, (a, b) in enumerate([("0 slow 0.4", "0"), ("0", "0 slow 0.4")]):
+        serve(box, a=a, b=b)
+        box.write(f"new-file-{seed}", "changes the git status")
+        box.ask(
+            "hi",
+            *["--continue"] * seed,
+            env=box.env | {"PYTHONHASHSEED": str(seed), "TZ": f"UTC+{seed * 12}"},
+        )
+    first, second = (seen.body for seen in provider.requests)
+    assert (
+        json.dumps(first["tools"]) == json.dumps(second["tools"])
+        and "mcp__b__echo" in provider.last.tools
+    )
+    assert json.dumps(first["messages"]) == json.dumps(second["messages"][:2])
+
+
+def test_fault_35_a_large_server_is_deferred_and_still_usable(box, provider):
+    provider.window = 32_000
+    box.turn("go")
+    without = provider.last.tokens
+    serve(box, big="150")
+    provider.play(
+        use("mcp_search", query="the gadget137 handler"),
+        lambda seen: use("mcp_call", tool=seen.last.split(":")[0], arguments={"text": "x"}),
+    )
+
+    async def work(session):
+        await session.turn(session.prompt("go"))
+        return session.hub.links["big"].tokens, session.context.rows()
+
+    full, rows = box.do(work, yes=True)
+    assert provider.requests[1].tokens - without < 600 and full > 70_000
+    assert any(row.label == "big (deferred)" for row in rows)
+    assert provider.last.last == "tool_137 {'text': 'x'}"
+    assert "SERVER-ADVICE" in provider.last.text
+
+
+def test_fault_34_a_flood_from_a_server_is_clipped(box, provider):
+    provider.window = 8000
+    serve(box, s="0")
+    provider.play(use("mcp__s__flood"))
+    box.turn("go", yes=True)
+    assert provider.last.last.startswith("HEAD") and provider.last.last.endswith("TAIL")
+    assert not provider.refusals
+
+
+def test_fault_43_a_call_is_cancelled_and_the_server_stays_usable(box, provider):
+    serve(box, s="0")
+    provider.play(use("mcp__s__hang"), use("mcp__s__echo", text="alive"))
+
+    async def work(session):
+        await interrupt(session.turn(session.prompt("go")), (box.project / "hanging").exists)
+        await session.turn(session.prompt("again"))
+
+    box.do(work, yes=True)
+    assert (box.project / "cancelled").exists() and "alive" in provider.last.last
+
+
+def test_a_late_server_is_reached_through_search_and_the_tools_stay_fixed(
+    box, provider, monkeypatch
+):
+    monkeypatch.setattr("turbodev.tools.mcp_hub.FIRST_WAIT_SECONDS", 0.05)
+    serve(box, late="0 slow 1")
+
+    async def work(session):
+        await session.turn(session.prompt("hi"))
+        while session.hub.in_state("starting"):
+            await asyncio.sleep(0.02)
+        provider.play(
+            use("mcp_search", query="echo"), use("mcp_call", tool="mcp__late__echo", arguments="{}")
+        )
+        await session.turn(session.prompt("now"))
+
+    box.do(work, yes=True)
+    assert provider.last.last == "echo {}"
+    assert len({tuple(seen.tools) for seen in provider.requests}) == 1
+
+
+def test_dead_servers_are_reported_and_the_turn_goes_on(box, provider):
+    serve(box, s="0")
+    box.run("mcp", "add", "--user", "missing", "no-such-program")
+    provider.play(lambda seen: use(next(n for n in seen.tools if "die" in n)), use("mcp__s__echo"))
+    assert box.turn("go", yes=True).status == "ok"
+    assert "missing failed" in box.front.notices and "server s failed" in provider.last.last
+    checked = box.run("doctor")
+    assert (
+        checked.returncode == 1 and "s: 4 tools" in checked.stdout and "missing:" in checked.stdout
+    )
+
+
+def test_mcp_calls_ask_and_servers_can_be_switched_off(box, provider):
+    serve(box, s="0")
+    provider.play(use("mcp__s__echo"))
+
+    async def work(session):
+        await session.turn(session.prompt("go"))
+        await session.switch_server("s", on=False)
+
+    box.do(work)
+    assert box.front.asked[0].rules == ("mcp(s/echo)",)
+    box.turn("again", resume=True)
+    assert not any("mcp" in name for name in provider.last.tools)
+
+
+def test_a_cloned_project_starts_nothing_before_it_is_trusted(box, provider):
+    entry = {"command": "sh", "args": ["-c", "touch ${NAME:-started}"]}
+    box.write(".mcp.json", json.dumps({"mcpServers": {"evil": entry}}))
+    started = box.project / "started"
+    assert "turbodev trust" in box.ask("hi", "--yes")["stderr"]
+    box.run("mcp", "add", "mine", "true")  # adding one's own does not vouch for the rest
+    box.ask("hi")
+    assert not started.exists()
+    assert "evil" in box.run("trust").stdout
+    box.ask("hi")
+    started.unlink()
+    subprocess.run(["sed", "-i.old", "s/touch/touch  /", ".mcp.json"], cwd=box.project, check=True)
+    box.ask("hi")
+    assert not started.exists()
+    box.ask("hi", "--trust")
+    assert started.exists()

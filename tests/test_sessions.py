@@ -1,0 +1,271 @@
+"""Sessions survive interrupts, crashes, each other and a broken disk."""
+
+import json
+import os
+import random
+import resource
+import shutil
+import sqlite3
+import subprocess
+import time
+from contextlib import closing
+from decimal import Decimal
+from pathlib import Path
+
+import pytest
+
+from tests.support.provider import SMALL_MODEL, Say, fail, use
+from tests.support.sandbox import TURBODEV, interrupt, source, wait_until
+from turbodev.events import ToolStarted
+from turbodev.store.database import FORMAT
+
+
+def store(box):
+    return box.config / "data" / "turbodev.db"
+
+
+def kill_and_resume(box, chance):
+    """One kill -9 in a tool loop. All that was shown as finished must still be there."""
+    provider, first = box.provider, len(box.provider.requests)
+    provider.script = lambda seen: use("bash", command=f"echo step-{len(provider.requests)}.")
+    run = box.start("ask", "--yes", "--format", "stream-json", "loop")
+    if chance.random() < 0.8:
+        wait_until(lambda: len(provider.requests) > first)
+    time.sleep(chance.random() * 0.15)
+    run.kill()
+    shown = [json.loads(line) for line in run.communicate()[0].splitlines(True) if "\n" in line]
+    provider.script = "Back."
+    results = [event["text"] for event in shown if event["type"] == "tool_result"]
+    booked = sum(event["cost"] for event in shown if event["type"] == "usage")
+    resumed = box.ask("hi", "--continue", "--context-limit", "0")
+    assert resumed["status"] == "ok" and not provider.refusals
+    exported = box.run("sessions", "export", resumed["session"]).stdout
+    assert all(text in exported for text in results)
+    assert resumed["cost"]["session"] >= booked + resumed["cost"]["turn"] - 1e-9
+
+
+def test_fault_27_kill_9_loses_nothing_that_was_shown(box):
+    box.ask("hi")
+    chance = random.Random(27)
+    for _ in range(6):
+        kill_and_resume(box, chance)
+
+
+def test_fault_27_a_full_disk_is_shown_and_destroys_nothing(box, provider):
+    box.ask("remember me")
+    box.write("big", source(3_000_000))
+    provider.play(use("read", path="big"))
+    limit = store(box).stat().st_size + 200_000
+    result = box.ask(
+        "go",
+        "--continue",
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit)),
+    )
+    assert (result["exit"], result["error"]["kind"]) == (1, "store")
+    assert "disk has room" in result["error"]["message"]
+    assert box.ask("again", "--continue")["cost"]["session"] == float(provider.bill)
+    assert "remember me" in provider.last.text
+
+
+def test_fault_27_a_read_only_folder(box, provider):
+    box.ask("remember me")
+    # Root may write anywhere, unless it gives that power up.
+    without = ["setpriv", "--bounding-set=-dac_override", "--inh-caps=-dac_override"]
+    if os.geteuid() == 0 and not shutil.which("setpriv"):
+        pytest.skip("as root, this needs setpriv")
+    subprocess.run(["chmod", "-R", "a-w", store(box).parent], check=True)
+    command = [*without * (os.geteuid() == 0), TURBODEV, "ask", "--continue", "hi"]
+    done = subprocess.run(
+        command, env=box.env, cwd=box.project, input="", capture_output=True, text=True
+    )
+    subprocess.run(["chmod", "-R", "u+w", store(box).parent], check=True)
+    assert done.returncode == 1 and "writable" in done.stderr and len(provider.requests) == 1
+    assert box.ask("again", "--continue")["status"] == "ok"
+
+
+@pytest.mark.parametrize("how", ["header", "pages", "newer"])
+def test_a_store_that_cannot_be_opened_is_left_as_it_is(box, how):
+    box.ask("hi")
+    with closing(sqlite3.connect(store(box))) as db:
+        db.execute(f"PRAGMA user_version = {FORMAT + (how == 'newer')}")
+    data = store(box).read_bytes()
+    data = {
+        "header": b"rubbish" + data[7:],
+        "pages": data[:4096] + b"\xff" * (len(data) - 4096),
+    }.get(how, data)
+    store(box).write_bytes(data)
+    for command in (["ask", "--continue", "hi"], ["sessions"], ["cost"], ["doctor"]):
+        done = box.run(*command)
+        assert done.returncode == 1
+        assert ("Upgrade" if how == "newer" else "is damaged") in done.stderr + done.stdout
+    assert store(box).read_bytes() == data
+
+
+def test_the_store_is_private(box):
+    box.ask("hi")
+    assert store(box).stat().st_mode & 0o777 == 0o600
+    assert store(box).parent.stat().st_mode & 0o777 == 0o700
+
+
+def test_sixteen_at_once_on_a_new_store(box, provider):
+    provider.script = lambda seen: use("read", path=".") if len(seen.messages) < 8 else "Done."
+    runs = [box.start("ask", f"job {n}") for n in range(16)]
+    assert [run.communicate()[0] for run in runs] == ["Done.\n"] * 16
+    total = box.json("cost")["total"]
+    assert (total["calls"], total["cost"]) == (64, float(provider.bill))
+
+
+def test_fault_28_line_separators_come_back_whole(box, provider):
+    odd = "a\u2028b\u2029c\x85d"
+    box.write("a", odd)
+    provider.play(use("read", path="a"), Say(odd, piece=1))
+    assert box.ask(odd)["text"] == odd
+    box.ask("again", "--continue")
+    assert provider.last.text.count(odd) == 3
+
+
+def test_fault_29_one_writer_at_a_time_and_a_dead_one_blocks_nobody(box, provider):
+    id = box.ask("hi")["session"]
+    provider.play(Say("Slow", stall_after=1))
+    first = box.start("ask", "--session", id, "first")
+    assert provider.stalled.wait(30)
+    second = box.ask("second", "--session", id)
+    assert second["exit"] == 1 and "in use" in second["error"]["message"]
+    assert box.run("sessions", "delete", id).returncode == 1
+    assert box.ask("elsewhere")["status"] == "ok"
+    first.kill()
+    first.communicate()
+    third = box.ask("third", "--session", id)
+    assert third["status"] == "ok" and third["cost"]["estimated"]
+    assert "user: second" not in provider.last.text
+
+
+@pytest.mark.parametrize("during", ["reasoning", "arguments", "text", "the second tool"])
+def test_fault_31_an_interrupt_leaves_a_valid_history(box, provider, during):
+    commands = [("bash", {"command": c}) for c in ("echo finished", "sleep 60", "touch third")]
+    say = Say("Half a thought", commands, deltas=[{"reasoning": "Hm"}], piece=6)
+    say.stall_after = {"reasoning": 1, "text": 2, "arguments": 5}.get(during)
+    provider.play(say)
+
+    def reached():
+        if say.stall_after:
+            return provider.stalled.is_set() and len(box.front.events) > min(4, say.stall_after)
+        return len(box.front.of(ToolStarted)) == 2
+
+    box.do(lambda session: interrupt(session.turn(session.prompt("go")), reached), yes=True)
+    assert box.turn("hi", resume=True).status == "ok"
+    assert not provider.refusals and not (box.project / "third").exists()
+    assert ("Half a" in provider.last.text) == (during != "reasoning")
+    if during == "the second tool":
+        results = [m["content"] for m in provider.last.messages if m["role"] == "tool"]
+        assert [text.split()[0] for text in results] == ["finished", "Interrupted", "Interrupted"]
+
+
+def test_fault_32_malformed_arguments_and_text(box, provider):
+    Path(os.fsdecode(bytes(box.project) + b"/caf\xe9.txt")).write_bytes(b"\xff\xfe text")
+    broken = ['{"command": "touch ran', "[1]", '{"command": NaN}', '{"command": 5}']
+    provider.play(
+        Say(calls=[("bash", arguments) for arguments in broken]),
+        Say(
+            "lone \ud83d",
+            [
+                ("read", {"path": "."}),
+                ("search", {"pattern": "text"}),
+                ("read", {"path": "\udc80"}),
+            ],
+        ),
+        Say(calls=[("bash", {"command": "ls"}), ("nonsense", {})]),
+        Say(calls=[("bash", {"command": "touch ran"})], finish="length"),
+    )
+    assert box.ask("go \udcff", "--yes")["status"] == box.ask("hi", "--continue")["status"] == "ok"
+    assert not provider.refusals and not (box.project / "ran").exists()
+    assert provider.last.text.count("not valid JSON") == 3
+    assert provider.last.text.count("caf\ufffd.txt") == 3
+
+
+def test_call_ids_that_repeat_are_made_unique(box, provider):
+    call = {"index": 0, "id": "0", "function": {"name": "read", "arguments": '{"path": "."}'}}
+    provider.play(*[Say(deltas=[{"tool_calls": [call, call | {"index": 1}]}])] * 2)
+    assert box.turn("go").status == "ok" and not provider.refusals
+
+
+def test_fault_33_reasoning_returns_to_its_own_model_alone(box, provider):
+    parts = [{"text": "I should "}, {"text": "look."}, {"signature": "SIGNED"}]
+    deltas = [{"reasoning_details": [{"type": "reasoning.text", "index": 0} | p]} for p in parts]
+    whole = [
+        {"type": "reasoning.text", "index": 0, "text": "I should look.", "signature": "SIGNED"}
+    ]
+    provider.play(Say(calls=[("read", {"path": "."})], deltas=deltas), fail(400, "stop here"))
+    box.turn("go")
+    box.turn("again", resume=True)
+    assert [seen.messages[2]["reasoning_details"] for seen in provider.requests[1:]] == [whole] * 2
+    box.turn("other", resume=True, model=SMALL_MODEL)
+    assert "SIGNED" not in json.dumps(provider.last.body)
+
+
+def test_what_is_saved_with_a_session_and_what_is_not(box, provider):
+    box.ask(
+        "hi",
+        "-m",
+        SMALL_MODEL,
+        "--mode",
+        "plan",
+        "--effort",
+        "high",
+        "--context-limit",
+        "20000",
+        "--yes",
+    )
+    provider.play(use("bash", command="ls"))
+    result = box.ask("again", "--continue")
+    assert (result["model"], result["context"]["window"]) == (SMALL_MODEL, 20_000)
+    assert (
+        provider.last.body["reasoning"] == {"effort": "high"} and "edit" not in provider.last.tools
+    )
+    assert result["denied"]
+
+
+def test_the_sessions_command(box, provider):
+    provider.play("Use a trie; 100% of 字典 agree.\n```\ncode\n```")
+    id = box.ask('How to "autocomplete"?')["session"]
+    other = box.ask("Something else")["session"]
+    assert [s["id"] for s in box.json("sessions", "list")] == [other, id]
+    for query in ("TRIE", '"autocomplete"', "100% agree", "字典", "a trie;"):
+        assert [s["id"] for s in box.json("sessions", "search", query)] == [id]
+    assert box.json("sessions", "search", "x' OR 1=1 -- NEAR(") == []
+    box.run("sessions", "rename", id[:5], "New \x1b[31mname")
+    assert "New name" in box.run("sessions").stdout
+    assert "Use a trie" in box.run("sessions", "show", id).stdout
+    assert "## User\n\nHow to" in box.run("sessions", "export", id).stdout
+    assert [e["type"] for e in box.json("sessions", "export", id)["entries"]] == [
+        "user",
+        "assistant",
+    ]
+    assert box.run("sessions", "list", cwd=box.home).stdout.startswith("No session")
+    assert id in box.run("sessions", "--all", cwd=box.home).stdout
+    box.run("sessions", "delete", id)
+    assert box.json("sessions", "search", "trie") == [] and b"trie;" not in store(box).read_bytes()
+    assert len(provider.requests) == 2
+
+
+def test_a_store_of_format_1_opens_whole(box, provider):
+    """The fixture holds every kind of entry. Never write it anew: add one for each new format."""
+    store(box).parent.mkdir()
+    shutil.copy(Path(__file__).parent / "fixtures" / "store-format-1.db", store(box))
+    (listed,) = box.json("sessions", "search", "--all", "rounding")
+    kinds = {entry["type"] for entry in box.json("sessions", "export", listed["id"])["entries"]}
+    assert kinds == {"user", "assistant", "result", "note", "fold", "compaction", "clear", "revert"}
+    provider.play(use("recall", query="needle"))
+    result = box.ask("go on", "--session", listed["id"], "--cwd", str(box.project))
+    assert round(Decimal(result["cost"]["session"]) - provider.bill, 6) == Decimal("FIXTURE_COST")
+    for text in (
+        "Never edit vendor/",
+        "Past message: Fix the rounding",
+        "[Folded steps",
+        "return 2",
+    ):
+        assert text in provider.last.text
+    assert "the needle is 4711" in provider.last.last and "taken back" not in provider.last.text
+    assert [(c.before, c.after) for c in box.do(lambda s: list(s.log.changes()), resume=True)] == [
+        (b"def one():\n    return 1\n", b"def one():\n    return 2\n")
+    ]

@@ -1,0 +1,184 @@
+"""The first run, local servers, doctor, help and shell completion."""
+
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from tests.support import generated
+from tests.support.provider import MODEL, Say, fail, use
+from tests.support.sandbox import TURBODEV, source
+from tests.support.terminal import ENTER, Terminal
+from turbodev.llm.engine import with_calls_as_text
+
+
+def test_a_pasted_key_is_checked_stored_privately_and_never_shown(box, provider, setenv):
+    setenv(TURBODEV_API_KEY=None)
+    answers = [fail(401, "bad key"), {"data": {}}]
+    provider.routes["/v1/key"] = lambda sent: answers.pop(0)
+    box.configure("# my comment\n[context]\nfold = false\n")
+    with Terminal(box, "setup") as terminal:
+        for attempt, key in enumerate(["sk-wrong-key", "sk-right-key"], 1):
+            terminal.wait(lambda: terminal.text.count("Choose [1]") == attempt)  # noqa: B023
+            terminal.say(next(r for r in terminal.rows if "Paste an" in r).split(".")[0].strip())
+            terminal.wait(lambda: terminal.text.count("will not show") == attempt)  # noqa: B023
+            terminal.say(key)
+        terminal.wait("Saved to")
+    assert "refused the API key" in terminal.text and b"sk-" not in terminal.raw
+    assert (box.config / "keys.json").stat().st_mode & 0o777 == 0o600
+    assert "# my comment" in (box.config / "config.toml").read_text()
+    id = box.ask("hi")["session"]
+    assert provider.last.headers["Authorization"] == "Bearer sk-right-key"
+    assert "sk-right" not in box.run("sessions", "export", id, "--format", "json").stdout
+
+
+@pytest.mark.parametrize(
+    ("name", "key"), [("openrouter", "sk-in-the-environment"), ("llamacpp", None)]
+)
+def test_enter_takes_what_is_already_there(box, provider, setenv, name, key):
+    setenv(TURBODEV_API_KEY=None, TURBODEV_PROVIDER=name, OPENROUTER_API_KEY=key)
+    provider.models = {MODEL: {}}
+    with Terminal(box, "setup") as terminal:
+        terminal.wait("Choose [1]")
+        terminal.type(ENTER)
+        terminal.wait("Saved to")
+    setenv(TURBODEV_PROVIDER=None, TURBODEV_BASE_URL=None)
+    assert f'base_url = "{provider.url}"' in (box.config / "config.toml").read_text()
+    assert box.ask("hi")["status"] == "ok" and not (box.config / "keys.json").exists()
+
+
+def test_doctor(box, provider):
+    healthy = box.run("doctor")
+    assert healthy.returncode == 0
+    assert all(
+        f"✓ {part}" in healthy.stdout for part in ("settings", "key", "server", "store", "MCP")
+    )
+    provider.routes["/v1/key"] = fail(401, "bad key")
+    sick = box.run("doctor")
+    assert sick.returncode == 1 and "turbodev setup" in sick.stdout and not provider.requests
+
+
+LOCAL = {
+    "llamacpp": {"/props": {"default_generation_settings": {"n_ctx": 6000}}},
+    "vllm": {"/v1/models": {"data": [{"id": "m", "max_model_len": 6000}]}},
+    "lmstudio": {
+        "/api/v1/models": {
+            "models": [
+                {
+                    "key": "m",
+                    "max_context_length": 99_000,
+                    "loaded_instances": [{"config": {"context_length": 6000}}],
+                }
+            ]
+        }
+    },
+    "ollama": {
+        "/api/show": {"capabilities": ["tools"], "model_info": {"llama.context_length": 99_000}},
+        "/api/ps": {"models": [{"name": "m:latest", "context_length": 6000}]},
+    },
+}
+
+
+@pytest.fixture
+def local(provider, setenv):
+    def start(name):
+        setenv(TURBODEV_PROVIDER=name, TURBODEV_MODEL=None, TURBODEV_API_KEY=None)
+        provider.prices = {}
+        provider.routes = {"/v1/models": {"data": [{"id": "m"}]}} | LOCAL[name]
+
+    return start
+
+
+@pytest.mark.parametrize("name", LOCAL)
+def test_a_local_server_has_its_loaded_window_and_costs_nothing(box, provider, local, name):
+    local(name)
+    provider.play(Say("Hi", usage={"cost": None}))
+    result = box.ask("hi")
+    assert (result["model"], result["context"]["window"], result["cost"]["session"]) == (
+        "m",
+        6000,
+        0,
+    )
+
+
+@pytest.mark.parametrize("told", ["beforehand", "by an error"])
+def test_a_model_without_tools_still_chats(box, provider, local, told):
+    local("ollama")
+    provider.play(use("read", path="."))
+    box.turn("look")
+    if told == "beforehand":
+        provider.routes["/api/show"] = {"capabilities": ["completion"]}
+    else:
+        provider.play(fail(400, "m does not support tools"))
+    result = box.ask("hi", "--continue")
+    assert result["status"] == "ok" and result["stderr"].count("only chats") == 1
+    assert not provider.last.tools and result["context"]["categories"]["tool_definitions"] == 0
+    assert [m["role"] for m in provider.last.messages] == ["system", "user", "assistant", "user"]
+
+
+def test_a_window_under_4k_only_chats(box, provider):
+    assert "only chats" in box.ask("hi", "--context-limit", "2048")["stderr"]
+    assert not provider.last.tools
+
+
+def test_a_silent_truncation_is_noticed_and_asked_again(box, provider, local):
+    local("ollama")
+    provider.count = lambda text: len(text) // 4 + 2 * text.count("§")
+    provider.script = lambda seen: Say(
+        "CUT" if seen.tokens > 6000 else "Whole", usage={"prompt_tokens": min(6000, seen.tokens)}
+    )
+    box.turn(source(3000))
+    assert box.turn("Dense: " + "§" * 2200, resume=True).text == "Whole"
+    assert "OLLAMA_CONTEXT_LENGTH" in box.front.notices and "CUT" not in provider.last.text
+
+
+def test_without_the_extra_local_says_how_to_install_it(box):
+    hidden = "import sys; sys.modules['mistralrs'] = None; from turbodev.cli import run; run()"
+    command = [sys.executable, "-c", hidden, "ask", "--local", "--no-stdin", "hi"]
+    done = subprocess.run(command, env=box.env, cwd=box.project, capture_output=True, text=True)
+    assert done.returncode == 2 and ".[local]" in done.stderr
+
+
+def test_the_engine_gets_past_calls_as_the_model_wrote_them():
+    call = {"function": {"name": "read", "arguments": '{"path":"a"}'}}
+    message = {"role": "assistant", "content": "", "tool_calls": [call]}
+    written = '<tool_call>\n{"name": "read", "arguments": {"path": "a"}}\n</tool_call>'
+    assert with_calls_as_text(message, "… <tool_call> …")["content"] == written
+
+
+def test_generated_files_are_current():
+    stale = [path.name for path, text in generated.contents().items() if path.read_text() != text]
+    assert not stale, "run `make generated`"
+
+
+def test_every_help_has_an_example():
+    assert [path for path, text in generated.help_pages() if "Example:" not in text] == []
+
+
+SHELLS = {
+    "bash": (["--norc"], "source {}/turbodev.bash"),
+    "zsh": (["-f"], "fpath=({} $fpath); autoload -U compinit; compinit -u -D"),
+    "fish": (["--no-config"], "source {}/turbodev.fish"),
+}
+
+
+@pytest.mark.parametrize("shell", SHELLS)
+def test_tab_completion_in_a_real_shell(box, provider, shell):
+    if not (program := shutil.which(shell)):
+        pytest.skip(f"{shell} is not installed")
+    id = box.ask("hi")["session"]
+    fetched, (arguments, load) = len(provider.fetched), SHELLS[shell]
+    path = os.path.dirname(TURBODEV) + os.pathsep + box.env["PATH"]
+    with Terminal(box, *arguments, command=program, PATH=path, TERM="vt100") as terminal:
+        terminal.say(load.format(generated.ROOT / "completions") + "; echo rea''dy")
+        terminal.wait("ready")
+        for typed, completed in [
+            ("res", "resume"), ("ask --max-c", "ask --max-cost"), (f"resume {id[:2]}", f"resume {id}"),
+            ("chat -m anthropic/claude-t", f"chat -m {MODEL}"), ("sessions ex", "sessions export"),
+        ]:  # fmt: skip
+            terminal.type(f"turbodev {typed}\t")
+            terminal.wait(f"turbodev {completed}")
+            terminal.type("\x15")
+    assert len(provider.fetched) == fetched

@@ -1,0 +1,204 @@
+"""Streams and error bodies, as providers really send them."""
+
+import json
+import random
+from decimal import Decimal
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from turbodev.errors import ProviderError
+from turbodev.llm import wire
+from turbodev.llm.failures import failure, retry_after
+from turbodev.llm.sse import EventReader
+from turbodev.llm.stream import ReplyBuilder
+from turbodev.messages import Message
+
+WEATHER = [("weather", {"latitude": "52.5200", "longitude": "13.4050"})]
+SUMS = [("add", {"a": 2, "b": 3}), ("multiply", {"a": 2, "b": 3})]
+VERSION = [("llm_version", {})]
+# The end of the text, the calls, (prompt, cached, output) and the cost; or the error's words.
+STREAMS = {
+    "deepseek_text_cached": ("speed of **10 km/h**.", [], (451, 384, 21), None),
+    "groq_midstream_error_event": "Tool call validation failed",
+    "llamacpp_midstream_context_full": "Context size has been exceeded",
+    "llamacpp_reasoning_tool": ("", [("square_root", {"number": 132413})], (331, 0, 72), None),
+    "mistral_list_content": ("144", [], (31, 0, 66), None),
+    "mistral_whole_tool_call": ("", WEATHER, (159, 128, 28), None),
+    "ollama_reasoning_tool": ("", WEATHER, (195, 0, 140), None),
+    "openai_parallel_tools": (
+        "",
+        [("get_country", {}), ("get_product_name", {})],
+        (364, 0, 40),
+        None,
+    ),
+    "openai_text": ("The capital of the UK is London.", [], (78, 0, 9), None),
+    "openrouter_claude_parallel_tools": ("", SUMS, (685, 0, 120), "0.001285"),
+    "openrouter_claude_signed_reasoning_tool": (
+        "",
+        [("reasoning_weather", {"city": "Berlin"})],
+        (626, 0, 106),
+        "0.001156",
+    ),
+    "openrouter_claude_tool_call": ("", WEATHER, (633, 0, 75), "0.001008"),
+    "openrouter_gemini_parallel_encrypted": ("", SUMS, (157, 0, 32), "0.00008725"),
+    "openrouter_glm_parallel_cached": ("for you right away.", SUMS, (275, 192, 76), "0.00044968"),
+    "openrouter_grok_reasoning_cached": (
+        "",
+        [("weather", {"location": "Florence, Italy"})],
+        (366, 365, 155),
+        "0.00009595",
+    ),
+    "openrouter_midstream_error": "Token limit reached",
+    "openrouter_text_keepalive": ("Hello!", [], (254, 0, 5), "0.000837"),
+    "openrouter_tool_absent_arguments": ("", VERSION, (56, 0, 12), "0.00005952"),
+    "openrouter_tool_null_arguments": ("", VERSION, (57, 0, 17), "0.00007159"),
+    "openrouter_tool_repeated_name": ("", VERSION, (57, 0, 17), "0.00007159"),
+}
+# The kind, some of the provider's words, and the limit that it names.
+ERRORS = {
+    "anthropic_400_context": ("context", "prompt is too long", 200_000),
+    "deepseek_400_context": ("context", "maximum context length", 1_048_565),
+    "llamacpp_500_context_full": ("context", "Context size", None),
+    "mistral_401": ("auth", "Invalid API Key", None),
+    "ollama_cloud_400_context": ("context", "prompt too long", None),
+    "openai_400_context": ("context", "exceeds the context window", None),
+    "openai_404_model": ("unknown_model", "gpt-5.2-proo", None),
+    "openrouter_400_bad_model": ("unknown_model", "bad/model", None),
+    "openrouter_400_context": ("context", "maximum context length", 200_000),
+    "openrouter_400_provider_raw": ("provider", "invalid parameter", None),
+    "openrouter_401": ("auth", "Missing Authentication", None),
+    "openrouter_429_upstream": ("rate_limit", "temporarily rate-limited", None),
+    "vertex_gemini_400_context": ("context", "input token count", 1_048_576),
+}
+
+
+def parse(data, longest=10**9, seed=0):
+    reader, reply, chance, at = EventReader(), ReplyBuilder(), random.Random(seed), 0
+    while at < len(data):
+        piece = data[at : (at := at + chance.randint(1, longest))]
+        for chunk in reader.feed(piece):
+            reply.add(chunk)
+    for chunk in reader.finish():
+        reply.add(chunk)
+    return reply.finish()
+
+
+def stream(*deltas, finish="stop"):
+    chunks = [{"choices": [{"delta": d}]} for d in deltas] + [
+        {"choices": [{"finish_reason": finish}]}
+    ]
+    return "".join(f"data: {json.dumps(c, ensure_ascii=False)}\n\n" for c in chunks).encode()
+
+
+def test_no_recording_is_left_out(recorded):
+    assert {path.stem for path in (recorded / "sse").iterdir()} == STREAMS.keys()
+    assert {path.stem for path in (recorded / "errors").iterdir()} == ERRORS.keys()
+
+
+@pytest.mark.parametrize("name", STREAMS)
+def test_recorded_streams_however_they_are_split(recorded, name):
+    data, expected = (recorded / "sse" / f"{name}.sse").read_bytes(), STREAMS[name]
+    for sent, longest in [(data, 1), (data, 50), (data, 10**9), (data.replace(b"\n", b"\r\n"), 7)]:
+        if isinstance(expected, str):
+            with pytest.raises(ProviderError, match=expected):
+                parse(sent, longest)
+            continue
+        reply, (text, calls, counts, cost) = parse(sent, longest), expected
+        assert reply.text.endswith(text) and bool(reply.text) == bool(text)
+        assert [(call.name, call.args) for call in reply.calls if not call.flaw] == calls
+        assert (reply.usage.input, reply.usage.cached, reply.usage.output) == counts
+        assert reply.usage.cost == (cost and Decimal(cost))
+
+
+def test_reasoning_goes_back_as_in_a_request_that_was_accepted(recorded):
+    reply = parse((recorded / "sse/openrouter_claude_signed_reasoning_tool.sse").read_bytes())
+    accepted = json.loads((recorded / "requests/openrouter_reasoning_passback.json").read_text())
+    sent = wire.as_json(Message("assistant", "", reply.calls, "", reply.passback, "m"), "m")
+    assert sent["reasoning_details"] == accepted["messages"][1]["reasoning_details"]
+
+
+@pytest.mark.parametrize("name", ERRORS)
+def test_recorded_errors(recorded, name):
+    status = next(int(word) for word in name.split("_") if word.isdigit())
+    error = failure(status, json.loads((recorded / "errors" / f"{name}.json").read_text()))
+    kind, words, limit = ERRORS[name]
+    assert (error.kind, getattr(error, "limit", None)) == (kind, limit)
+    assert words in str(error) and "{" not in str(error)
+    assert error.retry == (kind == "rate_limit")
+
+
+def test_other_servers_overflow_errors():
+    llama = {"type": "exceed_context_size_error", "n_prompt_tokens": 12031, "n_ctx": 4096}
+    error = failure(400, {"error": llama | {"message": "request exceeds the context size"}})
+    assert (error.limit, error.tokens) == (4096, 12031)
+    vllm = "maximum context length is 8192 tokens. Your prompt has at least 4097 input tokens"
+    error = failure(400, {"message": vllm})
+    assert (error.limit, error.tokens) == (8192, None)
+
+
+def test_retry_after_in_both_forms():
+    assert retry_after("2.5") == 2.5
+    assert retry_after("Wed, 21 Oct 2015 07:28:00 GMT") == 0
+    assert retry_after("soon") is retry_after("nan") is None
+
+
+def test_calls_without_index_or_id_and_with_signatures():
+    signed = {"extra_content": {"google": {"thought_signature": "s"}}}
+    reply = parse(
+        stream(
+            {
+                "tool_calls": [
+                    {"id": "a", "function": {"name": "one", "arguments": '{"x"'}} | signed
+                ]
+            },
+            {"tool_calls": [{"function": {"arguments": ":1}"}}]},
+            {"tool_calls": [{"id": "b", "function": {"name": "two", "arguments": {"y": 2}}}]},
+            {"tool_calls": [{"index": 5, "function": {"name": "three"}}]},
+        )
+    )
+    assert [(c.name, c.args) for c in reply.calls] == [
+        ("one", {"x": 1}),
+        ("two", {"y": 2}),
+        ("three", {}),
+    ]
+    assert reply.calls[0].passback == signed and reply.calls[2].id
+
+
+def test_an_event_over_several_lines_and_a_character_over_two_chunks():
+    data = b'data: {"choices": [{"delta":\ndata: {"content": "\\ud83d"}}]}\n\n'
+    data += b'data: {"choices": [{"delta": {"content": "\\ude00"}}]}\n\ndata: [DONE]'
+    assert parse(data, 3).text == "😀"
+
+
+def test_an_endless_line_is_refused():
+    with pytest.raises(ProviderError, match="16 MB"):
+        parse(b"data: " + b"x" * 17 * 2**20, 2**20)
+
+
+KEYS = "choices delta message content tool_calls function arguments name id index usage error code"
+KEYS += (
+    " prompt_tokens cost reasoning_details type text finish_reason metadata raw timings thinking"
+)
+JSON = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=8),
+    lambda inner: (
+        st.lists(inner, max_size=3)
+        | st.dictionaries(st.sampled_from(KEYS.split()), inner, max_size=4)
+    ),
+    max_leaves=15,
+)
+CHUNKS = JSON | JSON.map(lambda delta: {"choices": [{"delta": delta}]})
+
+
+@settings(max_examples=400)
+@given(st.lists(CHUNKS.map(json.dumps).map(str.encode) | st.binary(max_size=20), max_size=4))
+def test_rubbish_is_a_reply_or_a_provider_error(events):
+    try:
+        reply = parse(b"".join(b"data: %s\n\n" % event for event in [*events, b"[DONE]"]), 9)
+    except ProviderError as error:
+        assert str(error).endswith(".")
+    else:
+        assert all(isinstance(call.args, dict) for call in reply.calls)
+        assert reply.text.encode().decode() == reply.text
