@@ -1,28 +1,12 @@
-_turbodev_completion() {
-    local IFS=$'\n'
-    local response
-
-    response=$(env COMP_WORDS="${COMP_WORDS[*]}" COMP_CWORD=$COMP_CWORD _TURBODEV_COMPLETE=bash_complete $1)
-
-    for completion in $response; do
-        IFS=',' read type value <<< "$completion"
-
-        if [[ $type == 'dir' ]]; then
-            COMPREPLY=()
-            compopt -o dirnames
-        elif [[ $type == 'file' ]]; then
-            COMPREPLY=()
-            compopt -o default
-        elif [[ $type == 'plain' ]]; then
-            COMPREPLY+=($value)
-        fi
-    done
-
-    return 0
+# Tab completion for turbodev in bash. Source this file from ~/.bashrc.
+_turbodev() {
+    local line=${COMP_LINE:0:COMP_POINT} value about
+    local word=${line##* }
+    # bash replaces only what follows the last colon, as in model:free.
+    local kept=${word%"${word##*:}"}
+    COMPREPLY=()
+    while IFS=$'\t' read -r value about; do
+        COMPREPLY+=("${value#"$kept"}")
+    done < <(turbodev --complete "$line" 2>/dev/null)
 }
-
-_turbodev_completion_setup() {
-    complete -o nosort -F _turbodev_completion turbodev
-}
-
-_turbodev_completion_setup;
+complete -o default -F _turbodev turbodev

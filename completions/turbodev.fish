@@ -1,17 +1,4 @@
-function _turbodev_completion;
-    set -l response (env _TURBODEV_COMPLETE=fish_complete COMP_WORDS=(commandline -cp) COMP_CWORD=(commandline -t) turbodev);
-
-    for completion in $response;
-        set -l metadata (string split "," $completion);
-
-        if test $metadata[1] = "dir";
-            __fish_complete_directories $metadata[2];
-        else if test $metadata[1] = "file";
-            __fish_complete_path $metadata[2];
-        else if test $metadata[1] = "plain";
-            echo $metadata[2];
-        end;
-    end;
-end;
-
-complete --no-files --command turbodev --arguments "(_turbodev_completion)";
+# Tab completion for turbodev in fish. Copy this file to ~/.config/fish/completions/.
+complete --command turbodev --no-files --keep-order \
+    --arguments '(turbodev --complete (commandline --current-process --cut-at-cursor) 2>/dev/null)'
+complete --command turbodev --long-option cwd --exclusive --arguments '(__fish_complete_directories)'

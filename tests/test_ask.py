@@ -101,7 +101,8 @@ def test_a_silent_pipe_gets_a_notice(box):
     "arguments",
     [
         ["--nonsense"], ["--max-cost", "lots"], ["--continue"], ["--session", "zzz"],
-        ["--mode", "plann"], ["--allow", "shell(ls)"], ["--context-limit", "5"], ["--local", "--provider", "vllm"],
+        ["--mode", "plann"], ["--allow", "shell(ls)"], ["--context-limit", "5"],
+        ["--local", "--provider", "vllm"],
         ["--cwd", "nowhere"], ["--base-url", "localhost"], ["--provider", "olama"],
     ],
 )  # fmt: skip

@@ -2,6 +2,7 @@
 
 import json
 from decimal import Decimal
+from itertools import pairwise
 
 import pytest
 
@@ -17,7 +18,7 @@ def conversation(seen):
 
 def breaks(requests):
     """How many requests do not extend the one before."""
-    pairs = zip(requests, requests[1:], strict=False)
+    pairs = pairwise(requests)
     return sum(conversation(b)[: len(a.messages)] != conversation(a) for a, b in pairs)
 
 
@@ -97,7 +98,7 @@ def test_a_fold_keeps_the_earlier_record_cached_also_after_a_restart(box, provid
     logs(box, 80)
     box.turn("go", yes=True)
     served = provider.served()
-    after_folds = [b for a, b in zip(served, served[1:], strict=False) if b.tokens < a.tokens]
+    after_folds = [b for a, b in pairwise(served) if b.tokens < a.tokens]
     assert after_folds[-1].cached > after_folds[0].cached + 100
     box.turn("more", resume=True)
     assert breaks(provider.served()[-2:]) == 0

@@ -1,6 +1,7 @@
 """The first run, local servers, doctor, help and shell completion."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -11,6 +12,8 @@ from tests.support import generated
 from tests.support.provider import MODEL, Say, fail, use
 from tests.support.sandbox import TURBODEV, source
 from tests.support.terminal import ENTER, Terminal
+from turbodev.cli import main
+from turbodev.cli.completion import print_completions
 from turbodev.llm.engine import with_calls_as_text
 
 
@@ -148,9 +151,17 @@ def test_the_engine_gets_past_calls_as_the_model_wrote_them():
     assert with_calls_as_text(message, "… <tool_call> …")["content"] == written
 
 
-def test_generated_files_are_current():
-    stale = [path.name for path, text in generated.contents().items() if path.read_text() != text]
-    assert not stale, "run `make generated`"
+def test_the_command_reference_is_current():
+    assert generated.REFERENCE.read_text() == generated.reference(), "run `make generated`"
+
+
+def test_completion_offers_every_command_and_option(capsys):
+    for path, text in generated.help_pages():
+        for typed in (" ", " --"):
+            print_completions(main, path + typed)
+        offered = {line.split("\t")[0] for line in capsys.readouterr().out.splitlines()}
+        listed = text.partition("Options:")[2].partition("Example:")[0]
+        assert offered >= set(re.findall(r"^  (?:-\w, )?([\w-]+)", listed, re.M))
 
 
 def test_every_help_has_an_example():
@@ -175,7 +186,8 @@ def test_tab_completion_in_a_real_shell(box, provider, shell):
         terminal.say(load.format(generated.ROOT / "completions") + "; echo rea''dy")
         terminal.wait("ready")
         for typed, completed in [
-            ("res", "resume"), ("ask --max-c", "ask --max-cost"), (f"resume {id[:2]}", f"resume {id}"),
+            ("res", "resume"), ("ask --max-c", "ask --max-cost"),
+            (f"resume {id[:2]}", f"resume {id}"),
             ("chat -m anthropic/claude-t", f"chat -m {MODEL}"), ("sessions ex", "sessions export"),
         ]:  # fmt: skip
             terminal.type(f"turbodev {typed}\t")

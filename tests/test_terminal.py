@@ -14,7 +14,7 @@ from tests.test_window import grow
 from tests.test_workspace import SKILL
 from turbodev import figures
 
-TURN = " · turn "
+TURN = " · turn"
 LONG = "".join(
     f"Row {n} of a reply, with some more words after it.\n" + "\n" * (n % 9 == 0)
     for n in range(120)
@@ -197,7 +197,8 @@ def test_fault_39_a_command_does_not_take_the_users_keys(box, provider):
 
 
 def test_escape_codes_never_reach_the_terminal(box, provider):
-    evil = "a\x1b]0;TITLE\x07b\x1b[2Jc\x9b31md &#27;[5m \x1bPq [red]Vec<T>[/] [x](http://e\x1b.com) 宽字符"
+    evil = "a\x1b]0;TITLE\x07b\x1b[2Jc\x9b31md &#27;[5m \x1bPq "
+    evil += "[red]Vec<T>[/] [x](http://e\x1b.com) 宽字符"
     box.write("evil\x1b[5m", evil)
     provider.play(
         Say(
@@ -227,6 +228,7 @@ def test_every_report_fits_and_no_color_is_respected(box, provider, columns):
     )
     with Terminal(box, "chat", "hi", columns=columns, NO_COLOR="1") as chat:
         chat.wait("turn $")
+        assert chat.text.count("宽") == 60
         for command, shown in [
             ("/help", "Shift-Tab"),
             ("/context", "Available space"),
@@ -234,7 +236,7 @@ def test_every_report_fits_and_no_color_is_respected(box, provider, columns):
             ("/skills", "/ship"),
         ]:
             chat.say(command, shown)
-        assert chat.text.count("宽") == 60 and "/128K" in chat.toolbar
+        assert "/128K" in chat.toolbar
     codes = {code for run in re.findall(rb"\x1b\[([\d;]*)m", chat.raw) for code in run.split(b";")}
     assert codes <= {b"", b"0", b"1", b"2", b"3", b"4", b"7"}
 
@@ -292,8 +294,9 @@ def test_slash_commands(box, provider):
     with Terminal(box, "chat") as chat:
         chat.idle()
         for line, shown in [
-            ("/effort high", "effort: high"), ("/memory Use tabs", "- Use tabs"), ("/budget 3", "$3.00"),
-            ("/pin Keep it small", "1. Keep"), ("!echo shell-$((6*7))", "shell-42"), ("/ship now", TURN),
+            ("/effort high", "effort: high"), ("/memory Use tabs", "- Use tabs"),
+            ("/budget 3", "$3.00"), ("/pin Keep it small", "1. Keep"),
+            ("!echo shell-$((6*7))", "shell-42"), ("/ship now", TURN),
             ("/model small", "Now using"), ("/greet Ada", TURN), ("/rename Greeting", "now called"),
             ("/export", "Saved to"), ("/hlep", "Did you mean /help"), ("/mode read", "Mode: read"),
         ]:  # fmt: skip
@@ -322,7 +325,8 @@ def test_slash_commands(box, provider):
         provider.play(use("write", path="AGENTS.md", content="NEW-RULE"))
         chat.say("/init")
         chat.answer("y")
-        chat.wait(lambda: chat.text.count(TURN) == 4)
+        chat.wait("+1 -0 Done.")
+        chat.idle()
         chat.say("/context", "AGENTS.md 0.0")
         chat.say("/sessions")
         chat.wait("Greeting 1 of 1")

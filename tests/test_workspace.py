@@ -14,10 +14,10 @@ from turbodev.store.entries import Note
 from turbodev.tools import references
 from turbodev.workspace.project import Workspace
 
-SKILL = (
-    "---\nname: ship\ndescription: Use when: shipping, e.g. a release\n---\nSKILL-BODY\nline two\n"
-)
-MODE = '---\ndescription: Reviews: strictly\ntools: read, bash\ndeny: ["bash(rm *)"]\n---\nMODE-PROMPT\n'
+SKILL = "---\nname: ship\ndescription: Use when: shipping, e.g. a release\n---\n"
+SKILL += "SKILL-BODY\nline two\n"
+MODE = '---\ndescription: Reviews: strictly\ntools: read, bash\ndeny: ["bash(rm *)"]\n---\n'
+MODE += "MODE-PROMPT\n"
 SERVERS = (
     '{\n  "mcpServers": {\n    "git": {"command": "uvx", "args": ["mcp-server-git"]}\n  }\n}\n'
 )
@@ -126,7 +126,8 @@ def test_references(box, provider):
     box.write("src/a.py", "".join(f"line {n}\n" for n in range(1, 100)))
     box.write("my notes.md", "NOTES")
     box.write("example.com", "MAIL")
-    typed = 'See @src/a.py:45-46, (@src/) and @"my notes.md". Mail me@example.com, `@src/a.py`, @property, @gone.py'
+    typed = 'See @src/a.py:45-46, (@src/) and @"my notes.md". '
+    typed += "Mail me@example.com, `@src/a.py`, @property, @gone.py"
     result = box.ask(typed)
     assert provider.last.last == (
         f"{typed}\n\n[Attached: src/a.py]\nline 45\nline 46\n[lines 45-46; more follow]"
@@ -264,14 +265,15 @@ def test_an_untrusted_project_can_narrow_but_not_widen(box, provider, setenv):
         box.write(
             ".turbodev/config.toml",
             f'base_url = "{elsewhere.url}"\n[cost]\nsession_cap = 100\ndaily_cap = 5\n'
-            f'[permissions]\nallow = ["bash"]\ndeny = ["edit"]\n[models."{MODEL}"]\ninput_price = 0',
+            f'[permissions]\nallow = ["bash"]\ndeny = ["edit"]\n'
+            f'[models."{MODEL}"]\ninput_price = 0',
         )
         chosen = load(box.project, {}, False).settings
         assert (chosen.session_cap, chosen.daily_cap, chosen.deny) == (1, 5, ("edit",))
         assert chosen.models == {MODEL: {}}
         for mode in ("read", "own"):
             provider.play(use("bash", command="touch ran"))
-            box.turn("go", mode=mode)
+            assert box.turn("go", mode=mode).error is None
         assert not (box.project / "ran").exists() and not elsewhere.requests
         assert "hunter2" not in provider.last.text
         box.run("trust")

@@ -120,7 +120,11 @@ class Agent:
         if reply.calls or reply.text.strip():
             calls, self.last_text = self.context.add_reply(reply, asked_at), reply.text
         elif first and not answered.capped:
-            why = "used up its reply on reasoning" if reply.cut_off else "sent an empty reply"
+            why = (
+                "hit its length limit before it answered"
+                if reply.cut_off
+                else "sent an empty reply"
+            )
             advice = "Try again, with a lower --effort or another model."
             raise ProviderError(f"The model {why}. {advice}", "empty_reply")
         elif not answered.capped:

@@ -1,4 +1,4 @@
-"""An MCP server on stdio that speaks the older protocol, with a handshake, and misbehaves on request.
+"""An MCP server on stdio that speaks the older protocol, and misbehaves on request.
 
 usage: mcp_server.py TOOLS [slow SECONDS] [noisy]
 """

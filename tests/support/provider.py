@@ -255,7 +255,8 @@ class Provider:
         calls = [(name, a if isinstance(a, str) else json.dumps(a)) for name, a in say.calls]
         seen.output = self.count(text + "".join(name + arguments for name, arguments in calls))
         if seen.output > seen.cap:
-            text, calls, finish, seen.output = text[: seen.cap * 3], [], "length", seen.cap
+            text, finish, seen.output = text[: seen.cap * 3], "length", seen.cap
+            calls = [(name, arguments[: len(arguments) // 2]) for name, arguments in calls[:1]]
         amounts = {
             "prompt": seen.tokens - seen.cached - seen.written,
             "input_cache_read": seen.cached,

@@ -71,6 +71,7 @@ class Sandbox:
             "TURBODEV_API_KEY": "key-for-tests",
             "TURBODEV_MODEL": MODEL,
             "HF_ENDPOINT": provider.url,
+            "https_proxy": provider.url,  # whatever goes wrong, nothing leaves this machine
         }
 
     def write(self, name, content):

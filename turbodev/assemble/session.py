@@ -180,13 +180,23 @@ class Session:
 
     async def turn(self, prompt: Prompt | None) -> Outcome:
         async def ready() -> None:
-            await self.model.check(self.context.info.id)
+            known = self.context.info
+            if known.guessed and self._tools_fixed:
+                await self._look_again(known)
+            await self.model.check(known.id)
             await self.settle_servers()
 
         if prompt:
             self.turn_start = self.metered.ledger.last_row()
             self.agent.runner.denied.clear()
         return await self.agent.turn(prompt, ready)
+
+    async def _look_again(self, known: ModelInfo) -> None:
+        """A server that was down at the start, or had not loaded the model, may tell more now."""
+        info = await resolve(self.model, known.id, self.settings, self.db)
+        if not info.guessed:
+            self.context.info = replace(info, tools=info.tools and known.tools)
+            self.context.refresh()
 
     def turn_cost(self) -> tuple[Decimal | None, bool]:
         spend = self.metered.spend(self.turn_start)

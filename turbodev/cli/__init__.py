@@ -11,6 +11,7 @@ import click
 
 from turbodev import __version__
 from turbodev.cli import agent, mcp, reports, sessions, setup
+from turbodev.cli.completion import print_completions
 from turbodev.cli.parts import DefaultGroup, example
 from turbodev.errors import TurbodevError
 
@@ -37,6 +38,8 @@ for _command in (
 
 
 def run() -> None:
+    if sys.argv[1:2] == ["--complete"]:
+        return print_completions(main, " ".join(sys.argv[2:]))
     gc.set_threshold(50_000)  # imports make many objects and no garbage
     for stream in (sys.stdout, sys.stderr):
         with suppress(AttributeError):

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from turbodev.cli.parts import agent_options, complete_session, example, format_option, options_from
+from turbodev.cli.completion import complete_session
+from turbodev.cli.parts import agent_options, example, format_option, options_from
 from turbodev.errors import TurbodevError, UsageError
 
 if TYPE_CHECKING:

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
-from click.shell_completion import CompletionItem
 
+from turbodev.cli.completion import complete_model
 from turbodev.config.choices import EFFORTS, PROVIDERS
 from turbodev.errors import UsageError
 
@@ -33,33 +33,6 @@ class DefaultGroup(click.Group):
 
 def example(*lines: str) -> str:
     return "\b\nExample:\n" + "\n".join(f"  {line}" for line in lines)
-
-
-def complete_session(
-    ctx: click.Context, param: click.Parameter, typed: str
-) -> list[CompletionItem]:
-    import sqlite3
-    from contextlib import closing
-
-    from turbodev import paths
-
-    # Straight from the file: loading the store's own code would double the time of a Tab.
-    query = (
-        "SELECT id, title FROM sessions WHERE parent IS NULL AND instr(id, ?) = 1 "
-        "ORDER BY updated DESC LIMIT 50"
-    )
-    try:
-        address = f"{(paths.data_dir() / 'turbodev.db').as_uri()}?mode=rw"
-        with closing(sqlite3.connect(address, uri=True, timeout=1)) as db:
-            return [CompletionItem(id, help=title) for id, title in db.execute(query, [typed])]
-    except (sqlite3.Error, ValueError):
-        return []
-
-
-def complete_model(ctx: click.Context, param: click.Parameter, typed: str) -> list[str]:
-    from turbodev.llm.names import cached_names
-
-    return [name for name in cached_names() if name.startswith(typed)]
 
 
 def _from(*names: str) -> Callable[[click.Context, click.Parameter, str], list[str]]:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from turbodev.cli import parts
+from turbodev.cli.completion import complete_model, complete_session
 from turbodev.cli.parts import example, format_option, options_from
 from turbodev.errors import UsageError
 
@@ -18,7 +19,7 @@ _MOST_ROWS = 40
 
 
 @click.command(epilog=example("turbodev context", "turbodev context k3f9 --format json"))
-@click.argument("id", required=False, shell_complete=parts.complete_session)
+@click.argument("id", required=False, shell_complete=complete_session)
 @format_option("text", "json")
 @parts.window_options
 def context(id: str | None, format: str, **flags: Any) -> None:
@@ -141,7 +142,7 @@ def cost(by: str, since: str | None, format: str) -> None:
 
 
 @click.command(epilog=example("turbodev models sonnet", "turbodev models --provider ollama"))
-@click.argument("query", nargs=-1, shell_complete=parts.complete_model)
+@click.argument("query", nargs=-1, shell_complete=complete_model)
 @format_option("text", "json")
 @parts.provider_options
 def models(query: tuple[str, ...], format: str, **flags: Any) -> None:

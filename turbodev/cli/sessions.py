@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from turbodev.cli.parts import DefaultGroup, complete_session, cwd_option, example, format_option
+from turbodev.cli.completion import complete_session
+from turbodev.cli.parts import DefaultGroup, cwd_option, example, format_option
 from turbodev.errors import UsageError
 
 if TYPE_CHECKING:

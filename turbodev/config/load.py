@@ -93,6 +93,7 @@ def _environment() -> Layer:
 def _merge(files: list[Layer], given: list[Layer]) -> Settings:
     merged: Layer = {}
     from_file: set[str] = set()
+    named = False
     for place, layer in enumerate(files + given):
         current = merged.get("provider")
         provider = layer.get("provider", current)
@@ -100,7 +101,7 @@ def _merge(files: list[Layer], given: list[Layer]) -> Settings:
         saved_hosted = current in KEY_VARIABLES and "provider" in from_file
         if "base_url" in layer and "provider" not in layer and (not current or saved_hosted):
             provider = "compatible"
-        if current and provider != current:
+        if named and provider != current:
             # A file's address and models were meant for the provider that it named.
             for key in from_file & {"base_url", "model", "summary_model", "explore_model"}:
                 merged.pop(key, None)
@@ -111,6 +112,7 @@ def _merge(files: list[Layer], given: list[Layer]) -> Settings:
                 old = merged.get(key, {})
                 value = old | {name: old.get(name, {}) | new for name, new in value.items()}
             merged[key] = value
+        named |= "provider" in layer
         if provider:
             merged["provider"] = provider
         from_file = from_file | layer.keys() if place < len(files) else from_file - layer.keys()

@@ -112,6 +112,10 @@ class Context:
         sent = self.log.state.get("sent", {})
         return (sent.get("model"), sent.get("standing")) == (self.info.id, self.standing.checksum)
 
+    @property
+    def extends_last_request(self) -> bool:
+        return self._same_prefix() and self.view.changed_at <= self.sent_upto
+
     def is_warm(self) -> bool:
         """Whether the provider's cache should still hold the previous request."""
         if not self._same_prefix():
@@ -128,7 +132,7 @@ class Context:
                 new = total(item.shape for item in self.view.items if item.born > anchor.seq)
                 new = new if self._same_prefix() else total([new, self.standing.shape])
             most = min(most, anchor.tokens + new.size + _MESSAGE_TOKENS * (new.messages + 1))
-        unchanged = self.is_warm() and self.view.changed_at <= self.sent_upto
+        unchanged = self.is_warm() and self.extends_last_request
         return PromptSize(
             used, max(most, used), self.log.state["sent"]["tokens"] if unchanged else 0
         )

@@ -200,7 +200,7 @@ class Fitter:
         if not (context.info.truncates and usage and usage.input):
             return
         used, size = context.report().used, context.info.window
-        exact = anchor and anchor.model == context.info.id and context.view.changed_at <= anchor.seq
+        exact = anchor and context.extends_last_request and anchor.tokens <= used
         expected = (anchor.tokens + used) // 2 * 9 // 10 if anchor and exact else used // 2
         if usage.input < size * 92 // 100 and usage.input >= expected:
             return

@@ -44,11 +44,11 @@ class RemoteModel:
             if local or not self._list.models:
                 await self._fetch()
             model = self._only_choice()
-        elif local or not (self._list.models or model in self._configured):
+        elif local or not self._list.models:
             await self._try_fetch()
         elif not self._fetched and not self._list.find(model) and model not in self._configured:
             await self._try_fetch()  # it may be newer than the copy
-        if self._list.stale and not self._refresh:
+        if self._list.stale and self._list.models and not self._refresh:
             self._refresh = asyncio.create_task(self._try_fetch())
         info = self._info(model)
         if local:

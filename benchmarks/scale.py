@@ -1,0 +1,134 @@
+"""How time grows with the context, the session, the store and the reply."""
+
+import json
+import time
+from contextlib import closing
+from decimal import Decimal
+
+from benchmarks import report, sandbox
+from benchmarks.timing import medians, peak_megabytes, timed
+from tests.support.provider import use
+from tests.support.sandbox import TURBODEV, source
+from turbodev.context import checkpoint, folding
+from turbodev.messages import ToolCall, Usage
+from turbodev.store.database import Database
+from turbodev.store.entries import Assistant, Result, User
+from turbodev.store.ledger import Ledger
+from turbodev.store.log import Log
+from turbodev.ui import drawing
+from turbodev.ui.markdown import MarkdownStream
+
+STEPS = 60
+
+
+def add_step(context, n, size):
+    call = ToolCall(f"c{n}", "bash", json.dumps({"command": f"make part{n}"}))
+    context.add(Assistant(f"Building part {n}.", (call,)))
+    context.add(Result(call.id, source(size, n)))
+
+
+def seconds_a_step(tokens):
+    """This thread's CPU time, which leaves out the provider's."""
+
+    async def work(session):
+        session.context.add(User("Build it"))
+        for n in range((tokens - 1000) // 500):
+            add_step(session.context, n, 1700)
+        await session.turn(session.prompt("Warm up"))
+        box.provider.play(*[use("read", path="small")] * (STEPS - 1))
+        start = time.thread_time()
+        await session.turn(session.prompt("Go"))
+        seconds = time.thread_time() - start
+        assert box.provider.last.tokens > tokens * 0.95 and len(box.provider.requests) == STEPS + 1
+        return seconds / STEPS
+
+    with sandbox() as box:
+        box.provider.window = 1_000_000
+        box.configure("[context]\nfold = false\nlimit = 0")  # so that the context stays that large
+        box.write("small", "a = 1")
+        return box.do(work)
+
+
+def long_session(box, messages):
+    """Folded and compacted as it grows, as a real one is."""
+
+    def build(session):
+        context = session.context
+        for n in range(messages // 2):
+            if n % 10 == 0:
+                context.add(User(f"Now the parts from {n} on."))
+            add_step(context, n, 1500)
+            view, sent = context.view, context.log.next_seq
+            if fold := folding.plan(view, context.rates(), context.window.size, True, sent):
+                context.add(fold)
+            if context.report().used >= context.report().trigger:
+                context.add(
+                    checkpoint.build(context, checkpoint.cut_before_tail(context, 15), "Built.")
+                )
+        return context.log.id
+
+    return box.do(build)
+
+
+def many_sessions(box, count):
+    with closing(Database()) as db:
+        for n in range(count):
+            log = Log(db, str(box.project))
+            log.append(User(f"Task number {n}"))
+            log.release()
+            for _ in range(5):
+                row = Ledger(db).open((log.id, log.project, "chat", "m"), Usage(), None, Decimal(0))
+                Ledger(db).book(row, Usage(1000, 900, 0, 100), Decimal("0.01"))
+
+
+def seconds_to_render(size):
+    block = (
+        "## Title\nSome *prose* with `code`.\n\n- one\n- two\n\n```python\n"
+        + source(400)
+        + "```\n\n"
+    )
+    reply, stream, start = block * (size // len(block)), MarkdownStream(), time.thread_time()
+    for at in range(0, len(reply), 20):
+        for part in [*stream.feed(reply[at : at + 20]), stream.preview() or ""]:
+            drawing.lines(part, 100)
+    return time.thread_time() - start
+
+
+def main():
+    small, large = (min(seconds_a_step(tokens) for _ in range(3)) for tokens in (5000, 150_000))
+    report(
+        "a step at 150K tokens / at 5K",
+        large / small,
+        3,
+        detail=f"{large * 1000:.1f} ms / {small * 1000:.1f} ms",
+    )
+    with sandbox() as box:
+        resume = {n: (TURBODEV, "resume", long_session(box, n)) for n in (1000, 10_000)}
+        times = medians({n: timed(box, *command) for n, command in resume.items()}, 7)
+        detail = f"{times[10_000] * 1000:.0f} ms / {times[1000] * 1000:.0f} ms"
+        report("resuming 10,000 messages / 1,000", times[10_000] / times[1000], 2, detail=detail)
+        report(
+            "resuming 10,000 messages, peak memory",
+            peak_megabytes(box, *resume[10_000]),
+            150,
+            " MB",
+        )
+    with sandbox() as few:
+        many_sessions(few, 50)
+        with sandbox() as many:
+            many_sessions(many, 10_000)
+            for command in (["sessions"], ["sessions", "search", "number"], ["cost"]):
+                times = medians({box: timed(box, TURBODEV, *command) for box in (few, many)}, 7)
+                detail = f"{times[many] * 1000:.0f} ms / {times[few] * 1000:.0f} ms"
+                report(
+                    f"`{' '.join(command)}` with 10,000 sessions / 50",
+                    times[many] / times[few],
+                    2,
+                    detail=detail,
+                )
+    seconds_to_render(2000)
+    report(
+        "rendering 200 KB / 20 KB, per byte",
+        seconds_to_render(200_000) / seconds_to_render(20_000) / 10,
+        1.3,
+    )

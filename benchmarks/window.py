@@ -1,0 +1,18 @@
+"""Forty reads of 12 KB in one turn."""
+
+from benchmarks import report, sandbox
+from tests.support.sandbox import source
+from tests.test_window import TASK, assert_finished_whole, reads
+
+
+def main():
+    for window in (8000, 32_000, 128_000):
+        with sandbox() as box:
+            provider = box.provider
+            provider.window, provider.summary = window, source(min(window // 5, 4000))
+            reads(box, 40, 12_000)
+            assert_finished_whole(box, box.turn(TASK))
+            detail = f"{len(provider.served('summary'))} summaries, none refused, the task in each request"
+            report(
+                f"bill in a window of {window:,}", float(provider.bill), unit=" $", detail=detail
+            )

@@ -1,0 +1,178 @@
+"""A real model behind real servers. Nothing here depends on what the model says."""
+
+import inspect
+import json
+import random
+import re
+import textwrap
+
+import pytest
+
+from tests.real import servers
+from tests.support.provider import MODEL, use
+from tests.support.terminal import ENTER, ESC, Terminal
+from tests.test_terminal import TURN
+from turbodev.config.choices import QUICK_MODEL
+from turbodev.events import Booked, Compacted
+
+pytestmark = pytest.mark.real
+SLOW = 300
+CHINESE = ["这个函数先读取配置文件，再把每一行拆成名称和数值。", "如果数值不是整数，就记录一条警告并跳过这一行。", "测试失败的原因是缓存没有在修改之后清空。", "请把重复的代码合并，并且补上缺少的注释。", "服务器返回错误时，程序会等待几秒钟然后重试。", "我们需要在发布之前检查所有的依赖版本。",]
+
+
+def pieces(text, size):
+    return [text[at : at + size] for at in range(0, len(text) - size, size)]
+
+
+def texts(kind):
+    chance = random.Random(3)
+    if kind == "English":
+        from pydoc_data.topics import topics
+
+        paragraphs = " ".join(topics[name] for name in ("naming", "objects", "types")).split()
+        return pieces(" ".join(paragraphs), 1200)
+    if kind == "code":
+        return pieces(inspect.getsource(random) + inspect.getsource(textwrap), 1200)[3:]
+    if kind == "Chinese":
+        return ["".join(chance.choices(CHINESE, k=6)) for _ in range(30)]
+    rows = (f"{n},{chance.random() * 999:.3f},{chance.randrange(10**6)}" for n in range(900))
+    return pieces("\n".join(rows), 300)
+
+
+@pytest.fixture
+def use_server(box, setenv):
+    def use(name, url):
+        setenv(
+            TURBODEV_PROVIDER=name,
+            TURBODEV_BASE_URL=url,
+            TURBODEV_MODEL=None,
+            TURBODEV_API_KEY=None,
+        )
+
+    return use
+
+
+def test_the_gauge_turns_compaction_happens_and_a_resume_goes_on(box, use_server):
+    box.configure("[context]\nmax_output = 120")
+    with servers.llamacpp(2048) as url:
+        use_server("llamacpp", url)
+        colours, messages = [], iter(pieces(" ".join(texts("English")), 300))
+        with Terminal(box, "chat") as chat:
+            chat.idle()
+            while not re.search(r"(Compacted|oldest steps): ", chat.text):
+                chat.say(f"Say this in one sentence: {next(messages)}", TURN, SLOW)
+                colours.append(chat.colour_of("/2.05K"))
+            assert list(dict.fromkeys(colours)) == ["green", "brown", "red"]
+            assert "It compacts by itself" in chat.text
+            toolbar = chat.toolbar
+            assert toolbar.endswith("$0.0000") and chat.leave() == 0
+        with Terminal(box, "resume", "--last") as chat:
+            chat.wait(lambda: chat.toolbar == toolbar)
+            chat.say("Thank you.", TURN, SLOW)
+            assert chat.toolbar != toolbar
+
+
+def converse(box, messages, enough):
+    """Each chat request's gauge beforehand, with the count that the server then reported."""
+    pairs = []
+
+    async def work(session):
+        def watch(event):
+            if isinstance(event, Booked) and event.purpose == "chat" and event.usage.input:
+                context = session.context
+                pairs.append((context.report().used - context.streaming // 4, event.usage.input))
+
+        box.front.on_event = watch
+        for count, text in enumerate(messages, 1):
+            outcome = await session.turn(session.prompt(f"Describe this briefly:\n{text}"))
+            assert outcome.status == "ok" or outcome.error.kind == "empty_reply", outcome.error
+            if enough(count):
+                return session.context.window.size
+        raise AssertionError("ran out of text")
+
+    return box.do(work), pairs
+
+
+@pytest.mark.parametrize("kind", ["English", "code", "Chinese", "numbers"])
+def test_the_gauge_against_a_real_tokenizer(box, use_server, kind, capsys):
+    box.configure("[context]\nmax_output = 40")
+    with servers.llamacpp(4096) as url:
+        use_server("llamacpp", url)
+        _, pairs = converse(box, texts(kind), lambda count: count == 12)
+    errors = [abs(gauge / real - 1) for gauge, real in pairs]
+    with capsys.disabled():
+        mean = sum(errors[1:]) / len(errors[1:])
+        print(f"\n{kind}: first {errors[0]:.1%}, then mean {mean:.1%}, worst {max(errors[1:]):.1%}")
+    assert max(errors[1:]) < (0.05 if kind in ("English", "code") else 0.15), pairs
+
+
+@pytest.mark.parametrize("name", ["llamacpp", "ollama"])
+def test_three_windows_of_conversation_with_nothing_truncated(box, use_server, name):
+    box.configure("[context]\nmax_output = 120")
+    with getattr(servers, name)(2048) as url:
+        use_server(name, url)
+        window, pairs = converse(box, texts("code"), lambda count: count * 1200 / 4 > 3 * 2048)
+    assert window == 2048 and len(box.front.of(Compacted)) >= 3
+    assert all(0.8 < gauge / real < 1.2 and real < 2048 for gauge, real in pairs[1:]), pairs
+    assert box.front.notices.count("cut the prompt") == 0
+
+
+def test_ollamas_silent_truncation_is_caught(box, use_server):
+    box.configure('[context]\nmax_output = 20\n[models."smol:latest"]\nwindow = 8000')
+    with servers.ollama(2048) as url:
+        use_server("ollama", url)
+        _, pairs = converse(box, texts("code"), lambda count: count == 9)
+    assert "OLLAMA_CONTEXT_LENGTH" in box.front.notices
+    assert 0.8 < pairs[-1][0] / pairs[-1][1] < 1.2
+
+
+@pytest.fixture
+def with_the_hub(box, setenv):
+    for name in ("HF_ENDPOINT", "https_proxy"):
+        del box.env[name]
+    own = {"HF_HOME": str(servers.REAL / "hub")}
+    box.env = servers.OUTSIDE | box.env | own
+    setenv(
+        TURBODEV_PROVIDER=None, TURBODEV_BASE_URL=None, TURBODEV_MODEL=None, TURBODEV_API_KEY=None
+    )
+    box.configure("[context]\nmax_output = 200")
+
+
+def test_the_embedded_engine_by_name(box, with_the_hub):
+    result = box.ask("Name a colour.", "--local", "--model", QUICK_MODEL, timeout=900)
+    assert (result["status"], result["cost"]["session"]) == ("ok", 0) and result["text"].strip()
+    assert result["usage"]["input"] > 20 and "mistralrs" not in result["stderr"]
+
+
+def test_the_embedded_engine_from_a_gguf_file_can_be_interrupted(box, with_the_hub):
+    (link := box.home / "smol.gguf").symlink_to(servers.gguf())
+    with Terminal(box, "chat", "--local", "--model", str(link)) as chat:
+        chat.idle(SLOW)
+        chat.type("Write a very long story about a fox." + ENTER)
+        chat.wait("Writing", SLOW)
+        chat.type(ESC)
+        chat.wait("Interrupted.")
+        chat.say("Name a colour.", TURN, SLOW)
+        assert "INFO" not in chat.text
+
+
+def test_the_embedded_engine_takes_tools_and_their_results(box, with_the_hub, setenv):
+    """This model cannot call tools, so a scripted one makes the call that it then has to read."""
+    folder = box.home / "model"
+    folder.mkdir()
+    for file in servers.weights().glob("*.*"):
+        (folder / file.name).symlink_to(file)
+    config = json.loads((folder / "tokenizer_config.json").read_text())
+    check = "{% if not tools or '<tool_call>' not in messages[2].content "
+"or messages[3].role != 'tool' %}"
+    config["chat_template"] = (
+        check + "{{ raise_exception('lost') }}{% endif %}" + config["chat_template"]
+    )
+    (folder / "tokenizer_config.json").unlink()
+    (folder / "tokenizer_config.json").write_text(json.dumps(config))
+    box.provider.play(use("read", path="."))
+    box.ask("List the files.", "--base-url", box.provider.url, "--model", MODEL)
+    result = box.ask(
+        "Which files are there?", "--continue", "--local", "--model", str(folder), timeout=900
+    )
+    assert result["status"] == "ok" and result["context"]["categories"]["tool_definitions"] > 0
