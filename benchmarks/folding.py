@@ -53,8 +53,9 @@ def main():
                 )
                 before, after = never[-1][0], folded[-1][0]
                 print(
-                    f"  {kind:11} {discount:8} {'yes' if pauses else 'no':6} {before:7.2f} {after:7.2f}"
-                    f" {1 - after / before:6.0%}  {plain.in_view:3} → {work.in_view:3} of {work.edits:<3}"
+                    f"  {kind:11} {discount:8} {'yes' if pauses else 'no':6}"
+                    f" {before:7.2f} {after:7.2f} {1 - after / before:6.0%}"
+                    f"  {plain.in_view:3} → {work.in_view:3} of {work.edits:<3}"
                     f" {excess:5.2f} rewrites",
                     flush=True,
                 )

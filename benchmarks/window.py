@@ -12,7 +12,7 @@ def main():
             provider.window, provider.summary = window, source(min(window // 5, 4000))
             reads(box, 40, 12_000)
             assert_finished_whole(box, box.turn(TASK))
-            detail = f"{len(provider.served('summary'))} summaries, none refused, the task in each request"
+            detail = f"{len(provider.served('summary'))} summaries, none refused"
             report(
                 f"bill in a window of {window:,}", float(provider.bill), unit=" $", detail=detail
             )

@@ -17,7 +17,14 @@ from turbodev.events import Booked, Compacted
 
 pytestmark = pytest.mark.real
 SLOW = 300
-CHINESE = ["这个函数先读取配置文件，再把每一行拆成名称和数值。", "如果数值不是整数，就记录一条警告并跳过这一行。", "测试失败的原因是缓存没有在修改之后清空。", "请把重复的代码合并，并且补上缺少的注释。", "服务器返回错误时，程序会等待几秒钟然后重试。", "我们需要在发布之前检查所有的依赖版本。",]
+CHINESE = [
+    "这个函数先读取配置文件，再把每一行拆成名称和数值。",
+    "如果数值不是整数，就记录一条警告并跳过这一行。",
+    "测试失败的原因是缓存没有在修改之后清空。",
+    "请把重复的代码合并，并且补上缺少的注释。",
+    "服务器返回错误时，程序会等待几秒钟然后重试。",
+    "我们需要在发布之前检查所有的依赖版本。",
+]
 
 
 def pieces(text, size):
@@ -164,7 +171,7 @@ def test_the_embedded_engine_takes_tools_and_their_results(box, with_the_hub, se
         (folder / file.name).symlink_to(file)
     config = json.loads((folder / "tokenizer_config.json").read_text())
     check = "{% if not tools or '<tool_call>' not in messages[2].content "
-"or messages[3].role != 'tool' %}"
+    check += "or messages[3].role != 'tool' %}"
     config["chat_template"] = (
         check + "{{ raise_exception('lost') }}{% endif %}" + config["chat_template"]
     )
