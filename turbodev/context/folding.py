@@ -9,20 +9,23 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import accumulate
 
 from turbodev.billing.prices import Rates
 from turbodev.context import working_set
 from turbodev.context.steps import Step
-from turbodev.context.view import View
+from turbodev.context.view import KEPT_FILES, View
 from turbodev.store.entries import Assistant, Fold
 
 SHORT_SESSION = 24  # requests; up to here nothing is folded
-KEPT_STEPS = 6  # the newest tool steps are always whole
+_KEPT_STEPS = (4, 8)  # so many of the newest tool steps stay whole: more while they are small
+_KEPT_BYTES = 24_000
 _LEAST_BYTES = 8000  # a smaller gain is not worth a line on the screen
 _LEAST_SHARE = 10  # nor is less than a tenth of the messages
-_LEAST_PATIENCE = 16
+_LEAST_PATIENCE = 12  # requests
 _CHANGED_PATIENCE = 4  # a file that was changed is far more likely to be needed again
 _FILES_SHARE = 6  # kept files take at most a sixth of the window
+_FILES_BYTES = 80_000  # more would cost as much to carry as folding saves
 
 
 def plan(view: View, rates: Rates | None, window: int, warm: bool, sent: int) -> Fold | None:
@@ -30,13 +33,14 @@ def plan(view: View, rates: Rates | None, window: int, warm: bool, sent: int) ->
     if not rates or not rates.cache_read:
         return None  # there is no money to save, or no telling
     live = view.unfolded
-    old = [step for step in live if step.calls][:-KEPT_STEPS]
-    if not old or (not view.folds and _requests(live) <= SHORT_SESSION):
+    if not view.folds and _requests(live) <= SHORT_SESSION:
         return None
     sizes, cached = Counter[int](), 0
     for item in view.items[view.record_end :]:
         sizes[item.step] += item.shape.size
         cached += item.shape.size * (item.born <= sent)
+    if not (old := _without_the_newest([step for step in live if step.calls], sizes)):
+        return None
     stale = sum(sizes[step.seq] for step in old)
     least = max(_LEAST_BYTES, view.shape.size // _LEAST_SHARE)
     # A rewrite costs as much as this many reads.
@@ -48,7 +52,7 @@ def plan(view: View, rates: Rates | None, window: int, warm: bool, sent: int) ->
     chooser = _Chooser(view, float(rates.fresh / rates.cache_read), window)
     files = chooser.files(old)
     freed = stale - _size(files) - sum(_size(step.folded()) for step in old)
-    blocks = [i for i in view.items[: view.record_end] if i.label == "files kept in view"]
+    blocks = [item for item in view.items[: view.record_end] if item.label == KEPT_FILES]
     if freed >= least and freed * age >= (cached - freed) * price:
         shallow = Fold(old[-1].seq, files, deep=not view.folds)
     elif warm or not blocks:
@@ -67,6 +71,12 @@ def plan(view: View, rates: Rates | None, window: int, warm: bool, sent: int) ->
     if gain > 0 and rent >= rewrite * price and (shallow or freed + gain >= least):
         return Fold(old[-1].seq, merged, deep=True)
     return shallow
+
+
+def _without_the_newest(steps: list[Step], sizes: Counter[int]) -> list[Step]:
+    least, most = _KEPT_STEPS
+    totals = accumulate(sizes[step.seq] for step in reversed(steps[-most:]))
+    return steps[: -max(least, sum(total <= _KEPT_BYTES for total in totals))]
 
 
 def _size(text: str) -> int:
@@ -93,7 +103,7 @@ class _Chooser:
     def __init__(self, view: View, write_in_reads: float, window: int) -> None:
         self._uses = working_set.uses(view.steps)
         self._context, self._write = view.shape.size, write_in_reads
-        self._room = window * 4 // _FILES_SHARE
+        self._room = min(window * 4 // _FILES_SHARE, _FILES_BYTES)
 
     def files(self, steps: Sequence[Step]) -> str:
         seen, kept, room = working_set.passages(steps), {}, self._room
@@ -101,9 +111,8 @@ class _Chooser:
             if size := sum(map(_size, seen.get(name, ()))):
                 # Reading it anew takes one more request, and writes the file to the cache.
                 patience = max(_LEAST_PATIENCE, self._write + self._context / size)
-                if (
-                    use.idle <= patience * (_CHANGED_PATIENCE if use.changed else 1)
-                    and size <= room
-                ):
+                patience *= _CHANGED_PATIENCE if use.changed else 1
+                in_hand = not kept and use.idle <= _LEAST_PATIENCE  # it stays, however large
+                if in_hand or (use.idle <= patience and size <= room):
                     kept[name], room = seen[name], room - size
         return working_set.render(dict(reversed(kept.items())))

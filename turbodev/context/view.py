@@ -13,6 +13,7 @@ from turbodev.messages import Message
 from turbodev.store.entries import Assistant, Clear, Compaction, Entry, Fold, Note, Result, User
 from turbodev.text import one_line
 
+KEPT_FILES = "files kept in view"
 _NOTE_HEADS = {
     "pin": "[Pinned by the user; it holds for the whole session]",
     "skill": "[Instructions of the skill {name}]",
@@ -152,7 +153,7 @@ class View:
             if place <= last_deep:
                 self.settled_end = len(items)
             if place >= last_deep and fold.files:
-                items.append(_said(fold.files, fold.upto, fold.seq, "files kept in view"))
+                items.append(_said(fold.files, fold.upto, fold.seq, KEPT_FILES))
         self.record_end = len(items)
         self.items = items + [item for step in self.steps[start:] for item in self._live(step, {})]
         self.shape = total(item.shape for item in self.items)
