@@ -135,7 +135,7 @@ def test_a_cold_cache_is_the_moment_to_fold(box, provider):
     box.configure("")
     now = 301
     box.turn("more", resume=True, clock=lambda: now)
-    assert [event.steps for event in box.front.of(Folded)] == [20]
+    assert [event.steps for event in box.front.of(Folded)] == [19]
 
 
 @pytest.mark.parametrize("automatic", [False, True])

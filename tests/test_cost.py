@@ -221,3 +221,30 @@ def test_cost_reports(box, provider):
     assert box.run("cost", "--since", "01/02/2026").returncode == 2
     listed = box.run("models", "small").stdout
     assert "32.0K" in listed and "$15.00" in listed and MODEL not in listed
+
+
+def test_encrypted_reasoning_counts_against_the_window_and_the_cap(box, provider):
+    def script(seen):
+        hidden = 3000 * sum("reasoning_details" in message for message in seen.messages)
+        billed.append((seen.tokens + hidden) * Decimal("3.75e-6") + 3000 * Decimal("15e-6"))
+        assert seen.tokens + hidden + seen.cap <= 32_000
+        counts = usage(seen.tokens + hidden, 3000, float(billed[-1]))
+        counts["completion_tokens_details"] = {"reasoning_tokens": 2990}
+        details = [{"type": "reasoning.encrypted", "data": "opaque"}]
+        call = ("read", {"path": f"missing-{len(billed)}"})
+        if seen.cap < 3000:
+            billed[-1] -= (3000 - seen.cap) * Decimal("15e-6")
+            return Say("Cut", finish="length", usage=counts | {"cost": float(billed[-1])})
+        return Say(calls=[call], deltas=[{"reasoning_details": details}], usage=counts)
+
+    provider.window, provider.script = 32_000, script
+    for cap in ("0.09", "0.15", "0.22", "0.5"):
+        billed = []
+        assert box.turn("go", session_cap=cap).status == "cost_limit"
+        assert sum(billed) <= Decimal(cap)
+
+
+def test_retries_of_a_stream_that_is_billed_in_full_stay_under_the_cap(box, provider):
+    provider.script = Say(source(14_000), drop_after=1)
+    outcome = box.turn("go", session_cap="0.10")
+    assert provider.bill <= Decimal("0.10") and "held for calls" in str(outcome.error)

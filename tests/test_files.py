@@ -156,3 +156,11 @@ def test_a_diff_numbers_lines_as_the_file_does():
         " 52",
         " 53",
     ]
+
+
+def test_odd_targets_are_refused(box):
+    (box.project / "loop").symlink_to("loop")
+    assert "Failed" in call(box, "write", path="loop", content="x")
+    assert "names a folder" in call(box, "write", path="new/", content="x")
+    box.write("a", "x\nx\nx\n")
+    assert "2 times" in call(box, "edit", path="a", old_text="x\nx", new_text="y")

@@ -130,7 +130,7 @@ def test_dead_servers_are_reported_and_the_turn_goes_on(box, provider):
     box.run("mcp", "add", "--user", "missing", "no-such-program")
     provider.play(lambda seen: use(next(n for n in seen.tools if "die" in n)), use("mcp__s__echo"))
     assert box.turn("go", yes=True).status == "ok"
-    assert "missing failed" in box.front.notices and "server s failed" in provider.last.last
+    assert "missing failed" in box.front.notices and "not running" in provider.last.last
     checked = box.run("doctor")
     assert (
         checked.returncode == 1 and "s: 4 tools" in checked.stdout and "missing:" in checked.stdout

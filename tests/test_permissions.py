@@ -182,3 +182,26 @@ def test_the_four_answers(box, provider):
     assert "the user declined: use make" in provider.last.text
     assert call(box, "bash", yes=False, command="echo hi") == "hi"
     assert "approval" in call(box, "write", yes=False, path="d", content="x")
+
+
+def test_a_secret_is_guarded_behind_a_link_and_inside_a_skill(box, provider):
+    box.write(".turbodev/skills/s/SKILL.md", "---\ndescription: S\n---\n")
+    box.write(".turbodev/skills/s/.env", "hunter2")
+    (box.project / ".env").symlink_to(box.write("envs/dev", "hunter2"))
+    for rules in ({}, {"yes": True, "deny": ("read(.env)",)}):
+        provider.play(use("read", path=".env"), use("skill", name="s", file=".env"))
+        box.turn("go", **rules)
+        assert "hunter2" not in provider.last.text
+
+
+def test_a_deny_rule_holds_from_the_working_folder_and_above_the_project(box, provider):
+    box.write("pkg/keep", "")
+    provider.play(*(use("write", path=path, content="x") for path in ("src/a", "../../other/a")))
+    denies = ("--deny", "edit(src/**)", "--deny", "edit(../other/**)")
+    assert len(box.ask("go", "--yes", "--cwd", "pkg", *denies)["denied"]) == 2
+
+
+def test_assignments_and_output_files(judge):
+    assert judge('CI=1 make "${HOME}"', allow="bash(CI=1 make *)").answer == "allow"
+    for line in ("CI=1 git diff", "CI=1; git diff", "git diff --output=notes"):
+        assert judge(line, allow="bash(git diff *)").answer == "ask"

@@ -257,7 +257,7 @@ def test_a_store_of_format_1_opens_whole(box, provider):
     assert kinds == {"user", "assistant", "result", "note", "fold", "compaction", "clear", "revert"}
     provider.play(use("recall", query="needle"))
     result = box.ask("go on", "--session", listed["id"], "--cwd", str(box.project))
-    assert round(Decimal(result["cost"]["session"]) - provider.bill, 6) == Decimal("FIXTURE_COST")
+    assert round(Decimal(result["cost"]["session"]) - provider.bill, 6) == Decimal("0.372956")
     for text in (
         "Never edit vendor/",
         "Past message: Fix the rounding",

@@ -9,7 +9,7 @@ import sys
 import pytest
 
 from tests.support import generated
-from tests.support.provider import MODEL, Say, fail, use
+from tests.support.provider import MODEL, Provider, Say, fail, use
 from tests.support.sandbox import TURBODEV, source
 from tests.support.terminal import ENTER, Terminal
 from turbodev.cli import main
@@ -34,6 +34,9 @@ def test_a_pasted_key_is_checked_stored_privately_and_never_shown(box, provider,
     assert "# my comment" in (box.config / "config.toml").read_text()
     id = box.ask("hi")["session"]
     assert provider.last.headers["Authorization"] == "Bearer sk-right-key"
+    with Provider() as other:
+        box.ask("hi", "--base-url", other.url)
+        assert "Authorization" not in other.last.headers
     assert "sk-right" not in box.run("sessions", "export", id, "--format", "json").stdout
 
 

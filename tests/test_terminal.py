@@ -374,3 +374,37 @@ def test_closing_the_terminal_ends_background_commands(box, provider):
         assert is_running(pid)
         chat.child.ptyproc.fileobj.close()
         wait_until(lambda: not is_running(pid))
+
+
+def test_a_half_typed_message_never_answers_and_a_whole_yes_sends_nothing(box, provider, chat):
+    def when_typed(seen):
+        wait_until((box.project / "typed").exists)
+        return use("bash", command="touch ran")
+
+    provider.play(when_typed)
+    chat.say("go")
+    chat.type("do not run ")
+    box.write("typed", "")
+    chat.wait("A question waits")
+    chat.type("anything")
+    chat.wait("> do not run anything")
+    assert not (box.project / "ran").exists()
+    chat.type("\x15")
+    chat.answer("yes" + ENTER)
+    chat.wait(TURN)
+    assert (box.project / "ran").exists() and provider.last.last == "(no output)"
+
+
+def test_a_queued_command_shows_and_an_interrupt_hands_it_back(box, provider, chat):
+    provider.play(Say("Slow", stall_after=1))
+    chat.say("go")
+    chat.wait("Slow")
+    chat.say("!touch ran")
+    chat.wait("queued: !touch ran")
+    chat.type(ESC)
+    chat.wait("> !touch ran")
+    chat.type(CTRL_C)
+    chat.say("/pin Stay small", "Pinned")
+    chat.say("/undo", "Went back")
+    chat.say("hi", "Done.")
+    assert not (box.project / "ran").exists() and "Stay small" in provider.last.text

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from tests.support.provider import SMALL_MODEL, Provider, Raw, Say, fail, plain, use
 from tests.support.sandbox import Sandbox, interrupt, source
+from turbodev.context.clipping import clip
 from turbodev.events import Compacted, ToolStarted
 from turbodev.messages import ToolCall
 from turbodev.store.entries import Assistant, Clear, Note, Result, User
@@ -387,7 +388,9 @@ def test_a_refused_key_does_not_cost_the_history(box, provider):
 
 
 @pytest.mark.parametrize("window", [4096, 8000, 32_000, 128_000, 1_000_000])
-@pytest.mark.parametrize("text", [source, chinese])
+@pytest.mark.parametrize(
+    "text", [source, chinese, lambda size, seed: "1234,56.78\n" * (size // 11)]
+)
 def test_a_read_of_an_eighth_of_the_window_arrives_whole(box, provider, window, text):
     provider.window = window
     content = text(int(window / 8 * 3.3), 1).strip()
@@ -511,3 +514,45 @@ def test_every_request_is_valid_and_fits(tmp_path_factory, monkeypatch, window, 
                 )
                 assert outcome.status == "ok", outcome.error
         assert not provider.refusals
+
+
+def test_an_unfinished_task_stays_current_after_go_on(box, provider):
+    provider.window = 16_000
+    reads(box, 8, 14_000)
+    assert box.turn(TASK, max_steps=2).status == "step_limit"
+    box.turn("go on", resume=True)
+    users = [plain(message) for message in provider.last.messages if message["role"] == "user"]
+    assert box.front.of(Compacted) and users[1:] == [TASK, "go on"]
+
+
+def test_oversized_steps_are_summarised_and_pieces_know_the_task(box, provider):
+    provider.window = provider.models[SMALL_MODEL]["context_length"] = 8000
+    box.configure(f'[context]\nsummary_model = "{SMALL_MODEL}"')
+    box.write("a", source(9000))
+    for n in range(6):
+        calls = [("write", {"path": "b", "content": source(8000, n)}), ("read", {"path": "a"})]
+        provider.play(Say(f"Finding {n}.", calls))
+    assert box.turn(TASK, yes=True).status == "ok"
+    summaries = [seen.text for seen in provider.served("summary")]
+    assert all(TASK in text for text in summaries)
+    assert all(f"Finding {n}." in "".join(summaries) + provider.last.text for n in range(6))
+
+
+def test_clipping_twice_keeps_one_note_with_a_true_offset():
+    whole = source(50_000)
+    twice = clip(clip(whole, 2000, len, 7), 1900, len, 7)
+    head, note = twice.split("\n[")
+    assert f"offset={len(head) + 1}," in note and whole.startswith(head)
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        fail(400, "Invalid max_tokens value, the valid range of max_tokens is [1, 8192]"),
+        fail(400, "max_tokens is too large: 20000. This model supports at most 8192 tokens"),
+        fail(402, "You requested up to 20000 tokens, but can only afford 8192."),
+    ],
+)
+def test_a_refused_output_cap_is_lowered(box, provider, error):
+    provider.script = lambda seen: error if seen.cap > 8192 else "Fine"
+    assert box.turn("hi").text == "Fine" and provider.last.cap == 8192

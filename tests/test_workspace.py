@@ -1,6 +1,7 @@
 """Rules, modes, skills, subagents, references, settings and trust."""
 
 from decimal import Decimal
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -12,6 +13,7 @@ from tests.test_cache import breaks
 from turbodev.config.load import load
 from turbodev.store.entries import Note
 from turbodev.tools import references
+from turbodev.workspace import documents
 from turbodev.workspace.project import Workspace
 
 SKILL = "---\nname: ship\ndescription: Use when: shipping, e.g. a release\n---\n"
@@ -131,7 +133,7 @@ def test_references(box, provider):
     result = box.ask(typed)
     assert provider.last.last == (
         f"{typed}\n\n[Attached: src/a.py]\nline 45\nline 46\n[lines 45-46; more follow]"
-        "\n\n[Attached: src]\na.py\n\n[Attached: my notes.md]\nNOTES"
+        "\n\n[Attached: src/]\na.py\n\n[Attached: my notes.md]\nNOTES"
     )
     assert "@gone.py" in result["stderr"] and "property" not in result["stderr"]
 
@@ -279,3 +281,41 @@ def test_an_untrusted_project_can_narrow_but_not_widen(box, provider, setenv):
         box.run("trust")
         box.turn("go")
         assert elsewhere.requests
+
+
+@pytest.mark.parametrize(
+    ("written", "meant"),
+    [
+        ("Fixes issue #12: it's bad", "Fixes issue #12: it's bad"),
+        ('"Quoted" words', '"Quoted" words'),
+        ("[beta] Use when:\n  shipping: now", "[beta] Use when: shipping: now"),
+        ('"In: quotes"', "In: quotes"),
+        (">-\n  Folded: text\n\n  here", "Folded: text here"),
+        ("\n  On the next: line", "On the next: line"),
+    ],
+)
+def test_a_description_is_a_sentence_not_yaml(written, meant):
+    source = f"---\ndescription: {written}\nargument-hint: [a] [b]\nname: x\n---\n"
+    found = documents.parse(Path("x"), source)
+    assert (found.text("description"), found.text("name")) == (meant, "x")
+
+
+def test_a_modes_model_lasts_as_long_as_the_mode(box, provider):
+    box.write(".turbodev/modes/cheap.md", f"---\nmodel: {SMALL_MODEL}\n---\n")
+
+    async def work(session):
+        first = session.context.info.id
+        await session.switch_mode("edit")
+        return first, session.context.info.id
+
+    assert box.do(work, mode="cheap") == (SMALL_MODEL, MODEL)
+
+
+def test_units_are_never_misread(box):
+    box.configure(
+        'timeout = "5m"\n[context]\nlimit = "64k"\nreserve = "10%"\ncompact_percent = "70%"'
+    )
+    loaded = load(box.project, {}, False)
+    chosen = loaded.settings
+    assert (chosen.timeout, chosen.limit, chosen.compact_percent) == (300, 64_000, 70)
+    assert chosen.reserve == 20_000 and "config.toml:4" in loaded.problems[0]

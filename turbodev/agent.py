@@ -12,6 +12,7 @@ from turbodev.billing.metered import Answered, MeteredModel
 from turbodev.context.clipping import Allowance
 from turbodev.context.context import Context
 from turbodev.context.fitting import Fitter
+from turbodev.context.steps import STOPPED
 from turbodev.errors import ContextOverflowError, CostLimitError, ProviderError, TurbodevError
 from turbodev.events import (
     Activity,
@@ -161,14 +162,14 @@ class Agent:
             except asyncio.CancelledError:
                 if arriving.text.strip():  # the user has read it, so the model should know of it
                     self.last_text = arriving.text
-                    context.add(Assistant(f"{arriving.text}\n[interrupted by the user]"))
+                    context.add(Assistant(f"{arriving.text}\n{STOPPED}"))
                 raise
             except ContextOverflowError as error:
                 if attempt > _MOST_RECOVERIES:
                     raise
                 self.fitter.recover(error, request, attempt)
             except ProviderError as error:
-                if not self.fitter.without_tools(error):
+                if not self.fitter.adapt(error, request):
                     raise
         raise AssertionError
 

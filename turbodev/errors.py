@@ -40,6 +40,7 @@ class CostLimitError(TurbodevError):
 
 class ProviderError(TurbodevError):
     kind = "provider"
+    max_output: int | None = None  # a length of reply that the provider said it would accept
 
     def __init__(
         self, message: str, kind: str = "", *, retry: bool = False, wait: float | None = None

@@ -86,7 +86,6 @@ class Request:
 @dataclass(frozen=True)
 class Reply:
     text: str = ""
-    reasoning: str = ""
     calls: tuple[ToolCall, ...] = ()
     passback: Json = field(default_factory=dict)
     cut_off: bool = False

@@ -48,9 +48,12 @@ def count_of(number: int, noun: str) -> str:
 
 def write_atomically(path: Path, data: bytes, mode: int | None = None) -> None:
     """Replaces a file whole or not at all. An existing file keeps its mode and owner."""
-    path = path.resolve()
+    path = Path(os.path.realpath(path))
     path.parent.mkdir(parents=True, exist_ok=True)
-    old = path.stat() if path.exists() else None
+    old = path.stat() if os.path.lexists(path) else None
+    if old and not stat.S_ISREG(old.st_mode):
+        path.write_bytes(data)  # a pipe or a device is written to, never replaced
+        return
     if mode is None and old:
         mode = stat.S_IMODE(old.st_mode)
     draft = path.with_name(f".turbodev-{os.urandom(6).hex()}")

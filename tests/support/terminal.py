@@ -28,7 +28,8 @@ class Terminal:
 
     def __exit__(self, *error):
         self.child.close(force=True)
-        assert b"Traceback" not in self.raw, self.text
+        assert b"Traceback" not in self.raw and b"Warning" not in self.raw, self.text
+        assert b"a bug in turbodev" not in self.raw, self.text
 
     def pump(self, seconds=0.02):
         """Takes in output until there is a pause that long."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from turbodev import paths
@@ -46,6 +46,7 @@ class Launch:
     loaded: Loaded
     workspace: Workspace
     notices: tuple[str, ...]
+    own_model: str  # of the settings, whatever the session or the mode says
 
     @property
     def settings(self) -> Settings:
@@ -75,6 +76,7 @@ def prepare(options: Options, db: Database, log: Log | None = None) -> Launch:
     workspace = Workspace(cwd, trusted)
     given = {key: value for key, value in options.flags.items() if value is not None}
     loaded = load(root, given, trusted)
+    own_model = loaded.settings.model
     saved = {key: log.state[key] for key in SAVED if key in log.state and key not in given}
     if "model" in saved and log.state.get("provider") != loaded.settings.provider:
         was = f"{saved.pop('model')} through {log.state.get('provider')}"
@@ -87,8 +89,10 @@ def prepare(options: Options, db: Database, log: Log | None = None) -> Launch:
     mode = workspace.mode(loaded.settings.mode)
     if mode.model and "model" not in given and ("mode" in given or not log.is_stored):
         loaded = load(root, saved | given | {"model": mode.model}, trusted)
+    if saved.get("session_cap", "") is None:  # /budget off
+        loaded = replace(loaded, settings=replace(loaded.settings, session_cap=None))
     workspace.rules(mode.name)  # read now, so that their problems are among those shown
-    return Launch(options, log, loaded, workspace, tuple(notices))
+    return Launch(options, log, loaded, workspace, tuple(notices), own_model)
 
 
 def connect(settings: Settings) -> Model:

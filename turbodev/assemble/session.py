@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from decimal import Decimal
+from functools import partial
 from typing import Any
 
 from turbodev.agent import Agent, Outcome, Prompt
@@ -23,7 +24,6 @@ from turbodev.context.standing import Standing
 from turbodev.errors import ToolError
 from turbodev.events import Activity, Frontend, Notice
 from turbodev.llm.model import Model, ModelInfo
-from turbodev.store.entries import Note
 from turbodev.store.ledger import Ledger
 from turbodev.store.log import Log
 from turbodev.tools import mcp_tools, reading, references
@@ -58,11 +58,12 @@ class Session:
         self.hub = Hub(self.workspace.servers, root, frontend.emit)
         self.hub.on_change = self._servers_changed
         self._tools_fixed = False
-        self._own_model = info.id  # to return to after a mode that names another
         self._begin(launch.log, launch.settings, info)
 
     def _begin(self, log: Log, settings: Settings, info: ModelInfo) -> None:
         self.log = log
+        # The model to return to after a mode that names another.
+        self._own_model = self.launch.own_model if info.id == self.mode.model else info.id
         self.turn_start = Ledger(self.db).last_row()  # the last row before the latest turn
         caps = Caps(Ledger(self.db), log.id, settings.session_cap, settings.daily_cap)
         self.metered = MeteredModel(self.model, log, caps, self.frontend.emit)
@@ -83,17 +84,18 @@ class Session:
         return self.context.settings
 
     def equip(self, mode: Mode, window: int, has_tools: bool, subagent: bool = False) -> Standing:
-        workspace, modes = self.workspace, [self.mode, mode]
+        workspace = self.workspace
+        may_read = partial(self.permissions.may_read, modes=[self.mode, mode])
         custom = [name for name in workspace.modes if name not in (m.name for m in BUILT_IN)]
         tools: list[Tool] = [
             reading.Read(workspace),
-            Search(workspace, lambda path: self.permissions.may_read(path, modes)),
+            Search(workspace, may_read),
             Edit(workspace, self.log.record_change),
             Write(workspace, self.log.record_change),
             self.shell,
             Recall(),
             *([] if subagent else [Task(self._spawn, custom)]),
-            *([SkillTool(workspace)] if workspace.skills else []),
+            *([SkillTool(workspace, may_read)] if workspace.skills else []),
         ]
         names = set(mode.tools) & set(self.mode.tools) if has_tools else set()
         mcp = mcp_tools.offer(self.hub, window) if "mcp" in names else mcp_tools.Offer()
@@ -172,10 +174,8 @@ class Session:
             except (ToolError, OSError) as error:
                 self.frontend.emit(Notice(f"@{reference.path} is not attached: {error}"))
                 continue
-            attachments.append(f"[Attached: {action.target}]\n{output.text}")
-            notes += [
-                Note("rule", r.name, r.text) for r in self.workspace.nested_rules(action.path)
-            ]
+            attachments.append(f"[Attached: {reference.path}]\n{output.text}")
+            notes += self.workspace.nested_rules(action.path)
         return Prompt(typed if text is None else text, tuple(attachments), tuple(notes))
 
     async def turn(self, prompt: Prompt | None) -> Outcome:
@@ -229,6 +229,7 @@ class Session:
         mode = self.workspace.mode(name)
         if (wanted := mode.model or self._own_model) != self.context.info.id:
             self.context.info = await self.describe(wanted)
+            self.frontend.emit(Notice(f"In {name} mode, the model is {self.context.info.id}."))
         self.mode = mode
         self.changed(mode=name, model=self.context.info.id)
 

@@ -17,16 +17,20 @@ class Room:
     name: str
     cap: Decimal
     spent: Decimal
+    unsure: Decimal  # the most that estimated calls may have cost beyond their estimates
     running: Decimal  # the most that calls under way can still add
 
     @property
     def left(self) -> Decimal:
-        return self.cap - self.spent - self.running
+        return self.cap - self.spent - self.unsure - self.running
 
     def reached(self, detail: str) -> CostLimitError:
         how = "--max-cost or /budget" if self.name == "session" else "daily_cap in config.toml"
+        spent = f"{money(self.spent)} spent"
+        if self.unsure:
+            spent += f" and {money(self.unsure)} held for calls whose cost was not reported"
         return CostLimitError(
-            f"Stopped at the {self.name} cap of {money(self.cap)}, with {money(self.spent)} spent: "
+            f"Stopped at the {self.name} cap of {money(self.cap)}, with {spent}: "
             f"{detail}. The work so far is saved. Raise the cap with {how} to go on.",
             self.name,
         )

@@ -79,8 +79,9 @@ class MeteredModel:
         self, info: ModelInfo, request: Request, size: PromptSize, reply: ReplyBuilder
     ) -> Answered:
         row, output, limiting = await self._admit(info, request, size)
+        request = replace(request, max_output=output)
         try:
-            await self.model.stream(info, replace(request, max_output=output), reply)
+            await self.model.stream(info, request, reply)
             finished = reply.finish()
         finally:
             self._book(row, info, request, size, reply)
@@ -94,6 +95,9 @@ class MeteredModel:
         worst = rates(info.pricing, size.at_most, request.long_cache)
         likely = rates(info.pricing, size.tokens, request.long_cache)
         guess = likely.likely(size.tokens, size.cached) if likely else Usage(size.tokens)
+        if any(room.unsure > room.left for room in self.caps.rooms()):
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._correct_now(), 2)
         who = (self._log.id, self._log.project, request.purpose, info.id)
         while True:
             with self._log.db.transaction():
@@ -149,7 +153,11 @@ class MeteredModel:
             usage = price.likely(size.tokens, size.cached) if price else Usage(size.tokens)
             usage = replace(usage, output=-(-reply.size // 4))
             if not (price and price.free):
-                held = _worst_case(price, size.at_most, reply.size) if price else Decimal(0)
+                # Some of OpenRouter's providers write, and bill, the whole of a reply that we left.
+                # It can tell us later what that came to.
+                whole = reply.generation and not reply.done
+                output = request.max_output if whole else min(reply.size, request.max_output)
+                held = _worst_case(price, size.at_most, output) if price else Decimal(0)
         cost = usage.cost if usage.cost is not None else price.of(usage) if price else None
         saved = price.saved(usage) if price else Decimal(0)
         self.ledger.book(row, usage, cost, saved, held=held, generation=reply.generation)
@@ -174,9 +182,12 @@ class MeteredModel:
         with suppress(StoreError):  # the next entry in the log reports it
             for pause in _CORRECT_AFTER:
                 await asyncio.sleep(pause)
-                for row, generation in self.ledger.to_correct():
-                    if usage := await self.model.final_usage(generation):
-                        self.ledger.book(row, usage, usage.cost)
+                await self._correct_now()
+
+    async def _correct_now(self) -> None:
+        for row, generation in self.ledger.to_correct():
+            if usage := await self.model.final_usage(generation):
+                self.ledger.book(row, usage, usage.cost)
 
     async def close(self) -> None:
         if self._correcting:

@@ -101,6 +101,8 @@ def add(
     }
     if target[0].lower().startswith(("http://", "https://")):
         entry = {"type": "http", "url": target[0], "headers": _pairs(header, ":", "--header")}
+    if env if "url" in entry else header:
+        raise UsageError("--env goes with a command, and --header with a URL.")
     path, had = _save(name, {key: value for key, value in entry.items() if value}, user)
     click.echo(f"{'Replaced' if had else 'Added'} {name} in {path}.")
 

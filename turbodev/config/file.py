@@ -125,5 +125,6 @@ def stored_keys() -> dict[str, str]:
         ) from None
 
 
-def save_key(provider: str, key: str) -> None:
-    write_atomically(keys_file(), json.dumps(stored_keys() | {provider: key}).encode(), 0o600)
+def save_key(address: str, key: str) -> None:
+    """By address, so that no other server is ever sent it."""
+    write_atomically(keys_file(), json.dumps(stored_keys() | {address: key}).encode(), 0o600)

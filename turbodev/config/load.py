@@ -63,7 +63,7 @@ def load(root: Path, flags: Layer, trusted: bool) -> Loaded:
         settings,
         base_url=url,
         model=settings.model or DEFAULT_MODELS.get(settings.provider, ""),
-        api_key=_key(settings.provider),
+        api_key=_key(settings.provider, url),
     )
     return Loaded(settings, tuple(problems), tuple(withheld))
 
@@ -141,11 +141,11 @@ def _written(value: object) -> str:
     return ", ".join(value) if isinstance(value, tuple) else str(value)
 
 
-def _key(provider: str) -> str:
+def _key(provider: str, address: str) -> str:
     key = (
         os.environ.get("TURBODEV_API_KEY", "").strip()
         or os.environ.get(KEY_VARIABLES.get(provider, ""), "").strip()
-        or stored_keys().get(provider, "")
+        or stored_keys().get(address, "")
     )
     if not (key.isascii() and key.isprintable()):
         raise UsageError("The API key holds characters that no key has. Copy it again.")

@@ -80,20 +80,28 @@ def address(value: object) -> str:
     return url
 
 
-def whole(least: int, most: int = 10**9) -> Callable[[object], int]:
+def whole(least: int, most: int = 10**9, **units: int) -> Callable[[object], int]:
     def check(value: object) -> int:
-        found = re.fullmatch(r"(\d+|\d{1,3}(?:[,_]\d{3})+)(?:\.0)? ?([km%]?)", str(value).lower())
-        scale = {"k": 1000, "m": 10**6}.get(found[2], 1) if found else 0
-        number = int(re.sub("[,_]", "", found[1])) * scale if found else -1
-        if not least <= number <= most:
+        text = str(value).lower().replace("%", "percent")
+        found = re.fullmatch(r"(\d+|\d{1,3}(?:[,_]\d{3})+)(?:\.0)? ?([a-z]*)", text)
+        scale = ({"": 1} | units).get(found[2]) if found else None
+        if not (
+            found
+            and scale
+            and least <= (number := int(re.sub("[,_]", "", found[1])) * scale) <= most
+        ):
             raise ValueError(f"must be a whole number from {least:,} to {most:,}")
         return number
 
     return check
 
 
+def tokens(least: int) -> Callable[[object], int]:
+    return whole(least, k=1000, m=10**6)
+
+
 def limit(value: object) -> int:
-    if 0 < (number := whole(0)(value)) < SMALLEST_WINDOW:
+    if 0 < (number := tokens(0)(value)) < SMALLEST_WINDOW:
         raise ValueError(f"must be 0 (no limit) or at least {SMALLEST_WINDOW}")
     return number
 
@@ -145,14 +153,14 @@ TABLES: dict[str, Checks] = {
         "model": name,
         "mode": lower_name,
         "effort": effort,
-        "timeout": whole(1),
+        "timeout": whole(1, s=1, m=60),
     },
     "context": {
         "limit": limit,
-        "reserve": whole(0),
-        "max_output": whole(16),
-        "compact_percent": whole(10, 100),
-        "compact_tokens": whole(1000),
+        "reserve": tokens(0),
+        "max_output": tokens(16),
+        "compact_percent": whole(10, 100, percent=1),
+        "compact_tokens": tokens(1000),
         "auto_compact": switch,
         "fold": switch,
         "summary_model": name,
@@ -162,7 +170,7 @@ TABLES: dict[str, Checks] = {
     "permissions": {"allow": rules, "ask": rules, "deny": rules},
 }
 MODEL_TABLE: Checks = {
-    "window": whole(SMALLEST_WINDOW),
+    "window": tokens(SMALLEST_WINDOW),
     "input_price": dollars,
     "output_price": dollars,
     "tools": switch,

@@ -16,11 +16,12 @@ _HEAD = (
     "[A record of this conversation so far, not a request. Do not redo what it reports as done.{}]"
 )
 _RECALL = " recall with a query finds the exact text of anything in it."
-_PAST = "# Past messages from the user\nAlready handled, but any limits that they set still hold."
+_PAST = "# Past messages from the user\nThey are not the current request, but their limits hold."
 _LATEST = "[Your newest step, shortened to fit]"
 _MOST_TAIL = 20_000
 _MOST_PAST = 10_000
 _MOST_FILES = 200
+_MOST_REQUESTS = 4
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ def cut_before_tail(context: Context, percent: int) -> Cut:
     unseen = newest(context)
     keep_from = unseen[0].seq if unseen else context.log.next_seq
     kept = sum(sizes[step.seq] for step in unseen)
-    request = _current(context)
+    request = current_request(context)
     carried = sum(context.meter.cautious(user.text) for user in request if user.seq < keep_from)
     if kept + min(carried, report.room // 2) > report.room * 7 // 10:
         return Cut(context.log.next_seq, False, tuple(unseen))
@@ -68,17 +69,20 @@ def _users(context: Context) -> list[User]:
     return [user for user in users if isinstance(user, User) and user.origin != "shell"]
 
 
-def _current(context: Context) -> list[User]:
-    """The turn's request, and what the user added to it since."""
+def current_request(context: Context) -> list[User]:
+    """The turn's request and what the user added since. After "go on", also what to go on with."""
     users = _users(context)
-    opened = max((place for place, user in enumerate(users) if user.origin == "request"), default=0)
-    return users[opened:]
+    answered = max((step.seq for step in context.view.steps if step.is_answer), default=0)
+    opened = [place for place, user in enumerate(users) if user.origin == "request"] or [0]
+    unanswered = [place for place in opened[-_MOST_REQUESTS:-1] if users[place].seq > answered]
+    return users[min([*unanswered, opened[-1]]) :]
 
 
 def has_history(context: Context, cut: Cut) -> bool:
     """Whether anything would go that a summary could describe."""
-    current = [] if cut.idle else _current(context)
-    return any(
+    current = [] if cut.idle else current_request(context)
+    old = context.view.checkpoint
+    return bool(old and old.latest) or any(
         isinstance(step.entry, User | Assistant) and step.entry not in current
         for step in context.view.steps
         if step.seq < cut.keep_from and step not in cut.oversized
@@ -89,7 +93,8 @@ def dropped(context: Context, cut: Cut) -> str:
     """Stands in for a summary: the previous one, and a line for each step that goes."""
     old = context.view.checkpoint
     gone = [s for s in context.view.steps if s.seq < cut.keep_from and s not in cut.oversized]
-    lines = [step.folded() for step in gone if isinstance(step.entry, Assistant)]
+    lines = [clip(old.latest, 200, context.meter.cautious, 0)] if old and old.latest else []
+    lines += [step.folded() for step in gone if isinstance(step.entry, Assistant)]
     text = "\n".join(["These steps were dropped without a summary:"] * bool(lines) + lines)
     text = "\n\n".join(filter(None, [old.summary if old else "", text]))
     return clip(text, min(6000, context.report().room // 6), context.meter.cautious, 0)
@@ -108,14 +113,14 @@ def build(context: Context, cut: Cut, summary: str) -> Compaction:
         left -= count(text)
         return text
 
-    request = [] if cut.idle else _current(context)
+    request = [] if cut.idle else current_request(context)
     unseen = [step for step in cut.oversized if step.entry not in request]
-    current = []
-    for user in (user for user in request if user.seq < cut.keep_from):
+    current: list[User] = []
+    for user in (user for user in reversed(request) if user.seq < cut.keep_from):
         text = fit(user.text, room * 6 // 10, user.seq)
         share = room // (3 if Step(user) in cut.oversized else 10)
         attached = fit(user.attached, share, user.seq, len(user.text) + 2)
-        current.append(replace(user, text=text, attached=attached))
+        current.insert(0, replace(user, text=text, attached=attached))
     texts = sum(1 + 2 * len(step.calls) for step in unseen)
     each = min(left * 2 // 3, room // 2) // max(1, texts - 2)
     latest = "\n".join(step.transcript(lambda text, id: fit(text, each, id)) for step in unseen)

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 
 from turbodev import figures
 
+_NOTE = re.compile(r"\[[\d.]+ \w?B clipped from line \d+ on: [^\]\n]*\]\n")
 Count = Callable[[str], int]
 _LONGEST_TOKEN = 8  # characters, on average, in the airiest text; spares counting megabytes
 
@@ -25,6 +27,9 @@ def _cut(text: str, keep: int, id: int, base: int) -> str:
     # End and start at whole lines, where one is near.
     head = text.rfind("\n", head * 4 // 5, head) + 1 or head
     tail = text.find("\n", tail, tail + keep // 10) + 1 or tail
+    if notes := [found.span() for found in _NOTE.finditer(text)]:
+        # Past an earlier note, places in this text are no longer places in the whole one.
+        head, tail = min(head, notes[0][0]), max(tail, min(notes[-1][1], len(text)))
     line = text.count("\n", 0, head) + 1
     how = f"recall id={id} offset={base + head}, or " if id else ""
     note = f"[{figures.size(tail - head)} clipped from line {line} on: {how}recall with a query]"

@@ -15,7 +15,7 @@ from turbodev.context.clipping import Allowance, clip
 from turbodev.context.meter import Anchor, Meter, Shape, total
 from turbodev.context.report import CATEGORIES, Report, Row
 from turbodev.context.standing import Standing
-from turbodev.context.view import Item, View
+from turbodev.context.view import Item, View, thoughts
 from turbodev.context.window import SMALLEST_FOR_TOOLS, window_for
 from turbodev.llm.model import ModelInfo
 from turbodev.llm.stream import new_call_id
@@ -26,8 +26,6 @@ from turbodev.tools.base import Output
 
 E = TypeVar("E", bound=Entry)
 Equip = Callable[[int, bool], Standing]  # from the window's size, and whether tools can be used
-_TEMPLATE_TOKENS = 600  # the most that a provider adds to a request unseen, chiefly for tools
-_MESSAGE_TOKENS = 12  # and to a message
 
 
 class Context:
@@ -64,7 +62,7 @@ class Context:
 
     def report(self) -> Report:
         if not self._report:
-            reading = self.meter.read(self.shape, self.info.id, self.view.changed_at)
+            reading = self.meter.read(self.shape, self.info.id, self.view.changed_at, self._unsent)
             counts = Counter[str]()
             for row in self._fixed_rows():
                 counts[row.category] += row.tokens
@@ -122,16 +120,15 @@ class Context:
             return False
         return bool(self._clock() - self.log.state["sent"]["at"] < self.settings.cache_seconds)
 
+    def _unsent(self) -> Shape:
+        counted = self.meter.anchor.seq if self.meter.anchor else 0
+        return total(item.shape for item in self.view.items if item.born > counted)
+
     def size(self) -> PromptSize:
-        used, anchor, shape = self.report().used, self.meter.anchor, self.shape
-        most = shape.size + _MESSAGE_TOKENS * shape.messages + _TEMPLATE_TOKENS
+        used, anchor, most = self.report().used, self.meter.anchor, self.shape.most_tokens
         if anchor and anchor.model == self.info.id and self.view.restored_at <= anchor.seq:
-            if self.view.changed_at <= anchor.seq and self._same_prefix():
-                new = shape.minus(anchor.shape)
-            else:
-                new = total(item.shape for item in self.view.items if item.born > anchor.seq)
-                new = new if self._same_prefix() else total([new, self.standing.shape])
-            most = min(most, anchor.tokens + new.size + _MESSAGE_TOKENS * (new.messages + 1))
+            standing = 0 if self._same_prefix() else self.standing.shape.most_tokens
+            most = min(most, anchor.tokens + self._unsent().most_tokens + standing)
         unchanged = self.is_warm() and self.extends_last_request
         return PromptSize(
             used, max(most, used), self.log.state["sent"]["tokens"] if unchanged else 0
@@ -201,7 +198,10 @@ class Context:
         for call in reply.calls:
             calls.append(replace(call, id=new_call_id()) if call.id in seen else call)
             seen.add(call.id)
-        return self.add(Assistant(reply.text, tuple(calls), reply.passback, self.info.id)).calls
+        reasoned = usage.reasoning if usage and reply.passback else 0
+        hidden = max(0, reasoned - sum(map(len, thoughts(reply.passback))) // 3)
+        entry = Assistant(reply.text, tuple(calls), reply.passback, self.info.id, hidden)
+        return self.add(entry).calls
 
     def now(self) -> float:
         return self._clock()
@@ -212,8 +212,20 @@ class Context:
             text = clip(note.text, self.report().room // 2, self.meter.cautious, self.log.next_seq)
             self.add(replace(note, text=text), note.text if text != note.text else None)
 
+    @property
+    def pins(self) -> dict[str, str]:
+        return {note.name: note.text for note in self.view.notes.values() if note.kind == "pin"}
+
+    def set_pins(self, pins: dict[str, str]) -> None:
+        old = self.pins
+        for name in old | pins:
+            if old.get(name) != pins.get(name):
+                self.add(Note("pin", name, pins.get(name, "")))
+
     def allowance(self, texts: int) -> Allowance:
-        return Allowance(self.report().room // 2, texts, self.meter.cautious)
+        return Allowance(
+            self.report().room * (65 if texts == 1 else 50) // 100, texts, self.meter.cautious
+        )
 
     def most_for(self, tool: str) -> int:
         """The cap on one result. A file is usually wanted whole; other output seldom is."""
@@ -223,7 +235,10 @@ class Context:
         )
 
     def add_result(self, call: ToolCall, output: Output, allowance: Allowance) -> Result:
-        text = allowance.take(output.text, self.most_for(call.name), self.log.next_seq)
+        most = self.most_for(call.name)
+        if output.file and len(output.text) // 4 <= self.window.size // 7:
+            most = self.window.size  # a file of that length arrives whole, however dense it looks
+        text = allowance.take(output.text, most, self.log.next_seq)
         whole = text is output.text
         result = Result(
             call.id, text, output.outcome, output.failed, output.file, output.complete and whole

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from turbodev import figures
-from turbodev.billing.metered import MeteredModel
+from turbodev.billing.metered import USEFUL_REPLY, MeteredModel
 from turbodev.config.settings import SMALLEST_WINDOW
 from turbodev.context import checkpoint, folding
 from turbodev.context.checkpoint import Cut
@@ -185,14 +185,16 @@ class Fitter:
             # The text is denser than we thought. We only know the least that it can be.
             context.observe(min(most, (error.limit - request.max_output) * 11 // 10))
         self._must_reduce = not explained or attempt > 1
+        how = "Making room."
         if not context.info.truncates and (not error.limit or attempt > 1):
             # All we know is that prompt and reply together were too much.
             guess = max(used * 9 // 10, (used + request.max_output) * 6 // 10)
             guess = min(context.window.size, max(guess, context.report().fixed * 2))
-            context.settings = replace(context.settings, limit=guess)
+            context.info = replace(context.info, window=guess, guessed=False)
             context.refresh()
-        if not explained:
-            self._emit(Notice("The provider found the request too long. Making room."))
+            how = f"Going on with a window of {figures.tokens(guess)}; /model NAME resets that."
+        if not explained or attempt > 1:
+            self._emit(Notice(f"The provider found the request too long. {how}"))
 
     def check_for_truncation(self, usage: Usage | None, attempt: int) -> None:
         """For a server that cuts a long prompt and answers as if nothing had happened."""
@@ -222,14 +224,20 @@ class Fitter:
             None if smaller else min(context.size().at_most, max(used, size * (4 + attempt) // 5)),
         )
 
-    def without_tools(self, error: ProviderError) -> bool:
-        """Whether the error was a refusal of tools, which are left out from now on."""
+    def adapt(self, error: ProviderError, request: Request) -> bool:
+        """Whether the error refused something that requests can do without from now on."""
         context = self._context
-        if error.kind != "no_tools" or not context.has_tools:
+        if error.kind == "no_tools" and context.has_tools:
+            context.info = replace(context.info, tools=False)
+            notice = chat_only_notice(context)
+        elif USEFUL_REPLY <= (most := error.max_output or 0) < request.max_output:
+            context.info = replace(context.info, max_output=most)
+            cause = str(error).partition(". ")[0]
+            notice = f"{cause}. Going on with replies of up to {figures.tokens(most)} tokens."
+        else:
             return False
-        context.info = replace(context.info, tools=False)
         context.refresh()
-        self._emit(Notice(chat_only_notice(context)))
+        self._emit(Notice(notice))
         return True
 
 

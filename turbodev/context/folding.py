@@ -106,7 +106,8 @@ class _Chooser:
         self._room = min(window * 4 // _FILES_SHARE, _FILES_BYTES)
 
     def files(self, steps: Sequence[Step]) -> str:
-        seen, kept, room = working_set.passages(steps), {}, self._room
+        seen, room = working_set.passages(steps), self._room
+        kept: dict[str, list[str]] = {}
         for name, use in self._uses.items():
             if size := sum(map(_size, seen.get(name, ()))):
                 # Reading it anew takes one more request, and writes the file to the cache.

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import math
 import string
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from operator import mul, sub
 from typing import NamedTuple
@@ -29,10 +29,16 @@ class Shape(NamedTuple):
     lines: int = 0
     messages: int = 0
     requests: int = 0  # a chat template adds text of its own, once
+    hidden: int = 0  # tokens of encrypted reasoning
 
     @property
     def size(self) -> int:
         return self.plain + self.wide
+
+    @property
+    def most_tokens(self) -> int:
+        """With any tokenizer: one a byte, and what a chat template adds, chiefly for tools."""
+        return self.size + self.hidden + 12 * self.messages + 600 * self.requests
 
     def minus(self, other: Shape) -> Shape:
         return Shape(*map(sub, self, other))
@@ -77,10 +83,10 @@ def shape_of(text: str, messages: int = 0) -> Shape:
 
 
 # Tokens for each feature, rounded from a fit of a byte-pair tokenizer to English, Python and C.
-_PRIOR = (0.0, 0.4, 0.08, 0.17, 0.65, 0.9, 0.12, 1.15, 0.55, 4.5, 0.0)
-_SPREAD = (0.015, 0.15, 0.02, 0.08, 0.08, 0.3, 0.08, 0.2, 0.3, 2.0, 200.0)
+_PRIOR = (0.0, 0.4, 0.08, 0.17, 0.65, 0.75, 0.12, 1.15, 0.55, 4.5, 0.0, 1.0)
+_SPREAD = (0.015, 0.15, 0.02, 0.08, 0.08, 0.3, 0.08, 0.2, 0.3, 2.0, 200.0, 0.5)
 # Tokenizers also differ in all weights at once: in scale, and in how far only length matters.
-_BY_LENGTH = (0.27, 0.4, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 4.5, 0.0)
+_BY_LENGTH = (0.27, 0.4, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 4.5, 0.0, 1.0)
 _TOGETHER = (
     [0.15 * weight for weight in _PRIOR],
     [0.3 * (flat - weight) for flat, weight in zip(_BY_LENGTH, _PRIOR, strict=True)],
@@ -136,22 +142,30 @@ class Meter:
         shape = shape_of(text)
         return math.ceil(max(_dot(self._weights, shape), shape.size / 4))
 
-    def read(self, shape: Shape, model: str, changed_at: int) -> Reading:
+    def read(
+        self, shape: Shape, model: str, changed_at: int, unsent: Callable[[], Shape]
+    ) -> Reading:
         """`changed_at` is the last entry that did more to the view than add to its end."""
         anchor = self.anchor
         if not anchor:
-            return Reading(tokens := self.count(shape), self._most(shape) - tokens)
+            return Reading(self.count(shape), self.doubt(shape))
         if changed_at > anchor.seq:
             scale = anchor.tokens / max(1, self.count(anchor.shape))
             tokens = round(self.count(shape) * min(1.25, max(0.8, scale)))
-            return Reading(tokens, tokens // 5)
+            return Reading(tokens, tokens // 8 + self.doubt(unsent()))
         added = shape.minus(anchor.shape)
         tokens = max(anchor.tokens + self.count(added), min(anchor.tokens, self.count(shape)) // 2)
-        margin = max(0, self._most(added) - self.count(added))
+        margin = self.doubt(added)
         return Reading(tokens, margin + (tokens // 5 if model != anchor.model else 0))
 
+    def doubt(self, shape: Shape) -> int:
+        """How much more than its estimate a text that was never counted may be."""
+        return max(0, self._most(shape) - self.count(shape))
+
     def _most(self, shape: Shape) -> int:
-        return math.ceil(max(1.25 * _dot(self._weights, shape), shape.plain / 3 + shape.wide / 2))
+        return math.ceil(
+            max(1.25 * _dot(self._weights, shape), shape.plain / 3 + shape.wide / 2 + shape.hidden)
+        )
 
     def observe(self, report: Anchor) -> None:
         last, self.anchor = self.anchor, report
@@ -166,7 +180,7 @@ class Meter:
         expected, scale = _dot(self._weights, shape), _dot(self._weights, amount)
         # A figure that no tokenizer could give, as when a server drops old reasoning, still
         # anchors the gauge but teaches nothing.
-        too_many = abs(tokens) > amount.size + 50 * amount.messages + 1000 * amount.requests
+        too_many = abs(tokens) > amount.most_tokens + 50
         if too_many or (expected > 50 and tokens < 0.25 * expected):
             return
         leverage = [_dot(row, shape) for row in self._unsure]

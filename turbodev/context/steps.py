@@ -10,6 +10,7 @@ from turbodev.store.entries import Assistant, Note, Result, User
 from turbodev.text import one_line
 
 INTERRUPTED = "Interrupted before it finished. It may have had part of its effect."
+STOPPED = "[interrupted by the user]"
 
 
 @dataclass
@@ -24,6 +25,12 @@ class Step:
     @property
     def calls(self) -> tuple[ToolCall, ...]:
         return self.entry.calls if isinstance(self.entry, Assistant) else ()
+
+    @property
+    def is_answer(self) -> bool:
+        """Whether the model ended a turn with it."""
+        final = isinstance(self.entry, Assistant) and not self.calls
+        return final and not self.entry.text.endswith(STOPPED)
 
     def answered(self) -> Iterator[tuple[ToolCall, Result]]:
         """Every call with a result, also one that a crash left without."""

@@ -6,15 +6,17 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from turbodev.billing.metered import MeteredModel, PromptSize
-from turbodev.context.checkpoint import Cut
+from turbodev.context.checkpoint import Cut, current_request
 from turbodev.context.clipping import clip
 from turbodev.context.context import Context
 from turbodev.context.meter import shape_of
+from turbodev.context.steps import Step
 from turbodev.context.window import window_for
 from turbodev.errors import ContextOverflowError, ProviderError
 from turbodev.llm.model import ModelInfo
 from turbodev.messages import Message, Request
 from turbodev.prompts import prompt
+from turbodev.store.entries import Assistant
 
 _MOST_TOKENS = 4000
 _MOST_PIECES = 8
@@ -111,10 +113,14 @@ class Summariser:
         summary, done = old.summary if old else "", 0
         folded = context.view.folds[-1].upto if context.view.folds else 0
         steps = [s for s in context.view.steps if s.seq < cut.keep_from and s not in cut.oversized]
+        if old and old.latest:
+            steps.insert(0, Step(Assistant(old.latest)))
+        asked = "\n\n".join(user.text for user in current_request(context))
         while True:
             window = window_for(self._info, context.settings)
             summary = clip(summary, window.size // 5, self._count, 0)
-            frame = self._count(_ROLE + summary + self._instruction) + 40
+            task = f"The user's latest request:\n{clip(asked, window.size // 8, self._count, 0)}"
+            frame = self._count(_ROLE + task + summary + self._instruction) + 40
             room = max(100, window.size * 65 // 100 - frame - self._target)
 
             def fit(text: str, id: int, most: int = room // 4) -> str:
@@ -130,8 +136,12 @@ class Summariser:
             taken = 1
             while taken < len(sizes) and sum(sizes[: taken + 1]) <= room:
                 taken += 1
+            # Where the request is among these steps, it need not be said twice.
+            task *= not any(asked in text for text in texts[:taken])
             earlier = [f"Earlier summary:\n{summary}"] * bool(summary)
-            text = "\n\n".join([*earlier, *filter(None, texts[:taken]), self._instruction])
+            text = "\n\n".join(
+                [*[task] * bool(task), *earlier, *filter(None, texts[:taken]), self._instruction]
+            )
             tokens = self._count(_ROLE + text) + 16
             request = Request(
                 (Message("system", _ROLE), Message("user", text)),

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 
 from turbodev.context.meter import Shape, shape_of, total
 from turbodev.context.steps import Step
-from turbodev.messages import Message
+from turbodev.messages import Json, Message
 from turbodev.store.entries import Assistant, Clear, Compaction, Entry, Fold, Note, Result, User
 from turbodev.text import one_line
 
@@ -35,10 +35,14 @@ class Item:
 
 def _item(message: Message, step: int, born: int, label: str, category: str = "messages") -> Item:
     calls = (f"{call.name} {call.arguments}" for call in message.calls)
-    details = message.passback.get("reasoning_details", ())
-    thoughts = (*(d.get("text") for d in details), message.passback.get("reasoning_content"))
-    text = "\n".join([message.text, *calls, *(t for t in thoughts if isinstance(t, str))])
+    text = "\n".join([message.text, *calls, *thoughts(message.passback)])
     return Item(message, step, born, label, shape_of(text, 1 + len(message.calls)), category)
+
+
+def thoughts(passback: Json) -> list[str]:
+    """The readable part of the reasoning that goes back."""
+    details = (detail.get("text") for detail in passback.get("reasoning_details", ()))
+    return [t for t in (*details, passback.get("reasoning_content")) if isinstance(t, str)]
 
 
 def _said(text: str, step: int, born: int, label: str, category: str = "messages") -> Item:
@@ -170,7 +174,8 @@ class View:
         elif entry.calls or entry.text.strip():
             message = Message("assistant", entry.text, entry.calls, "", entry.passback, entry.model)
             about = entry.calls[0].name + " call" if entry.calls else one_line(entry.text, 50)
-            yield _item(message, seq, seq, f"reply: {about}")
+            item = _item(message, seq, seq, f"reply: {about}")
+            yield replace(item, shape=item.shape._replace(hidden=entry.hidden))
             for call, result in step.answered():
                 if result.seq != seq and result.seq in kept:
                     yield kept[result.seq]

@@ -27,6 +27,10 @@ _TOKENS = (
     r"\(([\d,]+) (?:of text input|in the messages)|too long: ([\d,]+) tokens"
     r"|token count \(([\d,]+)\)|n_prompt_tokens\W+(\d+)|messages resulted in ([\d,]+)"
 )
+_OUTPUT = (
+    r"can only afford ([\d,]*\d)|range of max_tokens is \[1, (\d+)"
+    r"|max_(?:completion_)?tokens\b.{0,80}?(?:at most|or equal to|<=|\d >) `?([\d,]*\d)"
+)
 _UNKNOWN_MODEL = r"model_not_found|not a valid model|model\b.{0,120}\b(not found|does not exist)"
 _NO_TOOLS = r"does not support tools|support tool use|enable-auto-tool-choice|requires --jinja"
 
@@ -81,7 +85,9 @@ def failure(status: int, body: Any, wait: float | None = None) -> ProviderError:
         return bool(re.search(pattern, everything, re.I))
 
     def problem(kind: str, what: str, advice: str, retry: bool = False) -> ProviderError:
-        return ProviderError(f"{what}: {cause}. {advice}", kind, retry=retry, wait=wait)
+        made = ProviderError(f"{what}: {cause}. {advice}", kind, retry=retry, wait=wait)
+        made.max_output = _number(_OUTPUT, cause)
+        return made
 
     if status == 413 or (status != 429 and says(_OVERFLOW)):
         return ContextOverflowError(
@@ -110,5 +116,9 @@ def failure(status: int, body: Any, wait: float | None = None) -> ProviderError:
     if status == 408 or status >= 500 or says("tool_use_failed"):
         retry = _table(error.get("availability")).get("retryable") is not False
         return problem("provider", "The provider failed", "Try again in a moment.", retry)
+    if says(r"max_(completion_)?tokens"):
+        return problem(
+            "provider", "The provider refused the request", "Lower max_output in config.toml."
+        )
     advice = "Try again, or try another model; `turbodev doctor` checks the set-up."
     return problem("provider", "The provider refused the request", advice)

@@ -103,6 +103,9 @@ class RemoteModel:
                 others = (name for name in self._list.models if name != model.id)
                 raise ProviderError(f"{error}{suggest(model.id, others)}", error.kind) from None
             raise
+        finally:
+            if self.provider != "openrouter":
+                reply.generation = None  # no one else can be asked about it later
 
     async def final_usage(self, generation: str) -> Usage | None:
         if self.provider != "openrouter":

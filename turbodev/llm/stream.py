@@ -182,7 +182,7 @@ class ReplyBuilder:
             passback["reasoning_details"] = self._details
         elif self._plain_reasoning and calls:
             passback["reasoning_content"] = reasoning
-        return Reply(self.text, reasoning, calls, passback, cut_off, self.usage)
+        return Reply(self.text, calls, passback, cut_off, self.usage)
 
 
 def _finished(draft: _Draft, cut_off: bool) -> ToolCall:

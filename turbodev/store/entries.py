@@ -33,6 +33,7 @@ class Assistant(Entry):
     calls: tuple[ToolCall, ...] = ()
     passback: Json = field(default_factory=dict)
     model: str = ""
+    hidden: int = 0  # tokens of reasoning that `passback` holds in encrypted form
 
 
 @dataclass(frozen=True)

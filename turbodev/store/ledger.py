@@ -19,6 +19,7 @@ from turbodev.store.database import Database
 GROUPS = ("day", "model", "project", "session", "purpose")
 _UNIT = Decimal("1e-12")  # whole numbers of these add up exactly in SQL
 _LONGEST_CALL = 3600  # after that, a living process with the row's id is another one
+_UNSETTLED = "state != 'booked'"  # spelt as in the partial index, so that SQLite uses it
 _SUMS = (
     "count(*), sum(input), sum(cached), sum(cache_write), sum(output), sum(cost), "
     "sum(cost IS NULL), sum(state = 'estimated'), sum(saved)"
@@ -114,7 +115,7 @@ class Ledger:
         )
 
     def close_abandoned(self) -> None:
-        query = "SELECT id, pid, at FROM ledger WHERE state != 'booked' AND state = 'open'"
+        query = f"SELECT id, pid, at FROM ledger WHERE {_UNSETTLED} AND state = 'open'"
         for row, pid, at in self.db.rows(query):
             if not _is_running(pid) or time.time() - at > _LONGEST_CALL:
                 self.db.run(
@@ -124,20 +125,21 @@ class Ledger:
     def to_correct(self) -> list[tuple[int, str]]:
         """Recent estimates that the provider can still be asked about."""
         return self.db.rows(
-            "SELECT id, generation FROM ledger WHERE state != 'booked' AND state = 'estimated' "
+            f"SELECT id, generation FROM ledger WHERE {_UNSETTLED} AND state = 'estimated' "
             "AND generation IS NOT NULL AND at > ? ORDER BY id DESC LIMIT 20",
             time.time() - 7 * 86400,
         )
 
-    def committed(self, column: str, value: str) -> tuple[Decimal, Decimal]:
-        """For a session or a day: the most that ended calls cost, and that running ones may."""
+    def committed(self, column: str, value: str) -> tuple[Decimal, Decimal, Decimal]:
+        """For a session or a day: spent, what estimates may add, and what running calls may."""
         assert column in GROUPS
-        ended, running = self.db.rows(
-            "SELECT sum(iif(state = 'open', 0, max(coalesce(cost, 0), held))), "
+        spent, unsure, running = self.db.rows(
+            "SELECT sum(iif(state = 'open', 0, cost)), "
+            "sum(iif(state = 'estimated', max(0, held - coalesce(cost, 0)), 0)), "
             f"sum(iif(state = 'open', held, 0)) FROM ledger WHERE {column} = ?",
             value,
         )[0]
-        return (ended or 0) * _UNIT, (running or 0) * _UNIT
+        return (spent or 0) * _UNIT, (unsure or 0) * _UNIT, (running or 0) * _UNIT
 
     def last_row(self) -> int:
         return int(self.db.rows("SELECT coalesce(max(id), 0) FROM ledger")[0][0])

@@ -38,7 +38,7 @@ class Action:
     """A call that has been understood but has touched nothing yet."""
 
     kind: str  # the name that permission rules use
-    target: str
+    target: str  # as the model wrote it
     run: Callable[[Scope], Awaitable[Output]]
     path: Path | None = None
     title: str = ""

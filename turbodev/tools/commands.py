@@ -70,6 +70,8 @@ def parse(line: str) -> CommandLine:
         if node.type == "command":
             words = (n for n in node.children if not n.type.endswith("_redirect"))
             found.commands.append([_text(word) for word in words])
+            if any(unquoted(word).startswith("--output") for word in found.commands[-1][1:]):
+                found.writes.append("the file that --output names")  # as `git diff` does
         elif node.type == "file_redirect":
             _note_redirect(node, found)
     return found
@@ -83,8 +85,10 @@ def _is_plain(node: Node, source: bytes) -> bool:
         return not re.search(r"\$[({\[]", text)
     if node.type == "comment":  # in the middle of a word, bash takes # as a letter
         return source[max(0, node.start_byte - 1) : node.start_byte] in (b"", b" ", b"\t", b"\n")
-    if node.type == "simple_expansion":
-        return bool(re.fullmatch(r"\$(\w+|[?$#@*!-])", text))
+    if node.type in ("simple_expansion", "expansion"):
+        return bool(re.fullmatch(r"\$(\w+|\{\w+\}|[?$#@*!-])", text))
+    if node.type == "variable_assignment":  # before a command it is one of its words, for a rule
+        return node.parent is not None and node.parent.type == "command"
     if node.type in ("command", "file_redirect", "redirected_statement", "concatenation"):
         pairs = zip(node.children, node.children[1:], strict=False)
         if any(b"\n" in source[left.end_byte : right.start_byte] for left, right in pairs):

@@ -34,7 +34,10 @@ class _Changing:
     def __init__(self, workspace: Workspace, record: Callable[[Change], None]) -> None:
         self._workspace, self._record = workspace, record
 
-    def _action(self, verb: str, path: Path, change: Callable[[bytes | None], bytes]) -> Action:
+    def _action(self, verb: str, written: str, change: Callable[[bytes | None], bytes]) -> Action:
+        if written.endswith("/"):
+            raise ToolError(f"{written} names a folder. Give the path of a file.")
+        path = locate(self._workspace, written)
         name = name_of(self._workspace, path)
         previewed: list[bytes | None] = []
 
@@ -57,7 +60,7 @@ class _Changing:
                 f"{done} ({outcome}).", outcome, file=name, diff="" if previewed else diff
             )
 
-        return Action("edit", name, run, path, f"{verb} {name}", preview, "diff")
+        return Action("edit", written, run, path, f"{verb} {name}", preview, "diff")
 
 
 class Edit(_Changing):
@@ -73,12 +76,11 @@ class Edit(_Changing):
     )
 
     def prepare(self, args: Arguments) -> Action:
-        path = locate(self._workspace, args.text("path"))
-        old, new = args.text("old_text"), args.text("new_text")
+        path, old, new = args.text("path"), args.text("old_text"), args.text("new_text")
 
         def change(before: bytes | None) -> bytes:
             if before is None:
-                raise missing(args.text("path"), path)
+                raise missing(path, locate(self._workspace, path))
             return patching.replaced(before, old, new, args.flag("all"))
 
         return self._action("Edit", path, change)
@@ -94,5 +96,5 @@ class Write(_Changing):
     )
 
     def prepare(self, args: Arguments) -> Action:
-        path, content = locate(self._workspace, args.text("path")), args.text("content")
+        path, content = args.text("path"), args.text("content")
         return self._action("Write", path, lambda before: patching.rewritten(before, content))

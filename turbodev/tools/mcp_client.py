@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import Any
 
 import httpx2
-from mcp import Client, StdioServerParameters
+from mcp import Client, MCPError, StdioServerParameters
 from mcp.client.sse import sse_client
 from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
+from mcp.types import CONNECTION_CLOSED
 
 from turbodev.messages import Json, ToolSpec, compact_json
 from turbodev.workspace.servers import Server
@@ -42,7 +43,12 @@ class Connection:
 
     async def call(self, tool: str, arguments: Json) -> tuple[str, bool]:
         """The result as text, and whether it is a failure."""
-        result = await self._client.call_tool(tool, arguments, _CALL_SECONDS)
+        try:
+            result = await self._client.call_tool(tool, arguments, _CALL_SECONDS)
+        except MCPError as error:
+            if error.code == CONNECTION_CLOSED:
+                raise ConnectionError("it closed the connection") from None
+            raise
         text = "\n".join(map(_as_text, result.content))
         if not text and result.structured_content is not None:
             text = compact_json(result.structured_content)

@@ -135,6 +135,10 @@ class Hub:
         try:
             text, failed = await connection.call(tool.name, arguments)
         except Exception as error:
+            if isinstance(error, ConnectionError):
+                await self.stop(tool.server)
+                link = self.links[tool.server]
+                link.state, link.problem = "failed", f"it ended. /mcp on {tool.server} restarts it."
             raise ToolError(f"The MCP server {tool.server} failed: {_cause(error)}.") from None
         return Output(text or "(no output)", one_line(text, 60) if failed else "done", failed)
 

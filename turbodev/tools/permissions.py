@@ -21,6 +21,7 @@ from turbodev.workspace.modes import Mode
 if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec
 
+_SECRET, _OUTSIDE = "it may hold secrets", "it is outside the project"
 _FREE = ("read", "recall", "task", "skill", "mcp_search")
 # "Always" covers any arguments for these, and the exact command for all others.
 _ROUTINE = re.compile(
@@ -66,6 +67,20 @@ def _glob(pattern: str) -> GitIgnoreSpec:
         return GitIgnoreSpec.from_lines([])
 
 
+def _spells_out(pattern: str, path: Path, base: Path) -> bool:
+    """Only a pattern that starts at a real place can reach out of the project."""
+    if not re.match(r"~|/[^*]|\.\./", pattern):
+        return False
+    whole = os.path.normpath(base / os.path.expanduser(pattern))
+    return _glob(whole).match_file(f"{path}{'/' * path.is_dir()}")
+
+
+def _covers(pattern: str, path: Path, base: Path) -> bool:
+    name = f"{path.relative_to(base) if base in path.parents else path.name}{'/' * path.is_dir()}"
+    near = not pattern or _glob(re.sub(r"^\./", "/", pattern)).match_file(name)
+    return near or _spells_out(pattern, path, base)
+
+
 class Permissions:
     def __init__(self, settings: Settings, db: Database, root: Path, cwd: Path) -> None:
         self._settings, self._db, self._root, self._cwd = settings, db, root, cwd
@@ -91,18 +106,19 @@ class Permissions:
     def may_read(self, path: Path, modes: Iterable[Mode]) -> bool:
         """For the files that a search comes across, where there is no asking."""
         rules = self.rules(modes)
-        return not (is_secret(path) or self._path_rule(rules["deny"] + rules["ask"], "read", path))
+        return not (is_secret(path) or self._against(rules["deny"] + rules["ask"], "read", [path]))
 
-    def judge(self, action: Action, modes: Iterable[Mode]) -> Verdict:
+    def judge(self, action: Action, modes: list[Mode]) -> Verdict:
         rules = self.rules(modes)
         if rule := self._forbidding(rules["deny"], action):
             return Verdict("deny", f"the rule {rule} forbids it")
         if self._settings.yes:
             return Verdict("allow")
         if rule := self._forbidding(rules["ask"], action):
-            return Verdict("ask", f"the rule {rule} always asks")
+            asker = next((f"{m.name} mode" for m in modes if rule in m.ask), f"the rule {rule}")
+            return Verdict("ask", f"{asker} always asks")
         if action.path:
-            return self._judge_path(action.kind, action.path, rules["allow"])
+            return self._judge_path(action.kind, self._names(action.target), rules["allow"])
         if action.kind == "bash":
             return self._judge_command(action.target, rules)
         if action.kind in _FREE or self._forbidding(rules["allow"], action):
@@ -113,8 +129,8 @@ class Permissions:
         """The first rule that touches any part of an action."""
         if action.path:
             # An edit's error quotes the file, so what may not be read may not be edited.
-            kinds = {action.kind, "read"}
-            return next(filter(None, (self._path_rule(rules, k, action.path) for k in kinds)), None)
+            names = self._names(action.target)
+            return self._against(rules, action.kind, names) or self._against(rules, "read", names)
         patterns, texts = _patterns(rules, action.kind), [action.target]
         if action.kind == "mcp":
             texts.append(action.target.partition("/")[0])
@@ -123,35 +139,27 @@ class Permissions:
             texts += commands.spellings(action.target, line)
             for kind, targets in (("edit", line.writes), ("read", line.reads)):
                 for target in targets:
-                    if rule := self._path_rule(rules, kind, self._place(target)):
+                    if rule := self._against(rules, kind, self._names(target)):
                         return rule
         for rule, pattern in patterns.items():
             if not pattern or any(_text_matches(pattern, text) for text in texts):
                 return rule
         return None
 
-    def _place(self, written: str) -> Path:
-        return Path(os.path.realpath(self._cwd / os.path.expanduser(written)))
+    def _names(self, written: str) -> list[Path]:
+        """Where a path leads, and how it was written: a link called .env is a secret too."""
+        named = self._cwd / os.path.expanduser(written)
+        return [Path(os.path.realpath(named)), Path(os.path.normpath(named))]
 
-    def _path_rule(self, rules: list[str], kind: str, path: Path) -> str | None:
-        inside = path.is_relative_to(self._root)
-        end = "/" * path.is_dir()
+    def _against(self, rules: list[str], kind: str, names: list[Path]) -> str | None:
+        """For rules that forbid. They also hold as read from the working folder."""
         for rule, pattern in _patterns(rules, kind).items():
-            if not pattern:
-                return rule
-            if pattern.startswith(("/", "~")) and _glob(os.path.expanduser(pattern)).match_file(
-                f"{path}{end}"
-            ):
-                return rule
-            name = f"{path.relative_to(self._root) if inside else path.name}{end}"
-            if _glob(re.sub(r"^\./", "/", pattern)).match_file(name):
+            if any(_covers(pattern, p, base) for p in names for base in (self._root, self._cwd)):
                 return rule
         return None
 
     def _guard(self, kind: str, path: Path) -> str:
         """Why a path asks even when its kind of call is allowed."""
-        if is_secret(path):
-            return "it may hold secrets"
         if kind == "edit":
             parts = path.relative_to(self._root).parts if self._root in path.parents else path.parts
             names = {part.lower() for part in parts}
@@ -162,24 +170,20 @@ class Permissions:
                 return "it is one of turbodev's own settings"
         elif path.is_relative_to(self._logs):
             return ""
-        return "" if path.is_relative_to(self._root) else "it is outside the project"
+        return "" if path.is_relative_to(self._root) else _OUTSIDE
 
-    def _judge_path(self, kind: str, path: Path, allow: list[str]) -> Verdict:
+    def _judge_path(self, kind: str, names: list[Path], allow: list[str]) -> Verdict:
+        path, patterns = names[0], _patterns(allow, kind).values()
         name = f"./{path.relative_to(self._root)}" if self._root in path.parents else str(path)
         exact = "{}({})".format(kind, re.sub(r"([*?\[\\])", r"\\\1", name))
-        guard = self._guard(kind, path)
-        if guard.endswith("outside the project"):
-            # Only a rule that spells out an absolute path reaches out of the project.
-            absolute = [rule for rule in allow if re.match(r"\w+\((~|/[^*])", rule)]
-            reaches = any(
-                _glob(os.path.expanduser(pattern)).match_file(f"{path}{'/' * path.is_dir()}")
-                for pattern in _patterns(absolute, kind).values()
-            )
+        guard = _SECRET if any(map(is_secret, names)) else self._guard(kind, path)
+        if guard == _OUTSIDE:
+            reaches = any(_spells_out(pattern, path, self._root) for pattern in patterns)
             return Verdict("allow") if reaches else Verdict("ask", guard, (exact,))
         if guard:
             named = kind == "read" and {exact, exact.replace("(./", "(")}.intersection(allow)
             return Verdict("allow") if named else Verdict("ask", guard, (exact,) * (kind == "read"))
-        if kind == "read" or self._path_rule(allow, kind, path):
+        if kind == "read" or any(_covers(pattern, path, self._root) for pattern in patterns):
             return Verdict("allow")
         return Verdict("ask", rules=(exact,))
 
@@ -197,7 +201,8 @@ class Permissions:
         if line.writes:
             return Verdict("ask", f"it writes to {line.writes[0]}")
         for target in line.reads:
-            if not re.fullmatch(r"[\w./ -]+", target) or self._guard("read", self._place(target)):
+            free = self._judge_path("read", self._names(target), []).answer == "allow"
+            if not (free and re.fullmatch(r"[\w./ -]+", target)):
                 return Verdict("ask", f"it reads {target}")
         needed = []
         for words in line.commands:

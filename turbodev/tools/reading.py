@@ -122,4 +122,4 @@ class Read:
             return await asyncio.to_thread(read, self._workspace, path, first, limit)
 
         name = name_of(self._workspace, path)
-        return Action("read", name, run, path, f"Read {name}")
+        return Action("read", args.text("path"), run, path, f"Read {name}")

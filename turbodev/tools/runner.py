@@ -9,7 +9,6 @@ from dataclasses import dataclass, field, replace
 from turbodev.errors import ToolError, suggest
 from turbodev.events import Approval, Frontend
 from turbodev.messages import Json, ToolCall
-from turbodev.store.entries import Note
 from turbodev.tools.base import Action, Arguments, Output, Scope, Tool
 from turbodev.tools.permissions import Permissions, Verdict
 from turbodev.workspace.modes import Mode
@@ -46,9 +45,7 @@ class Runner:
         except OSError as error:
             return Output(f"Failed: {error}", error.strerror or "failed", failed=True)
         rules = self.workspace.nested_rules(action.path) if action.path else []
-        return replace(
-            output, notes=(*output.notes, *(Note("rule", r.name, r.text) for r in rules))
-        )
+        return replace(output, notes=(*output.notes, *rules))
 
     def _note_denied(self, call: ToolCall, reason: str) -> None:
         self.denied.append({"tool": call.name, "arguments": call.args, "reason": reason})

@@ -80,7 +80,7 @@ class Search:
                 stop.set()
 
         name = name_of(self._workspace, top)
-        return Action("read", name, run, top, f"Search {name}")
+        return Action("read", args.text("path", ""), run, top, f"Search {name}")
 
     def _files(self, top: Path, glob: str) -> Iterator[Path]:
         if top.is_file():

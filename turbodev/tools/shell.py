@@ -140,6 +140,8 @@ class Shell:
         try:
             # The shell's exit ends the call. A child that it leaves may hold the pipe for ever.
             while (code := process.poll()) is None and loop.time() < deadline:
+                for other in self._lingering:
+                    other.poll()  # or one that this command kills would stay, as a zombie
                 if closed.is_set():
                     await asyncio.sleep(pause := min(0.1, pause * 2))
                 else:

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import os
+from collections.abc import Callable
 from itertools import islice
 from pathlib import Path
 
 from turbodev.errors import ToolError, suggest
 from turbodev.store.entries import Note
 from turbodev.tools.base import Action, Arguments, Output, Scope, spec
-from turbodev.tools.reading import read
+from turbodev.tools.reading import locate, read
 from turbodev.workspace.project import Workspace
 from turbodev.workspace.skills import Skill
 
@@ -33,8 +33,8 @@ class SkillTool:
         file="string",
     )
 
-    def __init__(self, workspace: Workspace) -> None:
-        self._workspace = workspace
+    def __init__(self, workspace: Workspace, may_read: Callable[[Path], bool]) -> None:
+        self._workspace, self._may_read = workspace, may_read
 
     def prepare(self, args: Arguments) -> Action:
         name, file = args.text("name").strip().lower(), args.text("file", "")
@@ -48,9 +48,11 @@ class SkillTool:
             if not file or file.lower() == "skill.md":
                 note = note_for(self._workspace, skills[name])
                 return Output(f"The skill {name} is loaded; follow it.", "loaded", notes=(note,))
-            path = Path(os.path.realpath(folder / file.replace("\0", "")))
+            path = locate(self._workspace, str(folder / file))
             if not path.is_relative_to(folder):
                 raise ToolError(f"{file} is not in the skill's folder.")
+            if not (self._may_read(path) and self._may_read(folder / file)):
+                raise ToolError(f"{file} may hold secrets, or a rule guards it.")
             return read(self._workspace, path)
 
         return Action("skill", name, run, title=f"Load the skill {name}")

@@ -14,7 +14,6 @@ from turbodev.ui.drawing import cut, text
 from turbodev.ui.screen import filtered
 
 _SETTLE_SECONDS = 0.3  # no one reads a question faster, so an earlier key was meant for before
-_TYPING_SECONDS = 1.0
 _PICKER_ROWS = 8
 
 
@@ -37,16 +36,18 @@ class Dialog:
 class Choice(Dialog):
     choices: Mapping[str, str]
     deaf_until: float = field(default_factory=lambda: time.monotonic() + _SETTLE_SECONDS)
+    drafting: bool = False  # letters of a message that is being typed are not answers
 
-    def hold(self, last_typed: float) -> None:
-        """Letters of a message that is being typed are not answers."""
-        self.deaf_until = max(self.deaf_until, last_typed + _TYPING_SECONDS)
+    def typed(self, draft: str) -> None:
+        self.drafting, self.deaf_until = bool(draft), time.monotonic() + _SETTLE_SECONDS
 
     @property
     def listening(self) -> bool:
-        return time.monotonic() >= self.deaf_until
+        return not self.drafting and time.monotonic() >= self.deaf_until
 
     def draw(self, typed: str) -> RenderableType:
+        if self.drafting:
+            return text("A question waits. Send your message (Enter) or erase it (Ctrl-U).", "bold")
         if not self.listening:
             return Text("…", style="dim")
         rows = (

@@ -25,7 +25,7 @@ from prompt_toolkit.layout import (
 )
 from prompt_toolkit.layout.controls import BufferControl, FormattedTextControl
 from prompt_toolkit.layout.menus import CompletionsMenu
-from prompt_toolkit.layout.processors import ConditionalProcessor
+from prompt_toolkit.layout.processors import ConditionalProcessor, TabsProcessor
 from prompt_toolkit.styles import Style
 from prompt_toolkit.widgets import SearchToolbar
 from rich.console import RenderableType
@@ -76,7 +76,8 @@ class LiveScreen:
         self._inbox: asyncio.Queue[str | None] = asyncio.Queue()
         self._dialog: Dialog | None = None
         self._above: list[str] = []
-        self._last_typed = self._asked_to_leave = 0.0
+        self._asked_to_leave = 0.0
+        self._rest_of_answer = ""
         self._draft = Buffer(
             history=_History(paths.data_dir() / "history"),
             completer=_Suggestions(self),
@@ -107,7 +108,10 @@ class LiveScreen:
         def entry(buffer: Buffer) -> Window:
             return Window(
                 BufferControl(
-                    buffer, [cursor], search_buffer_control=search.control, preview_search=True
+                    buffer,
+                    [TabsProcessor(char1=" ", char2=" "), cursor],
+                    search_buffer_control=search.control,
+                    preview_search=True,
                 ),
                 height=Dimension(min=1, max=10),
                 dont_extend_height=True,
@@ -151,9 +155,8 @@ class LiveScreen:
         self._above = rows[-max(1, app.output.get_size().rows - 4) :]
 
     def _typed(self, buffer: Buffer) -> None:
-        self._last_typed = time.monotonic() if buffer.text else 0.0
         if isinstance(self._dialog, Choice):
-            self._dialog.hold(self._last_typed)
+            self._dialog.typed(self._draft.text)
         elif isinstance(self._dialog, Picker):
             self._dialog.place = 0
 
@@ -166,13 +169,17 @@ class LiveScreen:
         keys.add("c-c", filter=normal)(self._control_c)
         keys.add("<sigint>")(self._control_c)
         keys.add("<any>", filter=choosing)(self._answer)
-        stoppable = Condition(lambda: bool(self._dialog) or self.hooks.is_busy())
+        stoppable = Condition(
+            lambda: bool(self._dialog or self._draft.complete_state) or self.hooks.is_busy()
+        )
 
         @keys.add("escape", filter=normal & stoppable, eager=True)
         def stop(event: KeyPressEvent) -> None:
             if [press.key for press in event.key_processor.input_queue][:1] == ["c-m"]:
                 event.key_processor.input_queue.popleft()  # it was Alt-Enter
                 event.current_buffer.insert_text("\n")
+            elif self._draft.complete_state:
+                self._draft.cancel_completion()
             else:
                 self._stop()
 
@@ -211,6 +218,7 @@ class LiveScreen:
         assert isinstance(self._dialog, Choice)
         if event.data.lower() in self._dialog.choices:
             self._dialog.settle(event.data.lower())
+            self._rest_of_answer = {"y": "es", "n": "o", "a": "lways"}.get(event.data.lower(), "")
         elif event.data.isprintable():
             self._draft.insert_text(event.data)
 
@@ -233,6 +241,10 @@ class LiveScreen:
 
     def _enter(self, event: KeyPressEvent) -> None:
         draft, dialog = self._draft, self._dialog
+        for buffer in (draft, self._reply):  # "yes" was typed where "y" was enough
+            if buffer.text and buffer.text.lower() == self._rest_of_answer:
+                buffer.text = ""
+        self._rest_of_answer = ""
         if dialog and self._replying:
             typed = self._reply.text
             if not isinstance(dialog, Picker):
@@ -248,6 +260,7 @@ class LiveScreen:
             draft.insert_text("\n")
         elif line := draft.text.strip("\n").rstrip():
             draft.reset(append_to_history=True)
+            self._typed(draft)
             if not self.hooks.take(line):
                 self._inbox.put_nowait(line)
 
@@ -313,7 +326,7 @@ class LiveScreen:
 
     async def choose(self, question: str, choices: Mapping[str, str]) -> str:
         dialog = Choice(question, choices)
-        dialog.hold(self._last_typed if self._draft.text else 0.0)
+        dialog.typed(self._draft.text)
         self._inline.bell()
         return await self._wait(dialog) or ""
 

@@ -17,8 +17,8 @@ from turbodev.ui.drawing import indented
 
 # With HTML on, `Vec<T>` would lose its type. Indented code is off since blocks arrive in pieces.
 _PARSER = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"])
-_PARSER.disable(["code", "reference"])
-_FENCE = re.compile(r"(\s*)(`{3,}|~{3,})\s*([^\s`]*)[^`]*$")
+_PARSER.disable(["code", "reference", "image"])
+_FENCE = re.compile(r"(\s*(?:(?:[-*+]|\d+[.)]) +)?)(`{3,}|~{3,})\s*([^\s`]*)[^`]*$")
 _STARTS_BLOCK = re.compile(r"([-*+]|\d+[.)]|#{1,6}) ")
 _TABLE_RULE = re.compile(r"[ :|-]*\|[ :|-]*$")
 _HELD_LINES, _HELD_CODE, _HELD_TABLE = 5, 40, 200
@@ -63,7 +63,8 @@ class MarkdownStream:
         self._partial: list[str] = []
         self._held: list[str] = []
         self._fence: re.Match[str] | None = None
-        self._started = self._gap = False
+        self._started = self._gap = self._in_list = False
+        self._number = 0  # of the last item in a numbered list
 
     def feed(self, text: str) -> Iterator[RenderableType]:
         """What is finished now, and will not be drawn again."""
@@ -86,6 +87,7 @@ class MarkdownStream:
         return Group(*[""] * self._gap, self._draw(rows))
 
     def _line(self, line: str) -> Iterator[RenderableType]:
+        line = self._in_its_list(line)
         in_table = any(_TABLE_RULE.match(row) for row in self._held[: _HELD_LINES + 1])
         full = len(self._held) >= (_HELD_TABLE if in_table else _HELD_LINES)
         opens = _FENCE.match(line)
@@ -96,6 +98,8 @@ class MarkdownStream:
             or (full and not _TABLE_RULE.match(line))
         ):
             yield from self._release()
+        if line[:1].strip():
+            self._in_list = bool(re.match(r"([-*+]|\d+[.)]) ", line))
         if opens:
             self._fence = opens
         elif line.strip():
@@ -103,13 +107,22 @@ class MarkdownStream:
         else:
             self._gap = self._started
 
+    def _in_its_list(self, line: str) -> str:
+        """Items are drawn one by one, so `1.` `1.` `1.` has to be counted here."""
+        if item := re.match(r"(\d{1,9})[.)] ", line):
+            self._number = self._number + 1 if item[1] == "1" else int(item[1])
+            line = f"{self._number}{line[len(item[1]) :]}"
+        elif line[:1].strip():
+            self._number = 0
+        return line
+
     def _code_line(self, line: str, fence: re.Match[str]) -> Iterator[RenderableType]:
         bare = line.strip()
         if bare.startswith(fence[2]) and not bare.strip(fence[2][0]):
             yield from self._release()
             self._fence = None
             return
-        self._held.append(line.removeprefix(fence[1]))
+        self._held.append(line.removeprefix(" " * len(fence[1])))
         # Lines inside a long string or comment can only be highlighted together.
         source = "\n".join(self._held)
         is_open = source.count('"""') % 2 or source.count("/*") > source.count("*/")
@@ -127,6 +140,8 @@ class MarkdownStream:
             return indented(
                 code("\n".join(rows), self._fence[3].lower()), len(self._fence[1]) % 12 + 2
             )
+        if not self._in_list and all(row.startswith(("    ", "\t")) for row in rows if row):
+            return code("\n".join(rows), "")
         depth = min(12, len(rows[0]) - len(rows[0].lstrip(" ")))
         return indented(_Prose("\n".join(row.removeprefix(" " * depth) for row in rows)), depth)
 

@@ -4,19 +4,19 @@ from __future__ import annotations
 
 import asyncio
 import time
-from collections.abc import Coroutine
+import traceback
+from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
 from rich.console import RenderableType
-from rich.text import Text
 
-from turbodev import figures
+from turbodev import figures, paths
 from turbodev.agent import Outcome, Prompt
 from turbodev.assemble.session import Session
 from turbodev.config.settings import dollars
-from turbodev.errors import CostLimitError, TurbodevError
+from turbodev.errors import CostLimitError, ProviderError, TurbodevError, UsageError
 from turbodev.store.entries import User
 from turbodev.text import one_line
 from turbodev.ui import drawing, slash
@@ -30,12 +30,17 @@ _SHELL_SECONDS = 600
 _SHELL_ROWS = 200
 
 
+def _is_shell(line: str) -> bool:
+    return line.startswith("!") and "\n" not in line
+
+
 class Repl:
     def __init__(self, session: Session, screen: Screen, out: Transcript) -> None:
         self.session, self.screen, self.out = session, screen, out
         self.leaving = False
         self._task: asyncio.Task[None] | None = None
         self._in_turn = False
+        self._held: list[str] = []  # commands that were typed during a turn, for after it
         self._chores: set[asyncio.Task[None]] = set()
         self._branch, self._cost, self._cost_at = "", "", 0.0
         screen.hooks = Hooks(
@@ -56,8 +61,10 @@ class Repl:
                     self.out.user(line)
                     await self._perform(self._handle(line))
                 self.out.gap()
-                self._chore(self._read_branch())
-                line = None if self.leaving else await self.screen.read()
+                self._chore(self._read_branch)
+                if self.leaving:
+                    return
+                line = self._held.pop(0) if self._held else await self.screen.read()
         finally:
             for task in (running := {*self._chores, *filter(None, [self._task])}):
                 task.cancel()
@@ -78,18 +85,25 @@ class Repl:
             self.out.say(str(error), "red")
         except OSError as error:
             self.out.say(f"{error.filename or 'That failed'}: {error.strerror}.", "red")
+        except Exception as error:  # a bug in one command must not end the session
+            log = paths.new_log("bug")
+            log.write_text("".join(traceback.format_exception(error)), errors="replace")
+            self.out.say(f"That hit a bug in turbodev: {error!r}. See {paths.shown(log)}.", "red")
         if self._in_turn:
             self._in_turn = False
             with suppress(TurbodevError):  # a store that fails has been reported just now
                 self.out.say(closing_line(self.session), "dim")
-            if unsent := self.session.agent.queued:
-                self.screen.give_back("\n".join(prompt.text for prompt in unsent))
-                unsent.clear()
+            unsent = [prompt.text for prompt in self.session.agent.queued]
+            self.session.agent.queued.clear()
+            if task.cancelled():
+                unsent, self._held = unsent + self._held, []
+            if unsent:
+                self.screen.give_back("\n".join(unsent))
 
-    def _chore(self, work: Coroutine[Any, Any, None]) -> None:
+    def _chore(self, work: Callable[[], Awaitable[None]]) -> None:
         async def reported() -> None:
             try:
-                await work
+                await work()
             except TurbodevError as error:
                 self.out.say(str(error), "red")
             self.screen.refresh()
@@ -103,32 +117,37 @@ class Repl:
     async def _handle(self, line: str) -> None:
         if command := slash.parse(line, self.session):
             await slash.run(self, *command)
-        elif line.startswith("!") and "\n" not in line and line[1:].strip():
+        elif _is_shell(line):
             await self._shell(line[1:].strip())
         else:
             await self.turn(self.session.prompt(line))
 
     def _take(self, line: str) -> bool:
         """During a turn, a message joins it and a report shows at once. The rest wait."""
-        if not self._in_turn or (line.startswith("!") and "\n" not in line):
+        if not self._in_turn:
             return False
         command = slash.parse(line, self.session)
-        if not command:
+        if not command and not _is_shell(line):
             self.session.agent.queued.append(self.session.prompt(line))
-        elif command in (("context", ""), ("cost", ""), ("help", "")):
-            self._chore(slash.run(self, *command))
+        elif command and command in (("context", ""), ("cost", ""), ("help", "")):
+            self._chore(lambda: slash.run(self, *command))
         else:
-            return False
+            self._held.append(line)
         return True
 
     def _next_mode(self) -> None:
         async def switch() -> None:
             names = list(self.session.workspace.modes)
-            following = names[(names.index(self.session.mode.name) + 1) % len(names)]
-            await self.session.switch_mode(following)
+            place = names.index(self.session.mode.name)
+            for name in names[place + 1 :] + names[:place]:
+                try:
+                    return await self.session.switch_mode(name)
+                except ProviderError as error:
+                    self.out.say(f"Skipped {name} mode. {error}", "red")
+            return None
 
         if not self._task:  # in mid-turn it would change the tools under the model
-            self._chore(switch())
+            self._chore(switch)
 
     async def turn(self, prompt: Prompt) -> None:
         self._in_turn = True
@@ -168,6 +187,8 @@ class Repl:
         return True
 
     async def _shell(self, command: str) -> None:
+        if not command:
+            raise UsageError("Write the command after the mark: !git status")
         output = await self.session.shell.run(command, _SHELL_SECONDS, self.out.follow(command))
         self.out.end()
         rows = output.text[-100_000:].split("\n")
@@ -184,8 +205,6 @@ class Repl:
         return toolbar(labels, session.context.report(), self._cost, width)
 
     def _live(self, width: int) -> list[str]:
-        waiting: list[Text] = [
-            drawing.cut(f"queued: {one_line(prompt.text, 200)}", "dim")
-            for prompt in self.session.agent.queued[-3:]
-        ]
+        lines = [*(prompt.text for prompt in self.session.agent.queued), *self._held]
+        waiting = [drawing.cut(f"queued: {one_line(line, 200)}", "dim") for line in lines[-3:]]
         return self.out.live(width) + [row for t in waiting for row in drawing.lines(t, width)]

@@ -110,7 +110,7 @@ def _use_key(provider: str, url: str, key: str = "") -> None:
         raise UsageError("That is no key. OpenRouter's are at https://openrouter.ai/keys.")
     asyncio.run(_models_at(provider, url, key or pasted))
     if pasted:
-        file.save_key(provider, pasted)
+        file.save_key(url, pasted)
         _say(f"The key works. It is stored in {paths.shown(file.keys_file())}, for you alone.")
     file.save_provider(provider, base_url=url * (url != PROVIDERS[provider]))
 

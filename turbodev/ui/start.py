@@ -9,7 +9,6 @@ from dataclasses import replace
 from turbodev import paths
 from turbodev.assemble.launch import Launch, prepare
 from turbodev.assemble.session import open_session
-from turbodev.store import sessions
 from turbodev.store.database import Database
 from turbodev.text import spelled_out
 from turbodev.ui import drawing, tables
@@ -19,8 +18,6 @@ from turbodev.ui.signals import ENDING, until_signal
 from turbodev.ui.slash.sessions import greet
 from turbodev.ui.transcript import Transcript
 from turbodev.workspace import trust
-
-_PICKED_FROM = 500
 
 
 def new_screen() -> Screen:
@@ -35,8 +32,7 @@ def new_screen() -> Screen:
 
 def pick_session(db: Database, project: str | None) -> str | None:
     async def pick() -> str | None:
-        screen, found = new_screen(), sessions.recent(db, project, _PICKED_FROM)
-        rows = [(one.id, tables.session_label(one, project is None)) for one in found]
+        screen, rows = new_screen(), tables.session_rows(db, project)
         screen.print("")  # tmux keeps a ghost of a frame that is drawn on the first row
         async with screen.running():
             return await screen.pick("Resume which session?", rows)

@@ -12,8 +12,9 @@ from rich.text import Text
 from turbodev import figures, paths
 from turbodev.billing.prices import rates
 from turbodev.llm.model import ModelInfo
+from turbodev.store.database import Database
 from turbodev.store.ledger import Spend
-from turbodev.store.sessions import Listing
+from turbodev.store.sessions import Listing, recent
 from turbodev.ui import drawing
 
 
@@ -84,7 +85,12 @@ def _facts(listing: Listing) -> list[str]:
     return [figures.age(time.time() - listing.updated), fill, cost_of(listing.spend)]
 
 
-def session_label(listing: Listing, with_project: bool) -> str:
+def session_rows(db: Database, project: str | None) -> list[tuple[str, str]]:
+    """For a picker."""
+    return [(one.id, _session_label(one, project is None)) for one in recent(db, project, 500)]
+
+
+def _session_label(listing: Listing, with_project: bool) -> str:
     age, fill, cost = _facts(listing)
     project = f"{Path(listing.project).name}: " * with_project
     return f"{age:>8} {fill:>4} {cost:>8}  {project}{listing.title}"

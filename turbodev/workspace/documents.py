@@ -13,6 +13,12 @@ from turbodev.errors import UsageError
 from turbodev.messages import Json
 
 MAX_DOCUMENT_BYTES = 2 * 1024 * 1024
+# A field with its indented further lines.
+_SENTENCE = re.compile(
+    r"^(description|argument.hint|when.to.use|compatibility|license|allowed.tools)"
+    r":[^\S\n]*(.*(?:\n+[ \t]+\S.*)*)",
+    re.M | re.I,
+)
 
 
 @dataclass(frozen=True)
@@ -31,6 +37,14 @@ class Document:
         return f"{paths.shown(self.path)}:{line_of(source, key) if key else 1}"
 
 
+def _quoted(field: re.Match[str]) -> str:
+    """People write these as plain sentences, in which YAML would trip over : # [ and quotes."""
+    value = field[2].strip()
+    if re.fullmatch(r"""[|>][+-]?(\s*\n.*)?|"(?:[^"\\]|\\.)*"|'(?:[^']|'')*'|""", value, re.S):
+        return field[0]
+    return "{}: '{}'".format(field[1], field[2].replace("'", "''"))
+
+
 def parse(path: Path, source: str) -> Document:
     opening = re.match(r"\s*---[ \t]*\n", source)
     if not opening:
@@ -42,13 +56,7 @@ def parse(path: Path, source: str) -> Document:
     import yaml
 
     head = source[opening.end() : closing.start()]
-    # People write `description: Use when: ...` unquoted, and YAML would refuse the second colon.
-    head = re.sub(
-        r"^([\w-]+):[ \t]+(?![\"'|>\[{])(.*(?::[ \t].*|:)|[@`*%].*)$",
-        lambda line: "{}: '{}'".format(line[1], line[2].replace("'", "''")),
-        head,
-        flags=re.M,
-    )
+    head = _SENTENCE.sub(_quoted, head)
     try:
         fields = yaml.load(head, yaml.BaseLoader) or {}  # every value stays text
     except (yaml.YAMLError, RecursionError) as error:

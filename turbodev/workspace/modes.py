@@ -72,7 +72,13 @@ def _mode(reader: Reader, name: str, document: Document) -> Mode | None:
     if isinstance(fields.get("permissions"), dict):
         fields |= {key.lower(): value for key, value in fields.pop("permissions").items()}
     for key in sorted(fields.keys() - _KEYS):
-        reader.problems.append(f"{document.where(key)}: {key} is ignored.{suggest(key, _KEYS)}")
+        near = suggest(key, _KEYS)
+        if suggest(key, ("tools", "ask", "deny", "permissions")):  # it would allow too much
+            reader.problems.append(
+                f"{document.where(key)}: no field {key}, so the mode is left out.{near}"
+            )
+            return None
+        reader.problems.append(f"{document.where(key)}: {key} is ignored.{near}")
     rules = {}
     for key in _RULE_LISTS:
         try:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from turbodev import paths
 from turbodev.errors import UsageError, suggest
+from turbodev.store.entries import Note
 from turbodev.workspace import modes, rules, servers, skills
 from turbodev.workspace.documents import Reader
 from turbodev.workspace.ignore import Ignores
@@ -38,5 +39,5 @@ class Workspace:
     def reread_rules(self) -> None:
         self._rules.clear()
 
-    def nested_rules(self, touched: Path) -> list[Rule]:
-        return rules.nested(self.reader, self.cwd, touched)
+    def nested_rules(self, touched: Path) -> list[Note]:
+        return [Note("rule", r.name, r.text) for r in rules.nested(self.reader, self.cwd, touched)]

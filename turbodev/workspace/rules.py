@@ -35,9 +35,10 @@ def standing(reader: Reader, cwd: Path, mode: str) -> list[Rule]:
     files = [_guide(folder) for folder in (paths.config_dir(), *_down(reader.root, cwd))]
     for name in ("rules", f"rules-{mode}"):
         by_name = {
-            path.name.lower(): path
+            str(path.relative_to(folder)).lower(): path
             for folder in reader.homes(name)
-            for path in entries(folder)
+            for entry in entries(folder)
+            for path in (entry, *entries(entry))  # and one level of subfolders
             if path.suffix.lower() in (".md", ".mdc", ".markdown", ".txt", "")
         }
         files += by_name.values()

@@ -17,7 +17,7 @@ from turbodev.messages import Json
 from turbodev.text import write_atomically
 from turbodev.workspace.documents import Reader
 
-_KEYS = ("command", "args", "env", "cwd", "url", "headers", "type", "disabled")
+_KEYS = ("command", "args", "env", "cwd", "url", "headers", "type", "disabled", "enabled")
 _TABLES = ("mcpServers", "servers")
 
 
@@ -80,7 +80,8 @@ def _words(entry: Json) -> list[str]:
 
 def _written(entry: Json) -> str:
     env = [f"{name}={value}" for name, value in (entry.get("env") or {}).items()]
-    return str(entry.get("url") or shlex.join([*env, *_words(entry)]))
+    more = "".join(f" ({key}: {entry[key]})" for key in ("headers", "cwd") if entry.get(key))
+    return f"{entry.get('url') or shlex.join([*env, *_words(entry)])}{more}"
 
 
 def _server(name: str, source: Path, entry: Json) -> Server:
@@ -117,7 +118,7 @@ def load(reader: Reader) -> dict[str, Server]:
             where = f"{paths.shown(path)}:{line_of(text, name)}: the server {name}"
             try:
                 entry = {key.lower(): value for key, value in entry.items()}
-                if entry.get("disabled") is True:
+                if entry.get("disabled") is True or entry.get("enabled") is False:
                     continue
                 if reader.is_foreign(path):
                     reader.withheld.append(f"the MCP server {name}: {_written(entry)}")

@@ -34,7 +34,7 @@ class Command:
 
 
 def _slug(name: str) -> str:
-    return re.sub(r"\s+", "-", name.lower())[:64]
+    return re.sub(r"[^\w-]+", "-", name.lower())[:64]
 
 
 def load_skills(reader: Reader) -> dict[str, Skill]:

@@ -82,11 +82,12 @@ def described(session: Session, skills: bool = True) -> dict[str, str]:
 
 
 def parse(line: str, session: Session) -> tuple[str, str] | None:
-    """A path such as /etc/hosts is no command, and a pasted text never runs a built-in one."""
+    """A path such as /etc/hosts is no command, and nor is a pasted text that starts with /clear."""
     if not (found := re.fullmatch(r"/([\w-]+)(?:\s+(.*))?", line, re.S)):
         return None
     name = _ALIASES.get(found[1].lower(), found[1].lower())
-    if "\n" in line and (name in COMMANDS or name not in described(session)):
+    takes_text = name in ("pin", "compact") or (name not in COMMANDS and name in described(session))
+    if "\n" in line and not takes_text:
         return None
     return name, found[2] or ""
 

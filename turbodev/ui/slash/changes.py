@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from turbodev.config import settings
 from turbodev.errors import UsageError
-from turbodev.store.entries import Assistant, Revert, User
+from turbodev.store.entries import Assistant, Clear, Revert, User
 from turbodev.text import one_line
 from turbodev.tools import patching
 from turbodev.tools.reading import name_of
@@ -25,8 +25,10 @@ async def permissions(repl: Repl, argument: str) -> None:
     """The permission rules: /permissions [allow RULE | remove RULE]"""
     own = repl.session.permissions
     verb, _, written = argument.partition(" ")
+    if written and verb in ("allow", "remove") and written not in own.saved:
+        written = checked(settings.rule, written, "That")
     if verb == "allow" and written:
-        own.save(add=[checked(settings.rule, written, "That")])
+        own.save(add=[written])
     elif verb == "remove" and written == "edit" and own.all_edits:
         own.all_edits = False
     elif verb == "remove":
@@ -96,10 +98,14 @@ async def _take_back(repl: Repl, request: User) -> None:
         (restore if key == "y" else kept).append((name, file))
     for _, file in restore:
         file.restore()
-    replies = (e for e in session.log.since(request.seq) if isinstance(e, Assistant))
+    undone, pins = list(session.log.since(request.seq)), session.context.pins
+    replies = (entry for entry in undone if isinstance(entry, Assistant))
     ran = any(call.name in ("bash", "task") for reply in replies for call in reply.calls)
     session.context.add(Revert(((request.seq, session.log.next_seq - 1),)))
+    session.context.set_pins(pins)  # they are the user's own, and no part of a turn
     session.context.save()
+    if any(isinstance(entry, Clear) for entry in undone):
+        repl.out.say("The /clear since then is taken back too.", "yellow")
     repl.out.say(f"Went back to before: {one_line(request.content, 60)}")
     for verb, files in (("Restored", restore), ("Kept", kept)):
         if files:

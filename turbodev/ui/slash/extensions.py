@@ -73,8 +73,8 @@ async def memory(repl: Repl, argument: str) -> None:
     """Show the lasting notes, or add one: /memory [--user] [note]"""
     workspace = repl.session.workspace
     user, project = workspace.reader.homes("memory.md")
-    if note := argument.removeprefix("--user").strip():
-        path = user if argument.startswith("--user") else project
+    path = user if argument.split()[:1] == ["--user"] else project
+    if note := argument.removeprefix("--user" * (path == user)).strip():
         if path == project and not path.resolve().is_relative_to(workspace.root):
             raise UsageError(f"{paths.shown(path)} links outside the project, so it is left alone.")
         old = read_user_text(path).rstrip() if path.is_file() else ""

@@ -62,12 +62,11 @@ async def new(repl: Repl, argument: str) -> None:
 async def switch(repl: Repl, argument: str) -> None:
     """Switch to another session of this project"""
     session = repl.session
-    found = [
-        s for s in sessions.recent(session.db, session.log.project, 500) if s.id != session.log.id
+    rows = [
+        r for r in tables.session_rows(session.db, session.log.project) if r[0] != session.log.id
     ]
-    if not argument and not found:
+    if not argument and not rows:
         raise UsageError("This project has no other session.")
-    rows = [(one.id, tables.session_label(one, False)) for one in found]
     if not (id := argument or await repl.screen.pick("Switch to which session?", rows)):
         return
     log = sessions.find(session.db, id)

@@ -36,10 +36,6 @@ async def uncompact(repl: Repl, argument: str) -> None:
     repl.out.say(f"The conversation is back: {report.fill}.{more * again}")
 
 
-def _pins(repl: Repl) -> dict[str, str]:
-    return {n.name: n.text for n in repl.session.context.view.notes.values() if n.kind == "pin"}
-
-
 async def pin(repl: Repl, argument: str) -> None:
     """Keep a note through every compaction; with none, your last message"""
     context = repl.session.context
@@ -48,15 +44,15 @@ async def pin(repl: Repl, argument: str) -> None:
         raise UsageError("There is no message to pin. Write a note: /pin never edit vendor/")
     if context.meter.cautious(text) > context.report().room // 4:
         raise UsageError("That is too long to keep in every request. Pin a shorter note.")
-    if text not in _pins(repl).values():
-        context.add_note(Note("pin", str(1 + max(map(int, _pins(repl)), default=0)), text))
-    listed = (f"  {name}. {one_line(text, 100)}" for name, text in _pins(repl).items())
+    if text not in context.pins.values():
+        context.add_note(Note("pin", str(1 + max(map(int, context.pins), default=0)), text))
+    listed = (f"  {name}. {one_line(text, 100)}" for name, text in context.pins.items())
     repl.out.say("\n".join(["Pinned:", *listed]))
 
 
 async def unpin(repl: Repl, argument: str) -> None:
     """Remove a pin"""
-    if not (pins := _pins(repl)):
+    if not (pins := repl.session.context.pins):
         raise UsageError("Nothing is pinned.")
     rows = [(name, f"{name}. {one_line(text, 150)}") for name, text in pins.items()]
     if name := argument if argument in pins else await repl.screen.pick("Unpin which?", rows):
