@@ -4,6 +4,7 @@ import json
 import time
 from contextlib import closing
 from decimal import Decimal
+from functools import partial
 
 from benchmarks import report, sandbox
 from benchmarks.timing import medians, peak_megabytes, timed
@@ -126,9 +127,5 @@ def main():
                     2,
                     detail=detail,
                 )
-    seconds_to_render(2000)
-    report(
-        "rendering 200 KB / 20 KB, per byte",
-        seconds_to_render(200_000) / seconds_to_render(20_000) / 10,
-        1.3,
-    )
+    times = medians({n: partial(seconds_to_render, n) for n in (10_000, 100_000)}, 5)
+    report("rendering 100 KB / 10 KB, per byte", times[100_000] / times[10_000] / 10, 1.3)

@@ -121,11 +121,7 @@ class Agent:
         if reply.calls or reply.text.strip():
             calls, self.last_text = self.context.add_reply(reply, asked_at), reply.text
         elif first and not answered.capped:
-            why = (
-                "hit its length limit before it answered"
-                if reply.cut_off
-                else "sent an empty reply"
-            )
+            why = "hit its length limit with no answer" if reply.cut_off else "sent an empty reply"
             advice = "Try again, with a lower --effort or another model."
             raise ProviderError(f"The model {why}. {advice}", "empty_reply")
         elif not answered.capped:
@@ -157,7 +153,7 @@ class Agent:
                     answered = await self.model.call(context.info, request, context.size(), begin)
                 finally:
                     context.streaming = 0
-                self.fitter.check_for_truncation(answered.reply.usage, attempt)
+                self.fitter.recovery.check_for_truncation(answered.reply.usage, attempt)
                 return asked_at, answered
             except asyncio.CancelledError:
                 if arriving.text.strip():  # the user has read it, so the model should know of it
@@ -167,9 +163,9 @@ class Agent:
             except ContextOverflowError as error:
                 if attempt > _MOST_RECOVERIES:
                     raise
-                self.fitter.recover(error, request, attempt)
+                self.fitter.recovery.overflowed(error, request, attempt)
             except ProviderError as error:
-                if not self.fitter.adapt(error, request):
+                if not self.fitter.recovery.adapt(error, request):
                     raise
         raise AssertionError
 

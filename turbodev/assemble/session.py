@@ -18,8 +18,8 @@ from turbodev.billing.caps import Caps
 from turbodev.billing.metered import MeteredModel
 from turbodev.config.settings import Settings
 from turbodev.context.context import Context
-from turbodev.context.fitting import chat_only_notice
 from turbodev.context.limits import resolve
+from turbodev.context.recovery import chat_only_notice
 from turbodev.context.standing import Standing
 from turbodev.errors import ToolError
 from turbodev.events import Activity, Frontend, Notice
