@@ -68,11 +68,14 @@ def ollama(window):
         yield f"http://{host}/v1"
 
 
-@cache
 def gguf():
-    """Ollama's import converts the model."""
-    with ollama(2048):
-        return max((REAL / "ollama/blobs").iterdir(), key=lambda path: path.stat().st_size)
+    """Ollama's import converts the model. Half-precision floats are slow on many CPUs."""
+    if not (made := REAL / "smol-Q8_0.gguf").exists():
+        with ollama(2048):
+            full = max((REAL / "ollama/blobs").iterdir(), key=lambda path: path.stat().st_size)
+        quantise = [REAL / "engines/bin/llama-quantize", full, made, "Q8_0"]
+        subprocess.run(quantise, check=True, capture_output=True)
+    return made
 
 
 @contextmanager
@@ -80,5 +83,6 @@ def llamacpp(window):
     port = str(free_port())
     command = [REAL / "engines/bin/llama-server", "-m", gguf(), "-c", str(window), "-np", "1"]
     command += ["--jinja", "--alias", "smol", "--seed", "1", "--host", "127.0.0.1", "--port", port]
+    command += ["-ctk", "f32", "-ctv", "f32", "-fa", "off"]
     with serving(command, f"http://127.0.0.1:{port}/health"):
         yield f"http://127.0.0.1:{port}/v1"

@@ -115,7 +115,7 @@ def test_the_gauge_against_a_real_tokenizer(box, use_server, kind, capsys):
 
 @pytest.mark.parametrize("name", ["llamacpp", "ollama"])
 def test_three_windows_of_conversation_with_nothing_truncated(box, use_server, name):
-    box.configure("[context]\nmax_output = 120")
+    box.configure("[context]\nmax_output = 40")
     with getattr(servers, name)(2048) as url:
         use_server(name, url)
         window, pairs = converse(box, texts("code"), lambda count: count * 1200 / 4 > 3 * 2048)
