@@ -6,8 +6,11 @@ for tool in micromamba npm; do
     command -v "$tool" >/dev/null || { echo "make test-real needs $tool on PATH." >&2; exit 1; }
 done
 mkdir -p .real
-[ -x .real/engines/bin/llama-server ] ||
-    micromamba create -y -q -p "$PWD/.real/engines" -c conda-forge 'llama.cpp=*=cpu*' 'ollama=*=cpu*'
+# Apart, since each brings its own libggml and Ollama crashes on the other's.
+[ -x .real/llamacpp/bin/llama-server ] ||
+    micromamba create -y -q -p "$PWD/.real/llamacpp" -c conda-forge 'llama.cpp=*=cpu*'
+[ -x .real/ollama/bin/ollama ] ||
+    micromamba create -y -q -p "$PWD/.real/ollama" -c conda-forge 'ollama=*=cpu*'
 [ -x .real/python/bin/mcp-server-git ] ||
     { "${PYTHON:-python3}" -m venv .real/python && .real/python/bin/pip install -q mcp-server-git; }
 [ -x .real/node/node_modules/.bin/mcp-server-everything ] ||

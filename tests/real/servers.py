@@ -54,11 +54,11 @@ def weights():
 @contextmanager
 def ollama(window):
     """Yields its address. It has the model as `smol`."""
-    program, host = REAL / "engines/bin/ollama", f"127.0.0.1:{free_port()}"
+    program, host = REAL / "ollama/bin/ollama", f"127.0.0.1:{free_port()}"
     env = {"OLLAMA_HOST": host, "OLLAMA_NO_CLOUD": "1", "OLLAMA_CONTEXT_LENGTH": str(window)}
-    env |= {"HOME": str(REAL), "OLLAMA_MODELS": str(REAL / "ollama")}
+    env |= {"HOME": str(REAL), "OLLAMA_MODELS": str(REAL / "imported")}
     with serving([program, "serve"], f"http://{host}/api/version", env):
-        if not list((REAL / "ollama").glob("manifests/**/smol")):
+        if not list((REAL / "imported").glob("manifests/**/smol")):
             # The import brings no chat template, so this is the model's own: ChatML.
             turn = "<|im_start|>{{ .Role }}\n{{ .Content }}<|im_end|>\n"
             template = "{{ range .Messages }}" + turn + "{{ end }}<|im_start|>assistant\n"
@@ -72,8 +72,10 @@ def gguf():
     """Ollama's import converts the model. Half-precision floats are slow on many CPUs."""
     if not (made := REAL / "smol-Q8_0.gguf").exists():
         with ollama(2048):
-            full = max((REAL / "ollama/blobs").iterdir(), key=lambda path: path.stat().st_size)
-        quantise = [REAL / "engines/bin/llama-quantize", full, made, "Q8_0"]
+            full = max((REAL / "imported/blobs").iterdir(), key=lambda path: path.stat().st_size)
+        # The import also forgets how this model's tokenizer splits words.
+        mend = ["--override-kv", "tokenizer.ggml.pre=str:smollm"]
+        quantise = [REAL / "llamacpp/bin/llama-quantize", *mend, full, made, "Q8_0"]
         subprocess.run(quantise, check=True, capture_output=True)
     return made
 
@@ -81,7 +83,7 @@ def gguf():
 @contextmanager
 def llamacpp(window):
     port = str(free_port())
-    command = [REAL / "engines/bin/llama-server", "-m", gguf(), "-c", str(window), "-np", "1"]
+    command = [REAL / "llamacpp/bin/llama-server", "-m", gguf(), "-c", str(window), "-np", "1"]
     command += ["--jinja", "--alias", "smol", "--seed", "1", "--host", "127.0.0.1", "--port", port]
     command += ["-ctk", "f32", "-ctv", "f32", "-fa", "off"]
     with serving(command, f"http://127.0.0.1:{port}/health"):

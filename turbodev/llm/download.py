@@ -37,7 +37,7 @@ def require_engine() -> None:
 
 def _hub() -> Any:
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
-    import huggingface_hub
+    import huggingface_hub.utils
 
     return huggingface_hub
 
