@@ -16,6 +16,8 @@ from typing import NamedTuple
 
 from turbodev.messages import Json
 
+Matrix = list[list[float]]
+
 
 class Shape(NamedTuple):
     plain: int = 0  # ASCII bytes
@@ -105,6 +107,31 @@ def _dot(left: Sequence[float], right: Sequence[float]) -> float:
     return float(sum(map(mul, left, right)))
 
 
+def _fitted(
+    weights: list[float], unsure: Matrix, shape: Sequence[float], tokens: int, noise: float
+) -> tuple[list[float], Matrix]:
+    """The Kalman update, on hearing that `shape` came to `tokens`."""
+    leverage = [_dot(row, shape) for row in unsure]
+    variance = _dot(leverage, shape) + noise
+    step = (tokens - _dot(weights, shape)) / variance
+    return [w + k * step for w, k in zip(weights, leverage, strict=True)], [
+        [value - leverage[i] * leverage[j] / variance for j, value in enumerate(row)]
+        for i, row in enumerate(unsure)
+    ]
+
+
+def _not_below_zero(weights: list[float], unsure: Matrix) -> list[float]:
+    """Raising one weight alone would inflate every estimate, so the others give way to it."""
+    for _ in weights:
+        lowest = min(weights)
+        if lowest > -1e-6:
+            break
+        place = weights.index(lowest)
+        only = [float(i == place) for i in range(len(weights))]
+        weights, unsure = _fitted(weights, unsure, only, 0, 1e-12)
+    return [max(0.0, weight) for weight in weights]
+
+
 @dataclass(frozen=True)
 class Anchor:
     tokens: int
@@ -183,16 +210,10 @@ class Meter:
         too_many = abs(tokens) > amount.most_tokens + 50
         if too_many or (expected > 50 and tokens < 0.25 * expected):
             return
-        leverage = [_dot(row, shape) for row in self._unsure]
-        variance = _dot(leverage, shape) + (0.04 * scale) ** 2 + 16
-        step = (tokens - expected) / variance
-        self._weights = [
-            max(0.0, w + k * step) for w, k in zip(self._weights, leverage, strict=True)
-        ]
+        noise = (0.04 * scale) ** 2 + 16
+        weights, unsure = _fitted(self._weights, self._unsure, shape, tokens, noise)
+        self._weights = _not_below_zero(weights, unsure)
         self._unsure = [
-            [
-                value - leverage[i] * leverage[j] / variance + _DRIFT * _UNSURE[i][j]
-                for j, value in enumerate(row)
-            ]
-            for i, row in enumerate(self._unsure)
+            [value + _DRIFT * at_first for value, at_first in zip(row, first, strict=True)]
+            for row, first in zip(unsure, _UNSURE, strict=True)
         ]
