@@ -82,6 +82,7 @@ def test_piped_input(box, provider):
     box.write("a.py", "SECRET")
     box.ask("Explain", stdin="\ufeffline @a.py\r\ntwo")
     assert provider.last.last == "Explain\n\nline @a.py\ntwo"
+    assert [session["title"] for session in box.json("sessions", "list")] == ["Explain"]
     box.ask("Explain", "--no-stdin", stdin="ignored")
     assert provider.last.last == "Explain"
     box.run("ask", stdin="Only @a.py")

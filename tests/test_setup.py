@@ -14,6 +14,7 @@ from tests.support.sandbox import TURBODEV, source
 from tests.support.terminal import ENTER, Terminal
 from turbodev.cli import main
 from turbodev.cli.completion import print_completions
+from turbodev.config.choices import LOCAL_SERVERS
 from turbodev.llm.engine import with_calls_as_text
 
 
@@ -53,6 +54,28 @@ def test_enter_takes_what_is_already_there(box, provider, setenv, name, key):
     setenv(TURBODEV_PROVIDER=None, TURBODEV_BASE_URL=None)
     assert f'base_url = "{provider.url}"' in (box.config / "config.toml").read_text()
     assert box.ask("hi")["status"] == "ok" and not (box.config / "keys.json").exists()
+
+
+def test_a_chat_with_no_settings_goes_through_set_up_to_an_answer(box, provider, setenv):
+    # The usual addresses all lead to this test's own servers, and only vLLM's is up.
+    nowhere = provider.url.replace("/v1", "/nowhere")
+    moved = dict.fromkeys(("openrouter", "openai", *LOCAL_SERVERS), nowhere)
+    start_up = box.write(
+        box.home / "python/sitecustomize.py",
+        "from turbodev.config import choices\n"
+        f"choices.PROVIDERS.update({moved}, vllm={provider.url!r})\n"
+        f"from turbodev.ui import setup\nsetup._NEWER_LLAMACPP = {nowhere!r}\n",
+    )
+    setenv(TURBODEV_PROVIDER=None, TURBODEV_BASE_URL=None, TURBODEV_MODEL=None)
+    setenv(TURBODEV_API_KEY=None, PYTHONPATH=str(start_up.parent))
+    provider.models = {MODEL: {}}
+    assert box.ask("hi")["error"]["kind"] == "not_set_up"
+    with Terminal(box, "chat") as chat:
+        chat.wait("Choose [1]")
+        assert "1. Use vLLM" in chat.text
+        chat.type(ENTER)
+        chat.idle()
+        chat.say("hi", "Done.")
 
 
 def test_doctor(box, provider):

@@ -4,6 +4,7 @@ import inspect
 import json
 import random
 import re
+import shutil
 import textwrap
 
 import pytest
@@ -149,6 +150,9 @@ def test_the_embedded_engine_by_name(box, with_the_hub):
     result = box.ask("Name a colour.", "--local", "--model", QUICK_MODEL, timeout=900)
     assert (result["status"], result["cost"]["session"]) == ("ok", 0) and result["text"].strip()
     assert result["usage"]["input"] > 20 and "mistralrs" not in result["stderr"]
+    shutil.rmtree(box.config / "cache")  # now only the hub's own cache has the model
+    again = box.ask("Name another.", "--local", "--model", QUICK_MODEL, timeout=900)
+    assert again["status"] == "ok" and not re.search("Downloading|Fetching", again["stderr"])
 
 
 def test_the_embedded_engine_from_a_gguf_file_can_be_interrupted(box, with_the_hub):

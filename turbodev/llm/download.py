@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from contextlib import nullcontext
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
@@ -93,8 +94,10 @@ def plan(name: str) -> Download:
 
 def fetch(name: str, download: Download) -> None:
     """The hub's client draws the progress bar, on stderr."""
+    hub = _hub()
     try:
-        path = Path(_hub().snapshot_download(download.repo, allow_patterns=download.patterns))
+        with nullcontext() if download.size else hub.utils.disable_progress_bars():
+            path = Path(hub.snapshot_download(download.repo, allow_patterns=download.patterns))
         if download.patterns != _SAFETENSORS:
             path = min(file for pattern in download.patterns for file in path.rglob(pattern))
         _record(name).parent.mkdir(parents=True, exist_ok=True)

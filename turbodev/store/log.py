@@ -100,7 +100,7 @@ class Log:
         stored = entries.decode(entries.kind_of(entry), data)
         now = time.time()
         if isinstance(stored, User) and not self.title:
-            self.title = one_line(printable(stored.content[:2000]), 70)
+            self.title = one_line(printable((stored.text or stored.attached)[:2000]), 70)
         with self.db.transaction():
             self.db.run(
                 "INSERT INTO sessions VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE "

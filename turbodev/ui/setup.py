@@ -52,6 +52,9 @@ def ensure_downloaded(chosen: Settings, named: bool) -> str:
         return QUICK_MODEL
     try:
         planned = download.plan(name)
+        if not planned.size:  # another program has put it in the hub's cache
+            download.fetch(name, planned)
+            return name
         size = figures.size(planned.size)
         if not named and not asking:
             raise UsageError(f"{name} is a download of {size}. Pass --model {name} to accept it.")
