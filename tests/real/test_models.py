@@ -138,7 +138,7 @@ def test_ollamas_silent_truncation_is_caught(box, use_server):
 def with_the_hub(box, setenv):
     for name in ("HF_ENDPOINT", "https_proxy"):
         del box.env[name]
-    own = {"HF_HOME": str(servers.REAL / "hub")}
+    own = {"HF_HOME": str(box.home / "hub")}
     box.env = servers.OUTSIDE | box.env | own
     setenv(
         TURBODEV_PROVIDER=None, TURBODEV_BASE_URL=None, TURBODEV_MODEL=None, TURBODEV_API_KEY=None
@@ -147,12 +147,17 @@ def with_the_hub(box, setenv):
 
 
 def test_the_embedded_engine_by_name(box, with_the_hub):
+    with Terminal(box, "chat", "--local", "--model", QUICK_MODEL) as chat:
+        chat.idle(900)
+        chat.say("Name a colour.", TURN, SLOW)
+        assert chat.leave() == 0
+    assert b"Fetching" in chat.raw and re.search(r"Downloading .* \(27\d\.\d MB\)", chat.text)
+    assert not re.search(r"Fetching|complete:|B/s", chat.text)  # the bars are gone
+    shutil.rmtree(box.config / "cache")  # now only the hub's own cache has the model
     result = box.ask("Name a colour.", "--local", "--model", QUICK_MODEL, timeout=900)
     assert (result["status"], result["cost"]["session"]) == ("ok", 0) and result["text"].strip()
-    assert result["usage"]["input"] > 20 and "mistralrs" not in result["stderr"]
-    shutil.rmtree(box.config / "cache")  # now only the hub's own cache has the model
-    again = box.ask("Name another.", "--local", "--model", QUICK_MODEL, timeout=900)
-    assert again["status"] == "ok" and not re.search("Downloading|Fetching", again["stderr"])
+    assert result["usage"]["input"] > 20
+    assert not re.search("mistralrs|Downloading|Fetching", result["stderr"])
 
 
 def test_the_embedded_engine_from_a_gguf_file_can_be_interrupted(box, with_the_hub):

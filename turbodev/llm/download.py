@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from contextlib import nullcontext
+from contextlib import ExitStack
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
@@ -93,11 +93,23 @@ def plan(name: str) -> Download:
 
 
 def fetch(name: str, download: Download) -> None:
-    """The hub's client draws the progress bar, on stderr."""
-    hub = _hub()
+    """The hub's client draws progress bars, if stderr is a terminal."""
+    hub, bars = _hub(), ExitStack()
+
+    class Bar(hub.utils.tqdm):  # type: ignore[misc, name-defined]
+        """The client leaves its bars open, and they would draw again in the middle of the chat."""
+
+        def __init__(self, *arguments: Any, **options: Any) -> None:
+            super().__init__(*arguments, **options | {"leave": False, "disable": None})
+            bars.callback(self.close)
+
     try:
-        with nullcontext() if download.size else hub.utils.disable_progress_bars():
-            path = Path(hub.snapshot_download(download.repo, allow_patterns=download.patterns))
+        with bars:
+            path = Path(
+                hub.snapshot_download(
+                    download.repo, allow_patterns=download.patterns, tqdm_class=Bar
+                )
+            )
         if download.patterns != _SAFETENSORS:
             path = min(file for pattern in download.patterns for file in path.rglob(pattern))
         _record(name).parent.mkdir(parents=True, exist_ok=True)
