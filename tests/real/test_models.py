@@ -151,13 +151,14 @@ def test_the_embedded_engine_by_name(box, with_the_hub):
         chat.idle(900)
         chat.say("Name a colour.", TURN, SLOW)
         assert chat.leave() == 0
-    assert b"Fetching" in chat.raw and re.search(r"Downloading .* \(27\d\.\d MB\)", chat.text)
-    assert not re.search(r"Fetching|complete:|B/s", chat.text)  # the bars are gone
+    before, after = chat.text.split("Loading")
+    assert re.search(r"Downloading .* \(27\d\.\d MB\)", before) and "100%" in before
+    assert "100%" not in after
     shutil.rmtree(box.config / "cache")  # now only the hub's own cache has the model
     result = box.ask("Name a colour.", "--local", "--model", QUICK_MODEL, timeout=900)
     assert (result["status"], result["cost"]["session"]) == ("ok", 0) and result["text"].strip()
     assert result["usage"]["input"] > 20
-    assert not re.search("mistralrs|Downloading|Fetching", result["stderr"])
+    assert not re.search("mistralrs|Downloading", result["stderr"])
 
 
 def test_the_embedded_engine_from_a_gguf_file_can_be_interrupted(box, with_the_hub):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-from contextlib import ExitStack
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
@@ -20,7 +19,8 @@ _USUAL_QUANT = "Q4_K_M"
 @dataclass(frozen=True)
 class Download:
     repo: str
-    patterns: list[str]
+    revision: str
+    files: list[str]
     size: int
 
 
@@ -89,29 +89,21 @@ def plan(name: str) -> Download:
         raise _unavailable(repo, error or "no answer") from None
     if not any(file.filename.endswith((".gguf", ".safetensors")) for file in files):
         raise _unavailable(repo, f"it has no file like {patterns[0]}.")
-    return Download(repo, patterns, sum(f.file_size for f in files if f.will_download))
+    size = sum(file.file_size for file in files if file.will_download)
+    return Download(repo, files[0].commit_hash, sorted(file.filename for file in files), size)
 
 
 def fetch(name: str, download: Download) -> None:
-    """The hub's client draws progress bars, if stderr is a terminal."""
-    hub, bars = _hub(), ExitStack()
+    """File by file on this thread: the hub's own pool would make Ctrl-C wait for the last byte.
 
-    class Bar(hub.utils.tqdm):  # type: ignore[misc, name-defined]
-        """The client leaves its bars open, and they would draw again in the middle of the chat."""
-
-        def __init__(self, *arguments: Any, **options: Any) -> None:
-            super().__init__(*arguments, **options | {"leave": False, "disable": None})
-            bars.callback(self.close)
-
+    Its client draws the progress bars, if stderr is a terminal."""
     try:
-        with bars:
-            path = Path(
-                hub.snapshot_download(
-                    download.repo, allow_patterns=download.patterns, tqdm_class=Bar
-                )
-            )
-        if download.patterns != _SAFETENSORS:
-            path = min(file for pattern in download.patterns for file in path.rglob(pattern))
+        found = [
+            Path(_hub().hf_hub_download(download.repo, file, revision=download.revision))
+            for file in download.files
+        ]
+        first = found[0]  # of a split GGUF, the engine is given the first part
+        path = first if first.suffix == ".gguf" else Path(os.path.commonpath(found))
         _record(name).parent.mkdir(parents=True, exist_ok=True)
         _record(name).write_text(str(path))
     except Exception as error:
