@@ -72,8 +72,9 @@ def weights(name: str) -> Path | None:
 
 
 def _unavailable(repo: str, error: object) -> ProviderError:
+    why = str(error).strip().partition("\n")[0][:200].rstrip(".: ") or "no answer"
     return ProviderError(
-        f"Could not download {repo} from Hugging Face: {str(error).splitlines()[0][:200]} "
+        f"Could not download {repo} from Hugging Face: {why}. "
         "Check the name, the network and the free disk space, or pass a folder or a GGUF file.",
         "download",
     )
@@ -86,7 +87,7 @@ def plan(name: str) -> Download:
         with hub.utils.disable_progress_bars():
             files = hub.snapshot_download(repo, allow_patterns=patterns, dry_run=True)
     except Exception as error:  # the hub's client lets its HTTP library's errors through
-        raise _unavailable(repo, error or "no answer") from None
+        raise _unavailable(repo, error.__cause__ or error) from None
     if not any(file.filename.endswith((".gguf", ".safetensors")) for file in files):
         raise _unavailable(repo, f"it has no file like {patterns[0]}.")
     size = sum(file.file_size for file in files if file.will_download)
@@ -107,4 +108,4 @@ def fetch(name: str, download: Download) -> None:
         _record(name).parent.mkdir(parents=True, exist_ok=True)
         _record(name).write_text(str(path))
     except Exception as error:
-        raise _unavailable(download.repo, error or "no answer") from None
+        raise _unavailable(download.repo, error) from None
