@@ -62,7 +62,8 @@ def ollama(window):
             # The import brings no chat template, so this is the model's own: ChatML.
             turn = "<|im_start|>{{ .Role }}\n{{ .Content }}<|im_end|>\n"
             template = "{{ range .Messages }}" + turn + "{{ end }}<|im_start|>assistant\n"
-            (REAL / "Modelfile").write_text(f'FROM {weights()}\nTEMPLATE """{template}"""\n')
+            recipe = f'FROM {weights()}\nTEMPLATE """{template}"""\nPARAMETER seed 1\n'
+            (REAL / "Modelfile").write_text(recipe)
             create = [program, "create", "smol", "-f", REAL / "Modelfile"]
             subprocess.run(create, env=OUTSIDE | env, check=True, capture_output=True)
         yield f"http://{host}/v1"
