@@ -136,12 +136,10 @@ class Summariser:
             taken = 1
             while taken < len(sizes) and sum(sizes[: taken + 1]) <= room:
                 taken += 1
-            # Where the request is among these steps, it need not be said twice.
-            task *= not any(asked in text for text in texts[:taken])
-            earlier = [f"Earlier summary:\n{summary}"] * bool(summary)
-            text = "\n\n".join(
-                [*[task] * bool(task), *earlier, *filter(None, texts[:taken]), self._instruction]
-            )
+            if any(asked in text for text in texts[:taken]):
+                task = ""  # it is among these steps, and need not be said twice
+            earlier = summary and f"Earlier summary:\n{summary}"
+            text = "\n\n".join(filter(None, [task, earlier, *texts[:taken], self._instruction]))
             tokens = self._count(_ROLE + text) + 16
             request = Request(
                 (Message("system", _ROLE), Message("user", text)),

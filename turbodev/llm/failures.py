@@ -116,9 +116,7 @@ def failure(status: int, body: Any, wait: float | None = None) -> ProviderError:
     if status == 408 or status >= 500 or says("tool_use_failed"):
         retry = _table(error.get("availability")).get("retryable") is not False
         return problem("provider", "The provider failed", "Try again in a moment.", retry)
-    if says(r"max_(completion_)?tokens"):
-        return problem(
-            "provider", "The provider refused the request", "Lower max_output in config.toml."
-        )
     advice = "Try again, or try another model; `turbodev doctor` checks the set-up."
+    if says(r"max_(completion_)?tokens"):
+        advice = "Lower max_output in config.toml."
     return problem("provider", "The provider refused the request", advice)

@@ -47,9 +47,9 @@ def replaced(data: bytes, old: str, new: str, everywhere: bool) -> bytes:
     pattern = re.compile(rb"\r?\n".join(map(re.escape, old_lines)))
     matches = list(pattern.finditer(data))
     if len(matches) == 1 and not everywhere:  # a second match may overlap the first
-        matches += filter(
-            None, [pattern.search(data, matches[0].start() + 1 + matches[0][0].startswith(b"\r"))]
-        )
+        after = matches[0].start() + 1 + matches[0][0].startswith(b"\r")
+        if overlapping := pattern.search(data, after):
+            matches.append(overlapping)
     if not _is_utf8(data):
         # In Big5 or Shift JIS, the second byte of a character can look like ASCII.
         inside = any(data[max(0, m.start() - 1) : m.start()] >= b"\x80" for m in matches)

@@ -153,8 +153,9 @@ class Permissions:
 
     def _against(self, rules: list[str], kind: str, names: list[Path]) -> str | None:
         """For rules that forbid. They also hold as read from the working folder."""
+        places, bases = set(names), {self._root, self._cwd}  # each pair is usually one path
         for rule, pattern in _patterns(rules, kind).items():
-            if any(_covers(pattern, p, base) for p in names for base in (self._root, self._cwd)):
+            if any(_covers(pattern, place, base) for place in places for base in bases):
                 return rule
         return None
 

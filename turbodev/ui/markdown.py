@@ -18,8 +18,9 @@ from turbodev.ui.drawing import indented
 # With HTML on, `Vec<T>` would lose its type. Indented code is off since blocks arrive in pieces.
 _PARSER = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"])
 _PARSER.disable(["code", "reference", "image"])
-_FENCE = re.compile(r"(\s*(?:(?:[-*+]|\d+[.)]) +)?)(`{3,}|~{3,})\s*([^\s`]*)[^`]*$")
-_STARTS_BLOCK = re.compile(r"([-*+]|\d+[.)]|#{1,6}) ")
+_ITEM = r"(?:[-*+]|\d+[.)]) "
+_FENCE = re.compile(r"(\s*(?:" + _ITEM + r"+)?)(`{3,}|~{3,})\s*([^\s`]*)[^`]*$")
+_STARTS_BLOCK = re.compile(_ITEM + r"|#{1,6} ")
 _TABLE_RULE = re.compile(r"[ :|-]*\|[ :|-]*$")
 _HELD_LINES, _HELD_CODE, _HELD_TABLE = 5, 40, 200
 _PREVIEW = 1500
@@ -99,7 +100,7 @@ class MarkdownStream:
         ):
             yield from self._release()
         if line[:1].strip():
-            self._in_list = bool(re.match(r"([-*+]|\d+[.)]) ", line))
+            self._in_list = bool(re.match(_ITEM, line))
         if opens:
             self._fence = opens
         elif line.strip():
