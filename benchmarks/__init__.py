@@ -6,16 +6,16 @@ from contextlib import contextmanager
 from pathlib import Path
 from unittest import mock
 
+from tests.support.box import Box
 from tests.support.provider import Provider
-from tests.support.sandbox import Sandbox
 
 missed = []
 
 
 @contextmanager
-def sandbox():
+def new_box():
     with tempfile.TemporaryDirectory() as folder, Provider() as provider:
-        box = Sandbox(Path(folder), provider)
+        box = Box(Path(folder), provider)
         with mock.patch.dict(os.environ, box.env, clear=True):
             yield box
 

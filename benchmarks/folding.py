@@ -2,10 +2,10 @@
 
 from decimal import Decimal
 
-from benchmarks import missed, sandbox
+from benchmarks import missed, new_box
 from benchmarks.workloads import KINDS, Workload
+from tests.support.box import source
 from tests.support.provider import PRICES, per_token
-from tests.support.sandbox import source
 
 DISCOUNTS = {
     "deep": PRICES,
@@ -16,7 +16,7 @@ DISCOUNTS = {
 
 def play(kind, prices, pauses, fold):
     """The bill after each chat request with that request's tokens, and the workload's counts."""
-    with sandbox() as box:
+    with new_box() as box:
         provider, workload, now = box.provider, Workload(box, kind, seed=1), 0
         provider.window, provider.prices, provider.summary = 200_000, prices, source(6000)
         provider.needs_markers, provider.clock = "input_cache_write" in prices, lambda: now

@@ -6,18 +6,18 @@ from contextlib import closing
 from decimal import Decimal
 from functools import partial
 
-from benchmarks import report, sandbox
+from benchmarks import new_box, report
 from benchmarks.timing import medians, peak_megabytes, timed
+from tests.support.box import TURBODEV, source
 from tests.support.provider import use
-from tests.support.sandbox import TURBODEV, source
 from turbodev.context import checkpoint, folding
+from turbodev.frontends.terminal import drawing
+from turbodev.frontends.terminal.markdown import MarkdownStream
 from turbodev.messages import ToolCall, Usage
 from turbodev.store.database import Database
 from turbodev.store.entries import Assistant, Result, User
 from turbodev.store.ledger import Ledger
 from turbodev.store.log import Log
-from turbodev.ui import drawing
-from turbodev.ui.markdown import MarkdownStream
 
 STEPS = 60
 
@@ -43,7 +43,7 @@ def seconds_a_step(tokens):
         assert box.provider.last.tokens > tokens * 0.95 and len(box.provider.requests) == STEPS + 1
         return seconds / STEPS
 
-    with sandbox() as box:
+    with new_box() as box:
         box.provider.window = 1_000_000
         box.configure("[context]\nfold = false\nlimit = 0")  # so that the context stays that large
         box.write("small", "a = 1")
@@ -103,7 +103,7 @@ def main():
         3,
         detail=f"{large * 1000:.1f} ms / {small * 1000:.1f} ms",
     )
-    with sandbox() as box:
+    with new_box() as box:
         resume = {n: (TURBODEV, "resume", long_session(box, n)) for n in (1000, 10_000)}
         times = medians({n: timed(box, *command) for n, command in resume.items()}, 7)
         detail = f"{times[10_000] * 1000:.0f} ms / {times[1000] * 1000:.0f} ms"
@@ -114,9 +114,9 @@ def main():
             150,
             " MB",
         )
-    with sandbox() as few:
+    with new_box() as few:
         many_sessions(few, 50)
-        with sandbox() as many:
+        with new_box() as many:
             many_sessions(many, 10_000)
             for command in (["sessions"], ["sessions", "search", "number"], ["cost"]):
                 times = medians({box: timed(box, TURBODEV, *command) for box in (few, many)}, 7)

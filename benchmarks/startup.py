@@ -7,9 +7,9 @@ import time
 import pexpect
 
 import turbodev
-from benchmarks import report, sandbox
+from benchmarks import new_box, report
 from benchmarks.timing import medians, peak_megabytes, timed
-from tests.support.sandbox import TURBODEV
+from tests.support.box import TURBODEV
 
 
 def until_prompt(box):
@@ -24,7 +24,7 @@ def until_prompt(box):
 
 def main():
     compileall.compile_dir(turbodev.__path__[0], quiet=1)  # as an installer does
-    with sandbox() as box:
+    with new_box() as box:
         box.provider.models |= {f"vendor/model-{n}": {} for n in range(412)}
         box.write("AGENTS.md", "Run the tests with pytest.")
         box.configure('effort = "low"')

@@ -3,10 +3,10 @@
 import random
 import subprocess
 
-from benchmarks import report, sandbox
+from benchmarks import new_box, report
 from benchmarks.timing import peak_megabytes
+from tests.support.box import TURBODEV
 from tests.support.provider import Raw, use
-from tests.support.sandbox import TURBODEV
 from tests.test_sessions import kill_and_resume
 
 KILLS = 200
@@ -15,12 +15,12 @@ KILLS = 200
 def main():
     chance = random.Random(9)
     for _ in range(KILLS // 20):
-        with sandbox() as box:
+        with new_box() as box:
             box.ask("hi")
             for _ in range(20):
                 kill_and_resume(box, chance)
     print(f"  {KILLS} kills: every resume worked, and no shown step or booked cost was lost")
-    with sandbox() as box:
+    with new_box() as box:
         ask, peaks = (TURBODEV, "ask", "--yes", "go"), {}
         for megabytes in (50, 2000):
             box.provider.play(use("bash", command=f"yes | head -c {megabytes}000000"))

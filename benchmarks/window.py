@@ -1,13 +1,13 @@
 """Forty reads of 12 KB in one turn."""
 
-from benchmarks import report, sandbox
-from tests.support.sandbox import source
+from benchmarks import new_box, report
+from tests.support.box import source
 from tests.test_window import TASK, assert_finished_whole, reads
 
 
 def main():
     for window in (8000, 32_000, 128_000):
-        with sandbox() as box:
+        with new_box() as box:
             provider = box.provider
             provider.window, provider.summary = window, source(min(window // 5, 4000))
             reads(box, 40, 12_000)

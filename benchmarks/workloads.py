@@ -2,8 +2,8 @@
 
 import random
 
+from tests.support.box import source
 from tests.support.provider import Say
-from tests.support.sandbox import source
 
 STEPS = 160
 # The share of steps that read, edit and run commands; the sizes of files and of output, in bytes.

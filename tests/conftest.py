@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.support.box import Box
 from tests.support.provider import Provider
-from tests.support.sandbox import Sandbox
 
 settings.register_profile(
     "seeded",
@@ -26,7 +26,7 @@ def provider():
 @pytest.fixture(autouse=True)
 def box(tmp_path, provider, monkeypatch):
     """Every test has a home and a provider of its own, so none can reach a real one."""
-    sandbox = Sandbox(tmp_path, provider)
+    sandbox = Box(tmp_path, provider)
     for name in list(os.environ):
         if name.startswith("TURBODEV_") or name.endswith("_API_KEY"):
             monkeypatch.delenv(name)

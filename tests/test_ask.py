@@ -12,12 +12,12 @@ from decimal import Decimal
 
 import pytest
 
+from tests.support.box import is_running, wait_until
 from tests.support.provider import MODEL, SMALL_MODEL, Raw, Say, fail, use
-from tests.support.sandbox import is_running, wait_until
 from turbodev import figures
 from turbodev.config.settings import Settings
 from turbodev.context.window import window_for
-from turbodev.llm.model import ModelInfo
+from turbodev.providers.base import ModelInfo
 
 
 def a_bug_to_fix(box):
@@ -197,7 +197,7 @@ def test_a_stream_that_only_keeps_alive_times_out(box, provider):
 
 
 def test_a_faulty_provider_cannot_stop_a_long_task_or_run_a_tool_twice(box, provider, monkeypatch):
-    monkeypatch.setattr("turbodev.billing.metered.FIRST_WAIT", 0.001)
+    monkeypatch.setattr("turbodev.billing.billed.FIRST_WAIT", 0.001)
     box.configure("timeout = 1")
     chance, done = random.Random(8), []
 

@@ -6,8 +6,8 @@ from itertools import pairwise
 
 import pytest
 
+from tests.support.box import source
 from tests.support.provider import PRICES, Say, plain, use
-from tests.support.sandbox import source
 from tests.test_window import grow, reads
 from turbodev.events import Folded
 
@@ -29,7 +29,7 @@ def logs(box, steps):
 
 
 @pytest.mark.parametrize("model", ["anthropic/claude-test", "~anthropic/claude-latest", "qwen/q"])
-def test_fault_23_markers_cover_the_growing_history(box, provider, model):
+def test_markers_cover_the_growing_history(box, provider, model):
     provider.models[model] = {}
     reads(box, 10, 2000)
     box.turn("go", model=model)
@@ -43,7 +43,7 @@ def test_fault_23_markers_cover_the_growing_history(box, provider, model):
     ("name", "model"),
     [("compatible", "anthropic/claude-test"), ("openai", "gpt"), ("openrouter", "google/gemini")],
 )
-def test_fault_23_others_get_no_markers(box, provider, name, model):
+def test_others_get_no_markers(box, provider, name, model):
     provider.models[model] = {}
     box.turn("hi", provider=name, model=model, effort="low")
     body = provider.last.body
@@ -75,7 +75,7 @@ def test_the_one_hour_lifetime(box, provider):
     assert provider.last.body["cache_control"] == {"type": "ephemeral", "ttl": "1h"}
 
 
-def test_fault_25_folds_are_few_announced_and_cheaper(box, provider):
+def test_folds_are_few_announced_and_cheaper(box, provider):
     box.configure("[context]\nfold = false")
     logs(box, 80)
     box.turn("go", yes=True)
@@ -139,7 +139,7 @@ def test_a_cold_cache_is_the_moment_to_fold(box, provider):
 
 
 @pytest.mark.parametrize("automatic", [False, True])
-def test_fault_26_the_summary_request_is_read_from_the_cache(box, provider, automatic):
+def test_the_summary_request_is_read_from_the_cache(box, provider, automatic):
     provider.window = 32_000
     if automatic:
         reads(box, 9, 12_000)

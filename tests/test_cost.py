@@ -7,15 +7,15 @@ from decimal import Decimal
 
 import pytest
 
+from tests.support.box import interrupt, source
 from tests.support.provider import MODEL, SMALL_MODEL, Say, per_token, use
-from tests.support.sandbox import interrupt, source
 from tests.test_window import grow, reads
 from turbodev.billing.prices import rates
 from turbodev.config.settings import Settings
 from turbodev.context.window import window_for
-from turbodev.llm.catalogue import read_models
-from turbodev.llm.model import ModelInfo
-from turbodev.llm.stream import read_usage
+from turbodev.providers.base import ModelInfo
+from turbodev.providers.model_list import read_models
+from turbodev.providers.stream import read_usage
 
 MILLIONTH = Decimal("0.000001")
 
@@ -95,7 +95,7 @@ def test_every_listed_model_is_sane(recorded):
         assert price is None or price.cache_read <= price.fresh < Decimal("0.001")
 
 
-def test_fault_19_subagents_and_summaries_are_in_the_total(box, provider):
+def test_subagents_and_summaries_are_in_the_total(box, provider):
     grow(box, 3000)
     delegate = use("task", prompt="Look")
     delegate.usage = {"cost": 0.005}
@@ -114,7 +114,7 @@ def test_fault_19_subagents_and_summaries_are_in_the_total(box, provider):
     assert box.turn("more", resume=True, session_cap="0.091").status == "cost_limit"
 
 
-def test_fault_20_the_total_never_falls(box, provider):
+def test_the_total_never_falls(box, provider):
     provider.models[SMALL_MODEL]["pricing"] = per_token(prompt=0.1, completion=0.1)
     provider.play(Say(source(8000), usage={"cost": None}))
     totals = [box.turn("hi") and box.cost()[0]]
@@ -127,7 +127,7 @@ def test_fault_20_the_total_never_falls(box, provider):
 
 
 @pytest.mark.parametrize("how", ["cancelled", "dropped"])
-def test_fault_21_a_broken_stream_is_an_estimate_until_it_is_corrected(box, provider, how):
+def test_a_broken_stream_is_an_estimate_until_it_is_corrected(box, provider, how):
     grow(box, 50_000)
     ending = {"stall_after": 10} if how == "cancelled" else {"drop_after": 10}
     provider.play(Say("word " * 200, piece=5, **ending))

@@ -26,7 +26,7 @@ def call(box, tool, /, yes=True, **arguments):
         (b"one\ntwo", b"1\n1.5\ntwo"),
     ],
 )
-def test_fault_36_line_endings_bom_and_mode_are_kept(box, before, after):
+def test_line_endings_bom_and_mode_are_kept(box, before, after):
     path = box.write("a", before)
     path.chmod(0o751)
     call(box, "edit", path="a", old_text="one\ntwo", new_text="1\n1.5\ntwo")
@@ -53,7 +53,7 @@ def test_an_edit_changes_no_byte_outside_it(data, endings):
 @pytest.mark.parametrize(
     ("encoding", "word"), [("latin-1", "café"), ("big5", "許功蓋"), ("utf-16", "é")]
 )
-def test_fault_37_other_encodings_are_kept_or_refused(box, encoding, word):
+def test_other_encodings_are_kept_or_refused(box, encoding, word):
     path = box.write("a", f"x = 1\n# {word}\n".encode(encoding))
     said = call(box, "edit", path="a", old_text="x = 1", new_text="x = 2")
     expected = f"x = {1 if encoding == 'utf-16' else 2}\n# {word}\n".encode(encoding)
@@ -63,7 +63,7 @@ def test_fault_37_other_encodings_are_kept_or_refused(box, encoding, word):
     assert path.read_bytes() == expected
 
 
-def test_fault_37_half_a_character_is_no_match():
+def test_half_a_character_is_no_match():
     with pytest.raises(ToolError, match="not UTF-8"):
         patching.replaced("功".encode("big5"), "\\", "/", True)
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from turbodev.ui import drawing
-from turbodev.ui.markdown import MarkdownStream
+from turbodev.frontends.terminal import drawing
+from turbodev.frontends.terminal.markdown import MarkdownStream
 
 CASES = {
     "Use `Vec<T>` or Vec<U>\nand [red]": ["Use Vec<T> or Vec<U>", "and [red]"],

@@ -7,8 +7,8 @@ import sys
 from pathlib import Path
 
 from tests.support import mcp_server
+from tests.support.box import interrupt
 from tests.support.provider import use
-from tests.support.sandbox import interrupt
 
 MODERN = """
 from mcp.server import MCPServer
@@ -46,7 +46,7 @@ def test_small_servers_of_both_generations_are_offered_directly(box, provider):
     assert "new:" not in box.run("mcp").stdout
 
 
-def test_fault_24_the_prefix_is_the_same_whatever_starts_first(box, provider):
+def test_the_prefix_is_the_same_whatever_starts_first(box, provider):
     for seed, (a, b) in enumerate([("0 slow 0.4", "0"), ("0", "0 slow 0.4")]):
         serve(box, a=a, b=b)
         box.write(f"new-file-{seed}", "changes the git status")
@@ -63,7 +63,7 @@ def test_fault_24_the_prefix_is_the_same_whatever_starts_first(box, provider):
     assert json.dumps(first["messages"]) == json.dumps(second["messages"][:2])
 
 
-def test_fault_35_a_large_server_is_deferred_and_still_usable(box, provider):
+def test_a_large_server_is_deferred_and_still_usable(box, provider):
     provider.window = 32_000
     box.turn("go")
     without = provider.last.tokens
@@ -84,7 +84,7 @@ def test_fault_35_a_large_server_is_deferred_and_still_usable(box, provider):
     assert "SERVER-ADVICE" in provider.last.text
 
 
-def test_fault_34_a_flood_from_a_server_is_clipped(box, provider):
+def test_a_flood_from_a_server_is_clipped(box, provider):
     provider.window = 8000
     serve(box, s="0")
     provider.play(use("mcp__s__flood"))
@@ -93,7 +93,7 @@ def test_fault_34_a_flood_from_a_server_is_clipped(box, provider):
     assert not provider.refusals
 
 
-def test_fault_43_a_call_is_cancelled_and_the_server_stays_usable(box, provider):
+def test_a_call_is_cancelled_and_the_server_stays_usable(box, provider):
     serve(box, s="0")
     provider.play(use("mcp__s__hang"), use("mcp__s__echo", text="alive"))
 

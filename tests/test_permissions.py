@@ -10,9 +10,9 @@ from tests.support.provider import use
 from tests.test_files import call
 from turbodev.config import settings
 from turbodev.events import Answer
+from turbodev.permissions.policy import Permissions
 from turbodev.store.database import Database
 from turbodev.tools.base import Action
-from turbodev.tools.permissions import Permissions
 
 
 @pytest.fixture
@@ -38,7 +38,7 @@ SMUGGLED = [
 
 
 @pytest.mark.parametrize("rule", ["bash(git status)", "bash(git status *)"])
-def test_fault_40_an_allowed_command_carries_no_other(box, provider, rule):
+def test_an_allowed_command_carries_no_other(box, provider, rule):
     provider.play(*(use("bash", command=command) for command in SMUGGLED))
     box.front.answers = [Answer("no")] * len(SMUGGLED)
     box.turn("go", allow=(rule,))
@@ -56,7 +56,7 @@ def test_fault_40_an_allowed_command_carries_no_other(box, provider, rule):
         "wc < a.txt 2>/dev/null # why",
     ],
 )
-def test_fault_40_a_line_of_allowed_commands_does_not_ask(judge, command):
+def test_a_line_of_allowed_commands_does_not_ask(judge, command):
     assert judge(command, allow=["bash(git status)", "Bash(wc:*)"]).answer == "allow"
 
 

@@ -14,8 +14,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.box import TURBODEV, interrupt, source, wait_until
 from tests.support.provider import SMALL_MODEL, Say, fail, use
-from tests.support.sandbox import TURBODEV, interrupt, source, wait_until
 from turbodev.events import ToolStarted
 from turbodev.store.database import FORMAT
 
@@ -44,14 +44,14 @@ def kill_and_resume(box, chance):
     assert resumed["cost"]["session"] >= booked + resumed["cost"]["turn"] - 1e-9
 
 
-def test_fault_27_kill_9_loses_nothing_that_was_shown(box):
+def test_kill_9_loses_nothing_that_was_shown(box):
     box.ask("hi")
     chance = random.Random(27)
     for _ in range(6):
         kill_and_resume(box, chance)
 
 
-def test_fault_27_a_full_disk_is_shown_and_destroys_nothing(box, provider):
+def test_a_full_disk_is_shown_and_destroys_nothing(box, provider):
     box.ask("remember me")
     box.write("big", source(3_000_000))
     provider.play(use("read", path="big"))
@@ -67,7 +67,7 @@ def test_fault_27_a_full_disk_is_shown_and_destroys_nothing(box, provider):
     assert "remember me" in provider.last.text
 
 
-def test_fault_27_a_read_only_folder(box, provider):
+def test_a_read_only_folder(box, provider):
     box.ask("remember me")
     # Root may write anywhere, unless it gives that power up.
     without = ["setpriv", "--bounding-set=-dac_override", "--inh-caps=-dac_override"]
@@ -115,7 +115,7 @@ def test_sixteen_at_once_on_a_new_store(box, provider):
     assert (total["calls"], total["cost"]) == (64, float(provider.bill))
 
 
-def test_fault_28_line_separators_come_back_whole(box, provider):
+def test_line_separators_come_back_whole(box, provider):
     odd = "a\u2028b\u2029c\x85d"
     box.write("a", odd)
     provider.play(use("read", path="a"), Say(odd, piece=1))
@@ -124,7 +124,7 @@ def test_fault_28_line_separators_come_back_whole(box, provider):
     assert provider.last.text.count(odd) == 3
 
 
-def test_fault_29_one_writer_at_a_time_and_a_dead_one_blocks_nobody(box, provider):
+def test_one_writer_at_a_time_and_a_dead_one_blocks_nobody(box, provider):
     id = box.ask("hi")["session"]
     provider.play(Say("Slow", stall_after=1))
     first = box.start("ask", "--session", id, "first")
@@ -141,7 +141,7 @@ def test_fault_29_one_writer_at_a_time_and_a_dead_one_blocks_nobody(box, provide
 
 
 @pytest.mark.parametrize("during", ["reasoning", "arguments", "text", "the second tool"])
-def test_fault_31_an_interrupt_leaves_a_valid_history(box, provider, during):
+def test_an_interrupt_leaves_a_valid_history(box, provider, during):
     commands = [("bash", {"command": c}) for c in ("echo finished", "sleep 60", "touch third")]
     say = Say("Half a thought", commands, deltas=[{"reasoning": "Hm"}], piece=6)
     say.stall_after = {"reasoning": 1, "text": 2, "arguments": 5}.get(during)
@@ -161,7 +161,7 @@ def test_fault_31_an_interrupt_leaves_a_valid_history(box, provider, during):
         assert [text.split()[0] for text in results] == ["finished", "Interrupted", "Interrupted"]
 
 
-def test_fault_32_malformed_arguments_and_text(box, provider):
+def test_malformed_arguments_and_text(box, provider):
     Path(os.fsdecode(bytes(box.project) + b"/caf\xe9.txt")).write_bytes(b"\xff\xfe text")
     broken = ['{"command": "touch ran', "[1]", '{"command": NaN}', '{"command": 5}']
     provider.play(
@@ -189,7 +189,7 @@ def test_call_ids_that_repeat_are_made_unique(box, provider):
     assert box.turn("go").status == "ok" and not provider.refusals
 
 
-def test_fault_33_reasoning_returns_to_its_own_model_alone(box, provider):
+def test_reasoning_returns_to_its_own_model_alone(box, provider):
     parts = [{"text": "I should "}, {"text": "look."}, {"signature": "SIGNED"}]
     deltas = [{"reasoning_details": [{"type": "reasoning.text", "index": 0} | p]} for p in parts]
     whole = [

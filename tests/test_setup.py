@@ -9,13 +9,13 @@ import sys
 import pytest
 
 from tests.support import generated
+from tests.support.box import TURBODEV, source
 from tests.support.provider import MODEL, Provider, Say, fail, use
-from tests.support.sandbox import TURBODEV, source
 from tests.support.terminal import ENTER, Terminal
 from turbodev.cli import main
 from turbodev.cli.completion import print_completions
 from turbodev.config.choices import LOCAL_SERVERS
-from turbodev.llm.engine import with_calls_as_text
+from turbodev.providers.engine import with_calls_as_text
 
 
 def test_a_pasted_key_is_checked_stored_privately_and_never_shown(box, provider, setenv):
@@ -64,7 +64,7 @@ def test_a_chat_with_no_settings_goes_through_set_up_to_an_answer(box, provider,
         box.home / "python/sitecustomize.py",
         "from turbodev.config import choices\n"
         f"choices.PROVIDERS.update({moved}, vllm={provider.url!r})\n"
-        f"from turbodev.ui import setup\nsetup._NEWER_LLAMACPP = {nowhere!r}\n",
+        f"from turbodev.frontends.terminal import setup\nsetup._NEWER_LLAMACPP = {nowhere!r}\n",
     )
     setenv(TURBODEV_PROVIDER=None, TURBODEV_BASE_URL=None, TURBODEV_MODEL=None)
     setenv(TURBODEV_API_KEY=None, PYTHONPATH=str(start_up.parent))

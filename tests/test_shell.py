@@ -4,25 +4,25 @@ import shutil
 
 import pytest
 
+from tests.support.box import is_running
 from tests.support.provider import use
-from tests.support.sandbox import is_running
 from tests.test_files import call
 
 
-def test_fault_38_a_child_that_holds_the_pipe_does_not_hold_the_call(box):
+def test_a_child_that_holds_the_pipe_does_not_hold_the_call(box):
     said = call(box, "bash", command="sleep 300 & echo $!")
     assert not is_running(int(said))  # it ended with turbodev
 
 
 @pytest.mark.skipif(not shutil.which("setsid"), reason="needs setsid")
-def test_fault_38_nor_does_one_in_a_session_of_its_own(box):
+def test_nor_does_one_in_a_session_of_its_own(box):
     wait = "for n in $(seq 600); do [ -e stop ] && break; sleep 0.1; done; touch ended"
     assert call(box, "bash", command=f"setsid sh -c '{wait}' & echo ok") == "ok"
     assert not (box.project / "ended").exists()
     box.write("stop", "")
 
 
-def test_fault_38_a_timeout_ends_a_group_that_ignores_term(box):
+def test_a_timeout_ends_a_group_that_ignores_term(box):
     said = call(box, "bash", command="trap '' TERM; sleep 300 & echo $!; wait", timeout=1)
     pid, outcome = said.split("\n")
     assert outcome == "[timed out after 1 s]" and not is_running(int(pid))
@@ -36,7 +36,7 @@ def test_fault_38_a_timeout_ends_a_group_that_ignores_term(box):
         "git init -q r; cd r; git -c user.name=a -c user.email=a@b.c commit --allow-empty",
     ],
 )
-def test_fault_39_a_command_that_wants_input_ends_at_once(box, command):
+def test_a_command_that_wants_input_ends_at_once(box, command):
     assert call(box, "bash", command=command).endswith("[exit 1]")
 
 

@@ -9,11 +9,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from turbodev.errors import ProviderError
-from turbodev.llm import wire
-from turbodev.llm.failures import failure, retry_after
-from turbodev.llm.sse import EventReader
-from turbodev.llm.stream import ReplyBuilder
 from turbodev.messages import Message
+from turbodev.providers import wire
+from turbodev.providers.failures import failure, retry_after
+from turbodev.providers.sse import EventReader
+from turbodev.providers.stream import ReplyBuilder
 
 WEATHER = [("weather", {"latitude": "52.5200", "longitude": "13.4050"})]
 SUMS = [("add", {"a": 2, "b": 3}), ("multiply", {"a": 2, "b": 3})]

@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
+from tests.support.box import is_running, source, wait_until
 from tests.support.provider import SMALL_MODEL, Say, use
-from tests.support.sandbox import is_running, source, wait_until
 from tests.support.terminal import CTRL_C, DOWN, ENTER, ESC, SHIFT_TAB, UP, Terminal
 from tests.test_ask import a_bug_to_fix
 from tests.test_mcp import serve
@@ -126,7 +126,7 @@ def test_the_toolbar_never_goes_missing_and_each_line_is_there_once(provider, ch
     )
 
 
-def test_fault_42_resizing_duplicates_nothing(provider, chat):
+def test_resizing_duplicates_nothing(provider, chat):
     provider.play(Say(LONG, piece=25, pause=0.015))
     chat.say("go")
     for n, columns in enumerate([60, 200, 45, 120, 70, 100, 50, 90, 55, 40]):
@@ -138,7 +138,7 @@ def test_fault_42_resizing_duplicates_nothing(provider, chat):
     assert re.fullmatch(r"[█░]{10} \S+/128K \d+% · \$\S+", chat.toolbar)
 
 
-def test_fault_41_a_paste_is_one_message(provider, chat):
+def test_a_paste_is_one_message(provider, chat):
     pasted = "\n".join(["/clear", *(f"  line {n}" for n in range(197)), "!touch x", "/exit"])
     chat.type("\x1b[200~" + pasted.replace("\n", "\r") + "\x1b[201~")
     chat.say("", TURN)
@@ -162,7 +162,7 @@ def test_cancelling_a_reply_and_a_command(box, provider, key):
         chat.say("hi", "Done.")
 
 
-def test_fault_43_cancelling_a_summary_and_an_mcp_call(box, provider):
+def test_cancelling_a_summary_and_an_mcp_call(box, provider):
     grow(box, 3000)
     serve(box, s="0 noisy")
     provider.summary = Say("Stuck", stall_after=1)
@@ -183,7 +183,7 @@ def test_fault_43_cancelling_a_summary_and_an_mcp_call(box, provider):
         chat.say("/mcp off s", "0.00K off")
 
 
-def test_fault_39_a_command_does_not_take_the_users_keys(box, provider):
+def test_a_command_does_not_take_the_users_keys(box, provider):
     provider.play(
         use("bash", command="cat; read x < /dev/tty; until [ -e go ]; do sleep 0.02; done")
     )

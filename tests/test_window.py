@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tests.support.box import Box, interrupt, source
 from tests.support.provider import SMALL_MODEL, Provider, Raw, Say, fail, plain, use
-from tests.support.sandbox import Sandbox, interrupt, source
 from turbodev.context.clipping import clip
 from turbodev.events import Compacted, ToolStarted
 from turbodev.messages import ToolCall
@@ -52,7 +52,7 @@ def grow(box, tokens, **flags):
 
 
 @pytest.mark.parametrize("window", [4096, 8000, 32_000, 128_000])
-def test_fault_4_forty_reads_in_one_turn(box, provider, window):
+def test_forty_reads_in_one_turn(box, provider, window):
     provider.window = window
     reads(box, 40, max(12_000, window // 20 * 4))
     assert_finished_whole(box, box.turn(TASK))
@@ -78,7 +78,7 @@ def test_a_learned_limit_lapses_after_a_day(box, provider):
 
 @pytest.mark.parametrize("window", [8000, 32_000])
 @pytest.mark.parametrize("rate", [0.8, 2])
-def test_fault_12_chinese_text(box, provider, window, rate):
+def test_chinese_text(box, provider, window, rate):
     provider.window = window
     provider.count = lambda text: int(sum(0.28 if c.isascii() else rate for c in text))
     reads(box, 40, 12_000, chinese)
@@ -118,7 +118,7 @@ def test_the_turn_finishes_when_every_summary_fails(box, provider, kind, window)
 
 
 @pytest.mark.parametrize("summary", [*BAD_SUMMARIES.values(), Say(source(12_000))])
-def test_fault_6_a_bad_summary_leaves_the_history(box, provider, summary):
+def test_a_bad_summary_leaves_the_history(box, provider, summary):
     grow(box, 3000)
     before, provider.summary = box.report(), summary
     box.compact()
@@ -129,7 +129,7 @@ def test_fault_6_a_bad_summary_leaves_the_history(box, provider, summary):
     assert box.cost()[0] == provider.bill
 
 
-def test_fault_1_standing_context_that_leaves_no_room_is_named(box, provider):
+def test_standing_context_that_leaves_no_room_is_named(box, provider):
     provider.window = 8000
     box.write("AGENTS.md", source(21_500))
     reads(box, 5, 2000)
@@ -140,14 +140,14 @@ def test_fault_1_standing_context_that_leaves_no_room_is_named(box, provider):
     assert not provider.refusals
 
 
-def test_fault_1_a_summary_longer_than_its_input_is_not_asked_for_again_and_again(box, provider):
+def test_a_summary_longer_than_its_input_is_not_asked_for_again_and_again(box, provider):
     provider.window, provider.summary = 8000, lambda seen: source(len(seen.text) * 2)
     reads(box, 20, 6000)
     assert_finished_whole(box, box.turn(TASK), 20)
     assert len(provider.served("summary")) <= 4
 
 
-def test_fault_2_a_compaction_loop_is_stopped(box, provider):
+def test_a_compaction_loop_is_stopped(box, provider):
     provider.window = 16_000
     reads(box, 3, 14_000)
     provider.replies *= 40
@@ -158,7 +158,7 @@ def test_fault_2_a_compaction_loop_is_stopped(box, provider):
 
 
 @pytest.mark.parametrize("works", [True, False])
-def test_fault_3_history_larger_than_the_window(box, provider, works):
+def test_history_larger_than_the_window(box, provider, works):
     provider.window = 32_000
     grow(box, 48_000)
     if not works:
@@ -175,7 +175,7 @@ def test_fault_3_history_larger_than_the_window(box, provider, works):
 
 
 @pytest.mark.parametrize("size", range(600, 5000, 600))
-def test_fault_5_no_cut_parts_a_call_from_its_result(box, provider, size):
+def test_no_cut_parts_a_call_from_its_result(box, provider, size):
     provider.window = 12_000
     for n in range(90):
         box.write(f"f{n}", source(size, n))
@@ -189,7 +189,7 @@ def test_fault_5_no_cut_parts_a_call_from_its_result(box, provider, size):
     assert not provider.refusals
 
 
-def test_fault_5_a_broken_history_is_repaired(box, provider):
+def test_a_broken_history_is_repaired(box, provider):
     def damage(session):
         session.context.add(Result("nobody", "an orphan"))
         session.context.add(User("Go"))
@@ -204,7 +204,7 @@ def test_fault_5_a_broken_history_is_repaired(box, provider):
     assert not provider.refusals
 
 
-def test_fault_7_rules_pins_skills_and_limits_survive_once(box, provider):
+def test_rules_pins_skills_and_limits_survive_once(box, provider):
     provider.window = 16_000
     box.write("AGENTS.md", "RULE-MARK")
     box.write("sub/AGENTS.md", "NESTED-MARK")
@@ -227,7 +227,7 @@ def test_fault_7_rules_pins_skills_and_limits_survive_once(box, provider):
     assert "sub/a.py" in provider.last.text and "f0.py" in provider.last.text
 
 
-def test_fault_8_work_goes_on_after_compacting_and_an_idle_one_starts_none(box, provider):
+def test_work_goes_on_after_compacting_and_an_idle_one_starts_none(box, provider):
     provider.window = 16_000
     reads(box, 6, 14_000)
     assert_finished_whole(box, box.turn(TASK), 6)
@@ -239,7 +239,7 @@ def test_fault_8_work_goes_on_after_compacting_and_an_idle_one_starts_none(box, 
     assert "## Failed attempts" in provider.requests[-1].last
 
 
-def test_fault_9_a_finished_request_is_marked_as_past(box, provider):
+def test_a_finished_request_is_marked_as_past(box, provider):
     provider.window = 16_000
     box.turn("Task A")
     reads(box, 6, 14_000)
@@ -250,7 +250,7 @@ def test_fault_9_a_finished_request_is_marked_as_past(box, provider):
     assert "# file 5 begins" in provider.last.last
 
 
-def test_fault_10_compacting_again_changes_nothing(box, provider):
+def test_compacting_again_changes_nothing(box, provider):
     grow(box, 5000)
     box.compact()
     after = box.report()
@@ -260,7 +260,7 @@ def test_fault_10_compacting_again_changes_nothing(box, provider):
     assert box.report() == after
 
 
-def test_fault_11_cached_tokens_are_counted_once(box, provider):
+def test_cached_tokens_are_counted_once(box, provider):
     provider.window = 200_000
     cached = {"cached_tokens": 95_000}
     provider.play(Say("Hi", usage={"prompt_tokens": 100_000, "prompt_tokens_details": cached}))
@@ -271,7 +271,7 @@ def test_fault_11_cached_tokens_are_counted_once(box, provider):
 @pytest.mark.parametrize(
     "usage", [None, {"prompt_tokens": 0, "completion_tokens": 0, "cost": None}]
 )
-def test_fault_13_missing_usage_does_not_empty_the_gauge(box, provider, usage):
+def test_missing_usage_does_not_empty_the_gauge(box, provider, usage):
     grow(box, 20_000)
     box.turn("hi", resume=True)
     before = box.report().used
@@ -280,7 +280,7 @@ def test_fault_13_missing_usage_does_not_empty_the_gauge(box, provider, usage):
     assert before < box.report().used < before + 100
 
 
-def test_fault_13_every_recorded_overflow_is_recovered_from(box, provider, recorded):
+def test_every_recorded_overflow_is_recovered_from(box, provider, recorded):
     shapes = [path for path in sorted((recorded / "errors").iterdir()) if "context" in path.name]
     streamed = Raw(200, (recorded / "sse/llamacpp_midstream_context_full.sse").read_bytes())
     errors = [Raw(500 if "500" in path.name else 400, path.read_bytes()) for path in shapes]
@@ -304,7 +304,7 @@ def test_an_overflow_that_names_no_limit_shrinks_the_window_until_it_fits(box, p
     assert sum(not seen.cost for seen in provider.requests) <= 3
 
 
-def test_fault_14_there_is_room_for_the_reply(box, provider):
+def test_there_is_room_for_the_reply(box, provider):
     provider.window = 32_000
     provider.models[SMALL_MODEL]["top_provider"] = {"max_completion_tokens": 32_000}
     assert box.turn("hi", model=SMALL_MODEL).status == "ok"
@@ -317,7 +317,7 @@ def test_fault_14_there_is_room_for_the_reply(box, provider):
 
 
 @pytest.mark.parametrize("by_resuming", [False, True])
-def test_fault_15_switching_to_a_smaller_model(box, provider, by_resuming):
+def test_switching_to_a_smaller_model(box, provider, by_resuming):
     provider.window = 200_000
     grow(box, 90_000)
     box.turn("hi", resume=True)
@@ -334,12 +334,12 @@ def test_fault_15_switching_to_a_smaller_model(box, provider, by_resuming):
     assert len(provider.served("summary")) > 1
 
 
-def test_fault_30_a_compaction_is_saved_at_once(box, provider):
+def test_a_compaction_is_saved_at_once(box, provider):
     grow(box, 20_000)
     box.turn("hi", resume=True)
 
     async def compact(session):
-        await session.agent.fitter.compact()
+        await session.agent.compactor.compact()
         return session.context.report(), session.cost()
 
     assert box.do(compact, resume=True) == (box.report(), box.cost())
@@ -352,7 +352,7 @@ def test_uncompact_brings_the_conversation_back_with_what_followed(box, provider
     grow(box, 10_000)
     box.compact()
     box.turn("after", resume=True)
-    assert box.do(lambda session: session.agent.fitter.uncompact(), resume=True)
+    assert box.do(lambda session: session.agent.compactor.uncompact(), resume=True)
     box.turn("next", resume=True)
     assert "Answer 3:" in provider.last.text and "after" in provider.last.text
     assert "Carry on with the task" not in provider.last.text
@@ -400,7 +400,7 @@ def test_a_read_of_an_eighth_of_the_window_arrives_whole(box, provider, window, 
     assert provider.last.last == content
 
 
-def test_fault_34_one_long_line_and_a_batch_are_clipped(box, provider):
+def test_one_long_line_and_a_batch_are_clipped(box, provider):
     provider.window = 8000
     box.write("line", "HEAD" + "x" * 2_500_000 + "MIDDLE" + "y" * 2_500_000 + "TAIL")
     for n in range(10):
@@ -476,7 +476,7 @@ ACTIONS = st.lists(
 @given(st.sampled_from([4096, 6000, 9000, 20_000, 64_000]), ACTIONS, st.booleans())
 def test_every_request_is_valid_and_fits(tmp_path_factory, monkeypatch, window, actions, summaries):
     with Provider() as provider:
-        box = Sandbox(tmp_path_factory.mktemp("history"), provider)
+        box = Box(tmp_path_factory.mktemp("history"), provider)
         for name, value in box.env.items():
             monkeypatch.setenv(name, value)
         provider.window = window

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tests.support.box import interrupt, source
 from tests.support.provider import MODEL, SMALL_MODEL, Provider, Say, use
-from tests.support.sandbox import interrupt, source
 from tests.test_cache import breaks
 from turbodev.config.load import load
 from turbodev.store.entries import Note

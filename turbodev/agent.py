@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from itertools import count, groupby
 from typing import Literal
 
-from turbodev.billing.metered import Answered, MeteredModel
+from turbodev.billing.billed import Answered, BilledProvider
 from turbodev.context.clipping import Allowance
-from turbodev.context.context import Context
-from turbodev.context.fitting import Fitter
+from turbodev.context.compactor import Compactor
+from turbodev.context.conversation import Conversation
 from turbodev.context.steps import STOPPED
 from turbodev.errors import ContextOverflowError, CostLimitError, ProviderError, TurbodevError
 from turbodev.events import (
@@ -25,8 +25,8 @@ from turbodev.events import (
     ToolProgress,
     ToolStarted,
 )
-from turbodev.llm.stream import ReplyBuilder
 from turbodev.messages import Purpose, ToolCall
+from turbodev.providers.stream import ReplyBuilder
 from turbodev.store.entries import Assistant, Note, User
 from turbodev.tools.base import Scope
 from turbodev.tools.runner import Runner
@@ -52,15 +52,15 @@ class Outcome:
 class Agent:
     def __init__(
         self,
-        context: Context,
-        model: MeteredModel,
+        context: Conversation,
+        model: BilledProvider,
         runner: Runner,
         frontend: Frontend,
         purpose: Purpose = "chat",
     ) -> None:
         self.context, self.model, self.runner = context, model, runner
         self._emit, self._purpose = frontend.emit, purpose
-        self.fitter = Fitter(context, model, frontend.emit)
+        self.compactor = Compactor(context, model, frontend.emit)
         self.queued: list[Prompt] = []  # typed during the turn; they join it at the next step
         self.last_text = ""
 
@@ -72,7 +72,7 @@ class Agent:
         `ready` is awaited once the prompt is stored, so that no failure there can lose it.
         """
         self.last_text = ""
-        self.fitter.begin_turn()
+        self.compactor.begin_turn()
         try:
             try:
                 last = self.context.view.steps[-1:]
@@ -99,7 +99,7 @@ class Agent:
             if calls:
                 await self._run(calls)
             elif not self.queued:
-                self.fitter.notice()
+                self.compactor.notice()
                 return Outcome("ok", self.last_text)
         stopped = f"Stopped after {most} steps. Say so to go on, or raise --max-steps."
         return Outcome("step_limit", self.last_text, TurbodevError(stopped, "step_limit"))
@@ -146,14 +146,14 @@ class Agent:
             return arriving
 
         for attempt in count(1):
-            await self.fitter.fit()
+            await self.compactor.fit()
             request, asked_at = context.request(self._purpose, wary=attempt > 1), context.now()
             try:
                 try:
                     answered = await self.model.call(context.info, request, context.size(), begin)
                 finally:
                     context.streaming = 0
-                self.fitter.recovery.check_for_truncation(answered.reply.usage, attempt)
+                self.compactor.recovery.check_for_truncation(answered.reply.usage, attempt)
                 return asked_at, answered
             except asyncio.CancelledError:
                 if arriving.text.strip():  # the user has read it, so the model should know of it
@@ -163,9 +163,9 @@ class Agent:
             except ContextOverflowError as error:
                 if attempt > _MOST_RECOVERIES:
                     raise
-                self.fitter.recovery.overflowed(error, request, attempt)
+                self.compactor.recovery.overflowed(error, request, attempt)
             except ProviderError as error:
-                if not self.fitter.recovery.adapt(error, request):
+                if not self.compactor.recovery.adapt(error, request):
                     raise
         raise AssertionError
 
@@ -194,7 +194,7 @@ class Agent:
         self._emit(ToolStarted(call))
         room = min(allowance.next, context.most_for(call.name))
         scope = Scope(context.log, room * 2, lambda tail: self._emit(ToolProgress(call, tail)))
-        output = await self.runner.run(call, context.standing.tools, scope)
+        output = await self.runner.run(call, context.prefix.tools, scope)
         result = context.add_result(call, output, allowance)
         for note in output.notes:
             context.add_note(note)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import httpx
 
-from tests.support.sandbox import wait_until
+from tests.support.box import wait_until
 from turbodev.config.choices import QUICK_MODEL
 
 REAL = Path(__file__).parents[2] / ".real"

@@ -13,7 +13,7 @@ pytestmark = pytest.mark.real
 COMMIT = "c" * 40
 FETCH = f"""
 import signal, sys
-from turbodev.llm import download
+from turbodev.providers import download
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job would ignore it
 download.fetch("a/b", download.Download("a/b", "{COMMIT}", sys.argv[1:], 1))
 print(download.weights("a/b"))

@@ -5,7 +5,7 @@ import time
 import pexpect
 import pyte
 
-from tests.support.sandbox import TURBODEV
+from tests.support.box import TURBODEV
 
 ENTER, ESC, CTRL_C, UP, DOWN, SHIFT_TAB = "\r", "\x1b", "\x03", "\x1b[A", "\x1b[B", "\x1b[Z"
 

@@ -12,7 +12,7 @@ import click
 from turbodev import __version__
 from turbodev.cli import agent, mcp, reports, sessions, setup
 from turbodev.cli.completion import print_completions
-from turbodev.cli.parts import DefaultGroup, example
+from turbodev.cli.options import DefaultGroup, example
 from turbodev.errors import TurbodevError
 
 

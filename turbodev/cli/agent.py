@@ -9,31 +9,31 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from turbodev.cli.completion import complete_session
-from turbodev.cli.parts import agent_options, example, format_option, options_from
+from turbodev.cli.options import agent_options, example, format_option, options_from
 from turbodev.errors import TurbodevError, UsageError
 
 if TYPE_CHECKING:
-    from turbodev.assemble.launch import Launch
+    from turbodev.session.launch import Launch
 
 
 def _with_a_model(launch: Launch, may_guide: bool) -> Launch:
     """Sees to it that there is a provider to talk to and, for the embedded one, its weights."""
     from dataclasses import replace
 
-    from turbodev.assemble.launch import prepare
     from turbodev.config.choices import DEFAULT_MODELS
     from turbodev.config.load import NOT_SET_UP
+    from turbodev.session.launch import prepare
 
     options = launch.options
     if not launch.loaded.is_set_up and may_guide and sys.stdin.isatty():
-        from turbodev.ui.setup import guide
+        from turbodev.cli.first_run import guide
 
         guide(launch.settings)
         launch = prepare(options, launch.log.db, launch.log)
     if not launch.loaded.is_set_up:
         raise UsageError(NOT_SET_UP, "not_set_up")
     if (settings := launch.settings).provider == "embedded":
-        from turbodev.ui.setup import ensure_downloaded
+        from turbodev.cli.first_run import ensure_downloaded
 
         named = settings.model != DEFAULT_MODELS["embedded"] or bool(options.flags["model"])
         options = replace(
@@ -45,7 +45,7 @@ def _with_a_model(launch: Launch, may_guide: bool) -> Launch:
 
 
 def _open_repl(launch: Launch, first: str = "") -> None:
-    from turbodev.ui import start
+    from turbodev.frontends.terminal import start
 
     start.chat(_with_a_model(start.ask_for_trust(launch), True), first)
 
@@ -59,7 +59,7 @@ def _open_repl(launch: Launch, first: str = "") -> None:
 @agent_options
 def chat(prompt: tuple[str, ...], **flags: Any) -> None:
     """Start a session in the REPL."""
-    from turbodev.assemble.launch import prepare
+    from turbodev.session.launch import prepare
     from turbodev.store.database import Database
 
     _open_repl(prepare(options_from(flags), Database()), " ".join(prompt).strip())
@@ -72,10 +72,10 @@ def chat(prompt: tuple[str, ...], **flags: Any) -> None:
 @agent_options
 def resume(id: str | None, last: bool, everywhere: bool, **flags: Any) -> None:
     """Reopen a session, by the start of its id or from a picker."""
-    from turbodev.assemble.launch import prepare
+    from turbodev.frontends.terminal import start
+    from turbodev.session.launch import prepare
     from turbodev.store import sessions
     from turbodev.store.database import Database
-    from turbodev.ui import start
 
     options, db = options_from(flags), Database()
     if id is None:
@@ -121,9 +121,9 @@ class _Ask(click.Command):
         except click.UsageError as error:
             for format in ("json", "stream-json"):
                 if f"--format {format}" in words:
-                    from turbodev.ui.plain import Plain
+                    from turbodev.frontends.headless import Headless
 
-                    ctx.exit(Plain(format).fail(UsageError(error.format_message())))
+                    ctx.exit(Headless(format).fail(UsageError(error.format_message())))
             raise
 
 
@@ -161,12 +161,12 @@ def ask(
     import asyncio
 
     from turbodev.agent import Outcome
-    from turbodev.assemble.launch import prepare
+    from turbodev.frontends import headless
+    from turbodev.session.launch import prepare
     from turbodev.store import sessions
     from turbodev.store.database import Database
-    from turbodev.ui import plain
 
-    frontend = plain.Plain(format)
+    frontend = headless.Headless(format)
     try:
         if extend and session is not None:
             raise UsageError("Pass --continue or --session, not both.")
@@ -180,7 +180,7 @@ def ask(
             raise UsageError(
                 'There is nothing to ask. Give a prompt: turbodev ask "explain @main.py"'
             )
-        return asyncio.run(plain.ask(launch, frontend, typed, piped))
+        return asyncio.run(headless.ask(launch, frontend, typed, piped))
     except TurbodevError as error:
         return frontend.fail(error)
     except (KeyboardInterrupt, click.Abort):

@@ -29,7 +29,7 @@ def complete_session(
 
 
 def complete_model(ctx: click.Context, param: click.Parameter, typed: str) -> list[str]:
-    from turbodev.llm.names import cached_names
+    from turbodev.providers.names import cached_names
 
     return [name for name in cached_names() if name.startswith(typed)]
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from turbodev.cli.parts import DefaultGroup, example
+from turbodev.cli.options import DefaultGroup, example
 from turbodev.errors import UsageError
 
 _user = click.option(
@@ -18,8 +18,9 @@ _user = click.option(
 def _save(name: str, entry: dict[str, Any] | None, user: bool) -> tuple[str, bool]:
     """The file, and whether it had that server before."""
     from turbodev import paths
+    from turbodev.permissions import trust
     from turbodev.store.database import Database
-    from turbodev.workspace import servers, trust
+    from turbodev.workspace import servers
     from turbodev.workspace.project import Workspace
 
     db, root = Database(), paths.project_root(Path.cwd())
@@ -57,7 +58,7 @@ def mcp() -> None:
 def list_() -> None:
     """List the servers. `turbodev doctor` starts and checks them."""
     from turbodev import paths
-    from turbodev.assemble.launch import Options, prepare
+    from turbodev.session.launch import Options, prepare
     from turbodev.store.database import Database
     from turbodev.text import spelled_out
 

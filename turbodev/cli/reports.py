@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from turbodev.cli import parts
+from turbodev.cli import options
 from turbodev.cli.completion import complete_model, complete_session
-from turbodev.cli.parts import example, format_option, options_from
+from turbodev.cli.options import example, format_option, options_from
 from turbodev.errors import UsageError
 
 if TYPE_CHECKING:
@@ -21,19 +21,19 @@ _MOST_ROWS = 40
 @click.command(epilog=example("turbodev context", "turbodev context k3f9 --format json"))
 @click.argument("id", required=False, shell_complete=complete_session)
 @format_option("text", "json")
-@parts.window_options
+@options.window_options
 def context(id: str | None, format: str, **flags: Any) -> None:
     """Show what fills the window of a session, or of a new one here."""
     import asyncio
     import json
 
-    from turbodev.assemble.launch import prepare
-    from turbodev.assemble.session import open_session
+    from turbodev.frontends.headless import Headless
+    from turbodev.session.launch import prepare
+    from turbodev.session.session import open_session
     from turbodev.store import sessions
     from turbodev.store.database import Database
-    from turbodev.ui.plain import Plain
 
-    db, frontend = Database(), Plain()
+    db, frontend = Database(), Headless()
     launch = prepare(options_from(flags), db, None if id is None else sessions.find(db, id))
 
     async def report() -> None:
@@ -43,7 +43,7 @@ def context(id: str | None, format: str, **flags: Any) -> None:
                 frontend.note(notice)
             if format == "json":
                 return click.echo(json.dumps(session.context.report().as_json()))
-            from turbodev.ui import context_report, drawing
+            from turbodev.frontends.terminal import context_report, drawing
 
             return drawing.show(context_report.draw(session.context, drawing.width(), 10_000))
 
@@ -129,7 +129,7 @@ def cost(by: str, since: str | None, format: str) -> None:
     elif not groups:
         click.echo("Nothing has been spent" + (f" since {first}." if first else " yet."))
     else:
-        from turbodev.ui import drawing, tables
+        from turbodev.frontends.terminal import drawing, tables
 
         names = list(groups)[-_MOST_ROWS:] if by == "day" else list(groups)[:_MOST_ROWS]
         shown = {name: groups.pop(name) for name in names}
@@ -144,19 +144,19 @@ def cost(by: str, since: str | None, format: str) -> None:
 @click.command(epilog=example("turbodev models sonnet", "turbodev models --provider ollama"))
 @click.argument("query", nargs=-1, shell_complete=complete_model)
 @format_option("text", "json")
-@parts.provider_options
+@options.provider_options
 def models(query: tuple[str, ...], format: str, **flags: Any) -> None:
     """List models with window, prices and tool support."""
     import asyncio
     import json
 
-    from turbodev.assemble.launch import connect, prepare
     from turbodev.billing.prices import rates
     from turbodev.context.limits import as_known
     from turbodev.errors import suggest
-    from turbodev.llm.model import ModelInfo
+    from turbodev.frontends.terminal import drawing, tables
+    from turbodev.providers.base import ModelInfo
+    from turbodev.session.launch import connect, prepare
     from turbodev.store.database import Database
-    from turbodev.ui import drawing, tables
 
     db = Database()
     settings = prepare(options_from(flags), db).settings

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import click
 
 from turbodev.cli.completion import complete_session
-from turbodev.cli.parts import DefaultGroup, cwd_option, example, format_option
+from turbodev.cli.options import DefaultGroup, cwd_option, example, format_option
 from turbodev.errors import UsageError
 
 if TYPE_CHECKING:
@@ -51,7 +51,7 @@ def _list(query: str | None, everywhere: bool, cwd: str | None, limit: int, form
         ]
         click.echo(json.dumps(rows))
     elif found:
-        from turbodev.ui import drawing, tables
+        from turbodev.frontends.terminal import drawing, tables
 
         drawing.show(tables.session_table(found, everywhere))
     else:
@@ -94,7 +94,7 @@ def search(
 @_id
 def show(id: str) -> None:
     """Show a session's conversation."""
-    from turbodev.ui import drawing, history
+    from turbodev.frontends.terminal import drawing, history
 
     log = _find(id)
     drawing.show(drawing.text(f"{log.id} · {log.title} · {log.state.get('model')}", "bold"))
@@ -107,8 +107,8 @@ def show(id: str) -> None:
 @click.option("-o", "--output", type=click.Path(dir_okay=False), help="Write to this file.")
 def export(id: str, format: str, output: str | None) -> None:
     """Write out a whole session, with nothing clipped."""
+    from turbodev.frontends.terminal.export import as_json, as_markdown
     from turbodev.text import printable, write_atomically
-    from turbodev.ui.export import as_json, as_markdown
 
     text = (as_json if format == "json" else as_markdown)(_find(id))
     if output:

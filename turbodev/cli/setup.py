@@ -7,16 +7,16 @@ from typing import Any
 
 import click
 
-from turbodev.cli.parts import cwd_option, example, options_from, window_options
+from turbodev.cli.options import cwd_option, example, options_from, window_options
 from turbodev.errors import UsageError
 
 
 @click.command(epilog=example("turbodev setup"))
 def setup() -> None:
     """Choose how to reach a model: a key, a local server or a download."""
-    from turbodev.assemble.launch import Options, prepare
+    from turbodev.cli.first_run import guide
+    from turbodev.session.launch import Options, prepare
     from turbodev.store.database import Database
-    from turbodev.ui.setup import guide
 
     if not sys.stdin.isatty():
         raise UsageError(
@@ -31,7 +31,7 @@ def doctor(**flags: Any) -> int:
     """Check settings, key, server, store and MCP servers."""
     import asyncio
 
-    from turbodev.ui.doctor import Doctor
+    from turbodev.cli.doctor import Doctor
 
     examiner = Doctor()
     asyncio.run(examiner.examine(options_from(flags)))
@@ -46,10 +46,10 @@ def trust(revoke: bool, cwd: str | None) -> None:
 
     The trust lapses when .mcp.json, .turbodev/config.toml or a mode changes.
     """
-    from turbodev.assemble.launch import Options, prepare
+    from turbodev.permissions.trust import set_trusted
+    from turbodev.session.launch import Options, prepare
     from turbodev.store.database import Database
     from turbodev.text import spelled_out
-    from turbodev.workspace.trust import set_trusted
 
     options, db = Options(cwd=cwd), Database()
     granted = [] if revoke else prepare(options, db).withheld

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from turbodev.context import working_set
 from turbodev.context.clipping import clip
-from turbodev.context.context import Context
+from turbodev.context.conversation import Conversation
 from turbodev.context.steps import Step
 from turbodev.context.view import checkpoint_items
 from turbodev.store.entries import Assistant, Compaction, User
@@ -31,26 +31,26 @@ class Cut:
     oversized: tuple[Step, ...] = ()  # the newest steps, where they cannot stay as they are
 
 
-def newest(context: Context) -> list[Step]:
+def newest(context: Conversation) -> list[Step]:
     """What the model has not seen yet, and so must reach it."""
     last = context.view.last_reply
     return context.view.steps_after(last.seq - bool(last.calls) if last else 0)
 
 
-def cut_everything(context: Context) -> Cut:
+def cut_everything(context: Conversation) -> Cut:
     return Cut(context.log.next_seq, idle=True)
 
 
-def cut_before_tail(context: Context, percent: int) -> Cut:
+def cut_before_tail(context: Conversation, percent: int) -> Cut:
     """Keeps the newest step, and before it as many as fit that share of the room."""
     report, sizes = context.report(), Counter[int]()
     for item in context.view.items[context.view.record_end :]:
-        sizes[item.step] += context.meter.count(item.shape) * (item.category == "messages")
+        sizes[item.step] += context.estimator.count(item.shape) * (item.category == "messages")
     unseen = newest(context)
     keep_from = unseen[0].seq if unseen else context.log.next_seq
     kept = sum(sizes[step.seq] for step in unseen)
     request = current_request(context)
-    carried = sum(context.meter.cautious(user.text) for user in request if user.seq < keep_from)
+    carried = sum(context.estimator.cautious(user.text) for user in request if user.seq < keep_from)
     if kept + min(carried, report.room // 2) > report.room * 7 // 10:
         return Cut(context.log.next_seq, False, tuple(unseen))
     budget = min(_MOST_TAIL, min(report.room, report.categories["messages"]) * percent // 100)
@@ -63,13 +63,13 @@ def cut_before_tail(context: Context, percent: int) -> Cut:
     return Cut(keep_from, idle=False)
 
 
-def _users(context: Context) -> list[User]:
+def _users(context: Conversation) -> list[User]:
     checkpoint = context.view.checkpoint
     users = [*(checkpoint.current if checkpoint else ()), *(s.entry for s in context.view.steps)]
     return [user for user in users if isinstance(user, User) and user.origin != "shell"]
 
 
-def current_request(context: Context) -> list[User]:
+def current_request(context: Conversation) -> list[User]:
     """The turn's request and what the user added since. After "go on", also what to go on with."""
     users = _users(context)
     answered = max((step.seq for step in context.view.steps if step.is_answer), default=0)
@@ -78,7 +78,7 @@ def current_request(context: Context) -> list[User]:
     return users[min([*unanswered, opened[-1]]) :]
 
 
-def has_history(context: Context, cut: Cut) -> bool:
+def has_history(context: Conversation, cut: Cut) -> bool:
     """Whether anything would go that a summary could describe."""
     current = [] if cut.idle else current_request(context)
     old = context.view.checkpoint
@@ -89,20 +89,20 @@ def has_history(context: Context, cut: Cut) -> bool:
     )
 
 
-def dropped(context: Context, cut: Cut) -> str:
+def dropped(context: Conversation, cut: Cut) -> str:
     """Stands in for a summary: the previous one, and a line for each step that goes."""
     old = context.view.checkpoint
     gone = [s for s in context.view.steps if s.seq < cut.keep_from and s not in cut.oversized]
-    lines = [clip(old.latest, 200, context.meter.cautious, 0)] if old and old.latest else []
+    lines = [clip(old.latest, 200, context.estimator.cautious, 0)] if old and old.latest else []
     lines += [step.folded() for step in gone if isinstance(step.entry, Assistant)]
     text = "\n".join(["These steps were dropped without a summary:"] * bool(lines) + lines)
     text = "\n\n".join(filter(None, [old.summary if old else "", text]))
-    return clip(text, min(6000, context.report().room // 6), context.meter.cautious, 0)
+    return clip(text, min(6000, context.report().room // 6), context.estimator.cautious, 0)
 
 
-def build(context: Context, cut: Cut, summary: str) -> Compaction:
+def build(context: Conversation, cut: Cut, summary: str) -> Compaction:
     """Fills at most nine tenths of the room, giving it out in the order of need."""
-    view, count, room = context.view, context.meter.cautious, context.report().room
+    view, count, room = context.view, context.estimator.cautious, context.report().room
     old = view.checkpoint or Compaction(0, "")
     tail = [i for i in view.items if i.step >= cut.keep_from and i.category == "messages"]
     left = room * 9 // 10 - context.tokens(tail) - count(_HEAD + _RECALL + _PAST + _LATEST)
@@ -159,9 +159,9 @@ def build(context: Context, cut: Cut, summary: str) -> Compaction:
     )
 
 
-def _shortened(texts: list[str], budget: int, context: Context) -> list[str]:
+def _shortened(texts: list[str], budget: int, context: Conversation) -> list[str]:
     """Long messages are clipped before any is dropped, since a limit is usually a short one."""
-    count = context.meter.cautious
+    count = context.estimator.cautious
     sizes = [count(text) + 4 for text in texts]
     most = budget
     while most > 80 and sum(min(size, most) for size in sizes) > budget:
@@ -175,7 +175,7 @@ def _shortened(texts: list[str], budget: int, context: Context) -> list[str]:
     return [clip(texts[place], most, count, 0) for place in sorted(kept)]
 
 
-def message_tokens_after(context: Context, compaction: Compaction) -> int:
+def message_tokens_after(context: Conversation, compaction: Compaction) -> int:
     tail = [i for i in context.view.items if i.step >= compaction.keep_from]
     items = [*checkpoint_items(compaction, ()), *tail]
     return context.tokens([item for item in items if item.category == "messages"])

@@ -6,17 +6,17 @@ import time
 from dataclasses import replace
 
 from turbodev.config.settings import Settings
-from turbodev.llm.model import Model, ModelInfo
+from turbodev.providers.base import ModelInfo, Provider
 from turbodev.store.database import Database
 
 _REMEMBERED_SECONDS = 86400
 
 
-def remember_limit(db: Database, model: Model, name: str, limit: int) -> None:
+def remember_limit(db: Database, model: Provider, name: str, limit: int) -> None:
     db.set_fact(f"limit {model.address} {name}", {"tokens": limit, "at": time.time()})
 
 
-async def resolve(model: Model, name: str, settings: Settings, db: Database) -> ModelInfo:
+async def resolve(model: Provider, name: str, settings: Settings, db: Database) -> ModelInfo:
     return as_known(await model.describe(name), model.address, settings, db)
 
 

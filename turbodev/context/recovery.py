@@ -7,18 +7,20 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from turbodev import figures
-from turbodev.billing.metered import USEFUL_REPLY
+from turbodev.billing.billed import USEFUL_REPLY
 from turbodev.config.settings import SMALLEST_WINDOW
-from turbodev.context.context import Context
+from turbodev.context.conversation import Conversation
 from turbodev.context.limits import remember_limit
 from turbodev.errors import ContextOverflowError, ProviderError
 from turbodev.events import Event, Notice
-from turbodev.llm.model import Model
 from turbodev.messages import Request, Usage
+from turbodev.providers.base import Provider
 
 
 class Recovery:
-    def __init__(self, context: Context, model: Model, emit: Callable[[Event], None]) -> None:
+    def __init__(
+        self, context: Conversation, model: Provider, emit: Callable[[Event], None]
+    ) -> None:
         self._context, self._model, self._emit = context, model, emit
         self.must_reduce = False  # whatever the gauge says
 
@@ -57,7 +59,7 @@ class Recovery:
 
     def check_for_truncation(self, usage: Usage | None, attempt: int) -> None:
         """For a server that cuts a long prompt and answers as if nothing had happened."""
-        context, anchor = self._context, self._context.meter.anchor
+        context, anchor = self._context, self._context.estimator.anchor
         if not (context.info.truncates and usage and usage.input):
             return
         used, size = context.report().used, context.info.window
@@ -100,7 +102,7 @@ class Recovery:
         return True
 
 
-def chat_only_notice(context: Context) -> str:
+def chat_only_notice(context: Conversation) -> str:
     why = (
         f"Tools need a window of 4K, and this one is {figures.tokens(context.window.size)}"
         if context.info.tools

@@ -5,17 +5,17 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 
-from turbodev.billing.metered import MeteredModel, PromptSize
+from turbodev.billing.billed import BilledProvider, PromptSize
 from turbodev.context.checkpoint import Cut, current_request
 from turbodev.context.clipping import clip
-from turbodev.context.context import Context
-from turbodev.context.meter import shape_of
+from turbodev.context.conversation import Conversation
 from turbodev.context.steps import Step
+from turbodev.context.tokens import shape_of
 from turbodev.context.window import window_for
 from turbodev.errors import ContextOverflowError, ProviderError
-from turbodev.llm.model import ModelInfo
 from turbodev.messages import Message, Request
 from turbodev.prompts import prompt
+from turbodev.providers.base import ModelInfo
 from turbodev.store.entries import Assistant
 
 _MOST_TOKENS = 4000
@@ -35,8 +35,8 @@ class Summariser:
 
     def __init__(
         self,
-        context: Context,
-        model: MeteredModel,
+        context: Conversation,
+        model: BilledProvider,
         info: ModelInfo,
         focus: str,
         learn: Callable[[ContextOverflowError], object],
@@ -45,7 +45,7 @@ class Summariser:
         self._focus = f"\n\nThe user asks for special care with: {focus}" if focus else ""
         self._again = ""
         self._replaced = 0  # tokens that the summary must undercut
-        self._count = context.meter.cautious
+        self._count = context.estimator.cautious
 
     @property
     def _target(self) -> int:
@@ -169,7 +169,7 @@ class Summariser:
             raise answered.capped
         reply = answered.reply
         text = reply.text.rpartition("</think>")[2].strip()
-        tokens = self._context.meter.count(shape_of(text))
+        tokens = self._context.estimator.count(shape_of(text))
         for faulty, why in (
             (reply.calls, "it was a tool call"),
             (reply.cut_off, "it was cut off"),

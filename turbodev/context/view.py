@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import groupby
 
-from turbodev.context.meter import Shape, shape_of, total
 from turbodev.context.steps import Step
+from turbodev.context.tokens import Shape, shape_of, total
 from turbodev.messages import Json, Message
 from turbodev.store.entries import Assistant, Clear, Compaction, Entry, Fold, Note, Result, User
 from turbodev.text import one_line

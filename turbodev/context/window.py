@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from turbodev.config.settings import DEFAULT_LIMIT, Settings
-from turbodev.llm.model import ModelInfo
+from turbodev.providers.base import ModelInfo
 
 SMALLEST_FOR_TOOLS = 4000
 _USUAL_COMPACT_TOKENS = 190_000

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field, replace
 from turbodev.errors import ToolError, suggest
 from turbodev.events import Approval, Frontend
 from turbodev.messages import Json, ToolCall
+from turbodev.permissions.policy import Permissions, Verdict
 from turbodev.tools.base import Action, Arguments, Output, Scope, Tool
-from turbodev.tools.permissions import Permissions, Verdict
 from turbodev.workspace.modes import Mode
 from turbodev.workspace.project import Workspace
 

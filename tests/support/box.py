@@ -1,0 +1,162 @@
+"""A project, a home and a provider of their own, and ways to run turbodev in them."""
+
+import asyncio
+import json
+import os
+import random
+import subprocess
+import sys
+import time
+from contextlib import asynccontextmanager, closing
+from pathlib import Path
+
+from tests.support.provider import MODEL
+from turbodev.events import Notice
+from turbodev.session.launch import Options, prepare
+from turbodev.session.session import open_session
+from turbodev.store import sessions
+from turbodev.store.database import Database
+
+TURBODEV = str(Path(sys.executable).with_name("turbodev"))
+WORDS = ["count", "index", "parse", "value", "total", "result", "buffer", "token", "stream", "item"]
+
+
+def source(size, seed=0):
+    """Text like code, of about that many bytes, in which every line is unique."""
+    chance, lines, length = random.Random(seed), [], 0
+    while length < size:
+        a, b, c, d = chance.sample(WORDS, 4)
+        lines.append(f"    {a}_{b} = self.{c}({d}, limit={chance.randrange(10**6)})\n")
+        length += len(lines[-1])
+    return "".join(lines)
+
+
+class Recorder:
+    """A front end that keeps the events, and answers questions from a list."""
+
+    def __init__(self):
+        self.events, self.asked, self.answers = [], [], []
+        self.on_event = lambda event: None
+
+    def emit(self, event):
+        self.events.append(event)
+        self.on_event(event)
+
+    async def approve(self, approval):
+        self.asked.append(approval)
+        return self.answers.pop(0) if self.answers else None
+
+    def of(self, kind):
+        return [event for event in self.events if isinstance(event, kind)]
+
+    @property
+    def notices(self):
+        return "\n".join(notice.text for notice in self.of(Notice))
+
+
+class Box:
+    def __init__(self, folder, provider):
+        self.provider, self.front = provider, Recorder()
+        self.project, self.home = folder.resolve() / "project", folder.resolve() / "home"
+        self.config = self.home / "turbodev"
+        for made in (self.project / ".git", self.config):
+            made.mkdir(parents=True)
+        self.env = {
+            "PATH": os.environ["PATH"],
+            "LANG": "C.UTF-8",
+            "HOME": str(self.home),
+            "TURBODEV_HOME": str(self.config),
+            "TURBODEV_PROVIDER": "openrouter",
+            "TURBODEV_BASE_URL": provider.url,
+            "TURBODEV_API_KEY": "key-for-tests",
+            "TURBODEV_MODEL": MODEL,
+            "HF_ENDPOINT": provider.url,
+            "https_proxy": provider.url,  # whatever goes wrong, nothing leaves this machine
+        }
+
+    def write(self, name, content):
+        path = self.project / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return path
+
+    def read(self, name):
+        return (self.project / name).read_text()
+
+    def configure(self, toml):
+        self.write(self.config / "config.toml", toml)
+
+    def start(self, *arguments, **how):
+        pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        return subprocess.Popen(
+            [TURBODEV, *arguments], cwd=self.project, env=self.env, text=True, **pipes | how
+        )
+
+    def run(self, *arguments, stdin="", timeout=120, **how):
+        done = subprocess.run(
+            [TURBODEV, *arguments],
+            **{"cwd": self.project, "env": self.env, "input": stdin, "timeout": timeout} | how,
+            capture_output=True,
+            text=True,
+        )
+        assert "Traceback" not in done.stderr, done.stderr
+        return done
+
+    def json(self, *arguments):
+        return json.loads(self.run(*arguments, "--format", "json").stdout)
+
+    def ask(self, prompt, *arguments, **how):
+        done = self.run("ask", "--format", "json", *arguments, prompt, **how)
+        return json.loads(done.stdout) | {"exit": done.returncode, "stderr": done.stderr}
+
+    @asynccontextmanager
+    async def session(self, resume=False, trust=False, clock=time.time, **flags):
+        """In this process, whose environment must be `env`. It is quicker than a command."""
+        with closing(Database()) as db:
+            log = sessions.find(db, sessions.newest(db, None)) if resume else None
+            launch = prepare(Options(flags, str(self.project), trust), db, log)
+            async with open_session(launch, self.front, clock) as session:
+                yield session
+
+    def do(self, work, **flags):
+        async def run():
+            async with self.session(**flags) as session:
+                result = work(session)
+                return await result if asyncio.iscoroutine(result) else result
+
+        return asyncio.run(run())
+
+    def turn(self, text, **flags):
+        return self.do(lambda session: session.turn(session.prompt(text)), **flags)
+
+    def compact(self, focus="", **flags):
+        return self.do(lambda s: s.agent.compactor.compact(focus), resume=True, **flags)
+
+    def report(self, **flags):
+        return self.do(lambda session: session.context.report(), resume=True, **flags)
+
+    def cost(self):
+        return self.do(lambda session: session.cost(), resume=True)
+
+
+def wait_until(condition, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.01)
+    return found
+
+
+async def interrupt(work, when):
+    """Cancels the work as Esc would, once the condition holds."""
+    task = asyncio.create_task(work)
+    while not (when() or task.done()):
+        await asyncio.sleep(0.002)
+    task.cancel()
+    await asyncio.wait([task])
+    assert task.cancelled()
+
+
+def is_running(pid):
+    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True)
+    return state.stdout.strip()[:1] not in ("", "Z")

@@ -1,1 +1,0 @@
-"""Settings in, a ready agent out: the only wiring."""

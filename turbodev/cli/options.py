@@ -1,0 +1,123 @@
+"""Options, completions and help that several commands share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from turbodev.cli.completion import complete_model
+from turbodev.config.choices import EFFORTS, PROVIDERS
+from turbodev.errors import UsageError
+
+if TYPE_CHECKING:
+    from turbodev.session.launch import Options
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class DefaultGroup(click.Group):
+    """Runs its default command when none is named."""
+
+    def __init__(self, *args: Any, default: str, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self._default = default
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        own = args and (not args[0].startswith("-") or args[0] in ("-h", "--help", "--version"))
+        return super().parse_args(
+            ctx, args if own or (ctx.resilient_parsing and not args) else [self._default, *args]
+        )
+
+
+def example(*lines: str) -> str:
+    return "\b\nExample:\n" + "\n".join(f"  {line}" for line in lines)
+
+
+def _from(*names: str) -> Callable[[click.Context, click.Parameter, str], list[str]]:
+    return lambda ctx, param, typed: [name for name in names if name.startswith(typed)]
+
+
+def _together(*options: Callable[[Any], Any]) -> Callable[[F], F]:
+    def apply(command: F) -> F:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return apply
+
+
+def format_option(*formats: str) -> Callable[[F], F]:
+    choice = click.Choice(formats, case_sensitive=False)
+    return click.option("--format", type=choice, default=formats[0], help=f"Default: {formats[0]}.")
+
+
+cwd_option = click.option(
+    "--cwd", type=click.Path(file_okay=False), metavar="DIR", help="Work in this folder."
+)
+provider_options = _together(
+    click.option(
+        "--provider",
+        metavar="NAME",
+        shell_complete=_from(*PROVIDERS),
+        help=f"{', '.join(PROVIDERS)}.",
+    ),
+    click.option(
+        "--base-url", metavar="URL", help="The provider's address, usually ending in /v1."
+    ),
+    click.option("--local", is_flag=True, help="Run the model here, with the embedded engine."),
+)
+window_options = _together(
+    click.option("-m", "--model", metavar="NAME", shell_complete=complete_model, help="The model."),
+    provider_options,
+    click.option(
+        "--mode",
+        metavar="NAME",
+        shell_complete=_from("edit", "plan", "read"),
+        help="edit (default), plan, read, or one of your own.",
+    ),
+    cwd_option,
+    click.option(
+        "--context-limit",
+        "limit",
+        metavar="N",
+        help="Use at most N tokens of the window (default 270000; 0 lifts it).",
+    ),
+    click.option("--trust", is_flag=True, help="Trust this project's settings for one run."),
+)
+agent_options = _together(
+    window_options,
+    click.option(
+        "--effort",
+        metavar="LEVEL",
+        shell_complete=_from(*EFFORTS),
+        help=f"How much the model reasons: {', '.join(EFFORTS)}.",
+    ),
+    click.option("--max-cost", "session_cap", metavar="USD", help="Cap the session's total spend."),
+    click.option(
+        "--max-steps", type=click.IntRange(1), metavar="N", help="Steps in one turn (default 200)."
+    ),
+    click.option(
+        "--allow",
+        multiple=True,
+        metavar="RULE",
+        help="Run without asking, such as 'bash(pytest *)'. Repeatable.",
+    ),
+    click.option("--deny", multiple=True, metavar="RULE", help="Never run. Repeatable."),
+    click.option("--yes", is_flag=True, help="Approve every call that would ask."),
+)
+
+
+def options_from(flags: dict[str, Any]) -> Options:
+    from turbodev.session.launch import Options
+
+    flags = dict(flags)
+    if flags.pop("local", False):
+        if flags.get("provider") not in (None, "embedded") or flags.get("base_url"):
+            raise UsageError(
+                "--local runs the model here, so it takes no --provider or --base-url."
+            )
+        flags["provider"] = "embedded"
+    cwd, trust = flags.pop("cwd", None), flags.pop("trust", False)
+    return Options(flags, cwd, trust)

@@ -1,0 +1,1 @@
+"""The ways to use a session: a terminal, or a script."""

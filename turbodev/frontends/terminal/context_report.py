@@ -1,0 +1,99 @@
+"""The token report, drawn."""
+
+from __future__ import annotations
+
+from decimal import Decimal
+
+from rich.console import Group, RenderableType
+from rich.text import Text
+
+from turbodev import figures
+from turbodev.context.conversation import Conversation
+from turbodev.context.report import CATEGORIES, Report, Row
+from turbodev.frontends.terminal import drawing
+
+_COLOURS = dict(zip(CATEGORIES, ("blue", "cyan", "magenta", "yellow", "red", "green"), strict=True))
+_ITEMISED = ("mcp_tools", "rules", "skills")
+_MOST_ITEMS = 5
+
+
+def next_input_cost(context: Conversation, warm: bool = True) -> Decimal | None:
+    size, price = context.size(), context.rates()
+    return price.of(price.likely(size.tokens, size.cached * warm)) if price else None
+
+
+def _bar(report: Report, cells: int) -> RenderableType:
+    size, bar, counted = report.window.size, Text(), 0
+    for name, tokens in report.categories.items():
+        counted += tokens
+        end = max(figures.share(counted, size, cells), len(bar), 1)
+        bar.append("█" * (min(end, cells) - len(bar)), _COLOURS[name])
+    reserved = min(cells - len(bar), figures.share(report.window.reserved, size, cells))
+    bar.append("░" * (cells - len(bar) - reserved) + "▒" * reserved, "dim")
+    label = f"compacts at {figures.tokens(report.trigger)} ▲"
+    point = min(cells, figures.share(report.trigger, size, cells) + 1)
+    mark = label.rjust(point) if len(label) <= point else f"{'▲':>{point}} {label[:-2]}"
+    return Group(bar, Text(mark, "dim"))
+
+
+def hint(context: Conversation, rows: list[Row]) -> str:
+    report, size = context.report(), context.window.size
+    heavy = next((row for row in rows if row.category in _ITEMISED), None)
+    if heavy and heavy.tokens >= min(2000, size // 20):
+        advice = (
+            "/mcp switches servers off"
+            if heavy.category == "mcp_tools"
+            else "shorten it if you can"
+        )
+        return f"{heavy.label} adds {figures.tokens(heavy.tokens)} to every request; {advice}."
+    if report.used >= report.window.notice_at:
+        return (
+            "Compaction is near. /compact FOCUS now lets you say what matters; /pin keeps a note."
+        )
+    if rows[0].category == "messages" and rows[0].tokens > size // 10:
+        return "One item takes a tenth of the window. @path:10-60 attaches only the lines you need."
+    if report.categories["messages"] >= min(20_000, size // 4):
+        return "Each request pays for all of this again. For a new topic, /new is cheaper."
+    return "There is plenty of room. One task a session keeps it that way."
+
+
+def draw(context: Conversation, width: int, itemised: int = 12) -> RenderableType:
+    report, rows = context.report(), context.rows()
+    table = drawing.table("", ">", ">")
+
+    def add(label: Text, tokens: int) -> None:
+        table.add_row(label, figures.tokens(tokens), f"{100 * tokens / report.window.size:.1f}%")
+
+    for name, title in CATEGORIES.items():
+        add(Text.assemble(("█ ", _COLOURS[name]), title), report.categories[name])
+        parts = [row for row in rows if row.category == name and name in _ITEMISED]
+        for row in parts[:itemised]:
+            table.add_row(
+                drawing.text(f"    {row.label}", "dim"), Text(figures.tokens(row.tokens), "dim")
+            )
+        if len(parts) > itemised:
+            table.add_row(Text(f"    and {len(parts) - itemised} more", "dim"))
+    add(Text.assemble(("▒ ", "dim"), "Reserved for response"), report.window.reserved)
+    add(Text.assemble(("░ ", "dim"), "Available space"), report.available)
+    largest = [
+        drawing.cut(f"{figures.tokens(row.tokens):>7}  {row.label}")
+        for row in rows
+        if row.category == "messages"
+    ][:_MOST_ITEMS]
+    cached = context.size().cached
+    price = f"Next request: {figures.money(next_input_cost(context), True)} for its input"
+    price += f", with {figures.tokens(cached)} cached." if cached else "."
+    notes = [price, f"Hint: {hint(context, rows)}"]
+    notes += ["Automatic compaction is off."] * (not context.settings.auto_compact)
+    notes += ["The window's size is a guess."] * report.window.guessed
+    return Group(
+        Text.assemble(
+            (report.fill, f"bold {report.colour}"), " ", drawing.text(context.info.id, "dim")
+        ),
+        _bar(report, min(width - 2, 60)),
+        table,
+        *[Text("\nLargest messages", "bold")] * bool(largest),
+        *largest,
+        "",
+        *map(drawing.text, notes),
+    )

@@ -1,0 +1,125 @@
+"""The screen of a dumb terminal or a pipe: lines in, lines out, and no escape codes."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import select
+import shutil
+import signal
+import sys
+import termios
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager
+
+from rich.console import RenderableType
+
+from turbodev.frontends.terminal import drawing
+from turbodev.frontends.terminal.screen import Hooks, filtered
+
+_PICKER_ROWS = 15
+
+
+class DumbScreen:
+    def __init__(self) -> None:
+        self.hooks = Hooks()
+        self._unread = self._later = b""
+        self._ended = False
+        self._terminal = sys.stdin.isatty()
+
+    @property
+    def width(self) -> int:
+        return shutil.get_terminal_size().columns
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        loop = asyncio.get_running_loop()
+
+        def interrupt() -> None:
+            if self.hooks.is_busy():
+                self.hooks.cancel()
+            else:
+                self._ended = True
+
+        loop.add_signal_handler(signal.SIGINT, interrupt)
+        try:
+            yield
+        finally:
+            loop.remove_signal_handler(signal.SIGINT)
+
+    def print(self, *renderables: RenderableType) -> None:
+        for renderable in renderables:
+            print("\n".join(drawing.lines(renderable, self.width - 1, styled=False)), flush=True)
+
+    def echo(self, line: str) -> None:
+        if not self._terminal:  # a terminal has shown it already
+            self.print(drawing.said(line))
+
+    def refresh(self) -> None:
+        """Nothing here is drawn twice."""
+
+    def give_back(self, text: str) -> None:
+        self.print(drawing.text(f"To send again: {text}"))
+
+    def _receive(self) -> bool:
+        """Takes in what has been typed, if anything has. Polling also works on a plain file."""
+        if self._ended or not select.select([0], [], [], 0)[0]:
+            return False
+        piece = os.read(0, 2**16)
+        self._unread, self._ended = self._unread + piece, not piece
+        return True
+
+    async def _line(self, prompt: str) -> str | None:
+        if self._terminal:
+            print(prompt, end="", flush=True)
+        while b"\n" not in self._unread and not self._ended:
+            if not self._receive():
+                await asyncio.sleep(0.03)
+        if not self._unread:
+            return None
+        line, _, self._unread = self._unread.partition(b"\n")
+        return line.decode(errors="replace").rstrip()
+
+    async def read(self) -> str | None:
+        self.print(self.hooks.toolbar(self.width))
+        self._unread, self._later = self._later + self._unread, b""
+        while (line := await self._line("> ")) == "":
+            continue
+        # Lines that reach a terminal together were pasted, and are one message.
+        while line and self._terminal and (self._receive() or b"\n" in self._unread):
+            line += "\n" + (await self._line("") or "")
+        return line and line.rstrip()
+
+    async def choose(self, question: str, choices: Mapping[str, str]) -> str:
+        self.print(
+            drawing.text(question), *(drawing.text(f"  {k}  {v}") for k, v in choices.items())
+        )
+        if not self._terminal:  # all that a pipe holds was typed ahead
+            self.print("n (there is no terminal to answer from)")
+            return "n"
+        while self._receive():
+            continue
+        termios.tcflush(0, termios.TCIFLUSH)  # a line that was begun
+        typed_ahead, self._unread = self._unread, b""
+        try:
+            while (line := await self._line(f"\a[{'/'.join(choices)}] ")) is not None:
+                if (key := {"yes": "y", "no": "n"}.get(line.lower(), line.lower())) in choices:
+                    return key
+            return "n"
+        finally:
+            self._later += typed_ahead
+
+    async def ask(self, question: str) -> str:
+        return await self._line(f"{question} ") or "" if self._terminal else ""
+
+    async def pick(self, title: str, rows: Sequence[tuple[str, str]]) -> str | None:
+        while rows:
+            shown = rows[:_PICKER_ROWS]
+            self.print(title, *(drawing.cut(f"{n:2} {row[1]}") for n, row in enumerate(shown, 1)))
+            line = await self._line("Number, or words to filter by [1]: ")
+            if line is None:
+                break
+            if (line or "1") in map(str, range(1, len(shown) + 1)):
+                return shown[int(line or 1) - 1][0]
+            rows = filtered(rows, line)
+        return None

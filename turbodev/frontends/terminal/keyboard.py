@@ -1,0 +1,175 @@
+"""What each key does in the live screen, and the text that is being typed."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+
+from prompt_toolkit.application import get_app
+from prompt_toolkit.buffer import Buffer
+from prompt_toolkit.completion import CompleteEvent, Completer, Completion
+from prompt_toolkit.document import Document
+from prompt_toolkit.filters import Condition, is_searching
+from prompt_toolkit.history import FileHistory
+from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
+
+from turbodev import paths
+from turbodev.frontends.terminal.dialogs import Choice, Dialog, Picker
+from turbodev.frontends.terminal.screen import Hooks
+from turbodev.text import printable, unicode
+
+
+class _History(FileHistory):
+    def store_string(self, string: str) -> None:
+        with suppress(OSError):  # the session's own save reports a full disk
+            super().store_string(unicode(string))
+
+
+class _Suggestions(Completer):
+    def __init__(self, keyboard: Keyboard) -> None:
+        self._keyboard = keyboard
+
+    def get_completions(
+        self, document: Document, complete_event: CompleteEvent
+    ) -> Iterable[Completion]:
+        for found in self._keyboard.hooks.suggest(document.text_before_cursor):
+            yield Completion(
+                printable(found.text), -found.replaces, display_meta=printable(found.about)
+            )
+
+
+class Keyboard:
+    def __init__(self) -> None:
+        self.hooks = Hooks()
+        self.inbox: asyncio.Queue[str | None] = asyncio.Queue()
+        self.dialog: Dialog | None = None
+        self._asked_to_leave = 0.0
+        self._rest_of_answer = ""
+        self.draft = Buffer(
+            history=_History(paths.data_dir() / "history"),
+            completer=_Suggestions(self),
+            complete_while_typing=True,
+            on_text_changed=self._typed,
+            tempfile_suffix=".md",
+        )
+        self.reply = Buffer(multiline=False, on_text_changed=self._typed)  # to a dialog
+
+    @property
+    def replying(self) -> bool:
+        return self.dialog is not None and not isinstance(self.dialog, Choice)
+
+    @property
+    def about_to_leave(self) -> bool:
+        return time.monotonic() - self._asked_to_leave < 2
+
+    def _typed(self, buffer: Buffer) -> None:
+        if isinstance(self.dialog, Choice):
+            self.dialog.typed(self.draft.text)
+        elif isinstance(self.dialog, Picker):
+            self.dialog.place = 0
+
+    def bindings(self) -> KeyBindings:
+        keys, normal = KeyBindings(), ~is_searching
+        drafting = normal & Condition(lambda: not self.replying)
+        picking = Condition(lambda: isinstance(self.dialog, Picker))
+        choosing = Condition(lambda: isinstance(self.dialog, Choice) and self.dialog.listening)
+        keys.add("enter", filter=normal)(self._enter)
+        keys.add("c-c", filter=normal)(self._control_c)
+        keys.add("<sigint>")(self._control_c)
+        keys.add("<any>", filter=choosing)(self._answer)
+        stoppable = Condition(
+            lambda: bool(self.dialog or self.draft.complete_state) or self.hooks.is_busy()
+        )
+
+        @keys.add("escape", filter=normal & stoppable, eager=True)
+        def escape(event: KeyPressEvent) -> None:
+            if [press.key for press in event.key_processor.input_queue][:1] == ["c-m"]:
+                event.key_processor.input_queue.popleft()  # it was Alt-Enter
+                event.current_buffer.insert_text("\n")
+            elif self.draft.complete_state:
+                self.draft.cancel_completion()
+            else:
+                self.stop()
+
+        @keys.add("escape", "enter", filter=drafting)
+        @keys.add("c-j", filter=drafting)
+        def new_line(event: KeyPressEvent) -> None:
+            self.draft.insert_text("\n")
+
+        @keys.add("c-g", filter=drafting)
+        @keys.add("c-x", "c-e", filter=drafting)
+        def edit(event: KeyPressEvent) -> None:
+            self.draft.open_in_editor()
+
+        @keys.add("s-tab", filter=drafting & Condition(lambda: not self.draft.complete_state))
+        def next_mode(event: KeyPressEvent) -> None:
+            self.hooks.next_mode()
+
+        @keys.add("c-d", filter=normal & Condition(lambda: not get_app().current_buffer.text))
+        def leave(event: KeyPressEvent) -> None:
+            self.stop()
+            self.inbox.put_nowait(None)
+
+        @keys.add("c-z")
+        def suspend(event: KeyPressEvent) -> None:
+            event.app.suspend_to_background(suspend_group=False)
+
+        @keys.add("up", filter=picking)
+        @keys.add("down", filter=picking)
+        def move(event: KeyPressEvent) -> None:
+            assert isinstance(self.dialog, Picker)
+            self.dialog.place += 1 if event.key_sequence[0].key == "down" else -1
+
+        return keys
+
+    def _answer(self, event: KeyPressEvent) -> None:
+        assert isinstance(self.dialog, Choice)
+        if event.data.lower() in self.dialog.choices:
+            self.dialog.settle(event.data.lower())
+            self._rest_of_answer = {"y": "es", "n": "o", "a": "lways"}.get(event.data.lower(), "")
+        elif event.data.isprintable():
+            self.draft.insert_text(event.data)
+
+    def stop(self) -> None:
+        if isinstance(self.dialog, Picker):
+            self.dialog.settle(None)
+        else:
+            self.hooks.cancel()
+
+    def _control_c(self, event: KeyPressEvent) -> None:
+        if self.dialog or self.hooks.is_busy():
+            self.stop()
+        elif self.draft.text:
+            self.draft.reset()
+        elif self.about_to_leave:
+            self.inbox.put_nowait(None)
+        else:
+            self._asked_to_leave = time.monotonic()
+            asyncio.get_running_loop().call_later(2.05, event.app.invalidate)
+
+    def _enter(self, event: KeyPressEvent) -> None:
+        draft, dialog = self.draft, self.dialog
+        for buffer in (draft, self.reply):  # "yes" was typed where "y" was enough
+            if buffer.text and buffer.text.lower() == self._rest_of_answer:
+                buffer.text = ""
+        self._rest_of_answer = ""
+        if dialog and self.replying:
+            typed = self.reply.text
+            if not isinstance(dialog, Picker):
+                dialog.settle(typed)
+            elif (value := dialog.selected(typed)) is not None:
+                dialog.settle(value)
+        elif draft.complete_state and (chosen := draft.complete_state.current_completion):
+            draft.apply_completion(chosen)
+            if chosen.text.startswith("/") or draft.text.startswith("/"):
+                self._enter(event)
+        elif draft.document.text_before_cursor.endswith("\\"):
+            draft.delete_before_cursor()
+            draft.insert_text("\n")
+        elif line := draft.text.strip("\n").rstrip():
+            draft.reset(append_to_history=True)
+            self._typed(draft)
+            if not self.hooks.take(line):
+                self.inbox.put_nowait(line)

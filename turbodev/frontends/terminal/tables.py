@@ -1,0 +1,107 @@
+"""Spend, models and sessions, drawn."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from rich.console import RenderableType
+from rich.text import Text
+
+from turbodev import figures, paths
+from turbodev.billing.prices import rates
+from turbodev.frontends.terminal import drawing
+from turbodev.providers.base import ModelInfo
+from turbodev.store.database import Database
+from turbodev.store.ledger import Spend
+from turbodev.store.sessions import Listing, recent
+
+
+def cost_of(spend: Spend) -> str:
+    """What is known stays visible beside what is not."""
+    if spend.unpriced and spend.known:
+        return f"{figures.money(spend.known, spend.estimated)} + $?"
+    return figures.money(spend.cost, spend.estimated)
+
+
+def hit_rate(spend: Spend) -> str:
+    return f"{figures.share(spend.usage.cached, spend.usage.input)}%"
+
+
+def spend_table(
+    heading: str, groups: Mapping[str, Spend], total: Spend, width: int
+) -> RenderableType:
+    wide = width >= 72
+    table = drawing.table(heading, ">calls", *[">input", ">cached", ">output"] * wide, ">cost", "=")
+    most = max((spend.known for spend in groups.values()), default=0)
+    for name, spend in [*groups.items(), ("total", total)]:
+        tokens = [
+            figures.tokens(spend.usage.input),
+            hit_rate(spend),
+            figures.tokens(spend.usage.output),
+        ]
+        cells = (
+            round((16 if wide else 6) * spend.known / most) if most and spend is not total else 0
+        )
+        table.add_row(
+            drawing.text(name),
+            f"{spend.calls:,}",
+            *tokens * wide,
+            cost_of(spend),
+            Text("█" * cells, "cyan"),
+            style="bold" if spend is total else "",
+        )
+    return table
+
+
+def model_cells(info: ModelInfo) -> list[str]:
+    price = rates(info.pricing)
+    return [
+        figures.tokens(info.window) + "?" * info.guessed,
+        figures.per_million(price.input if price else None),
+        figures.per_million(price.output if price else None),
+        "yes" if info.tools else "no",
+    ]
+
+
+def model_table(models: Sequence[ModelInfo]) -> RenderableType:
+    table = drawing.table("model", ">window", ">$/M in", ">$/M out", "=tools")
+    for info in models:
+        table.add_row(drawing.text(info.id), *model_cells(info))
+    return table
+
+
+def model_label(info: ModelInfo, width: int) -> str:
+    window, paid_in, paid_out, _ = model_cells(info)
+    name = info.id.ljust(min(44, width - 36))
+    return (
+        f"{name} {window:>6} {paid_in:>7} in {paid_out:>7} out{'' if info.tools else ' no tools'}"
+    )
+
+
+def _facts(listing: Listing) -> list[str]:
+    fill = f"{figures.share(listing.used, listing.window)}%"
+    return [figures.age(time.time() - listing.updated), fill, cost_of(listing.spend)]
+
+
+def session_rows(db: Database, project: str | None) -> list[tuple[str, str]]:
+    """For a picker."""
+    return [(one.id, _session_label(one, project is None)) for one in recent(db, project, 500)]
+
+
+def _session_label(listing: Listing, with_project: bool) -> str:
+    age, fill, cost = _facts(listing)
+    project = f"{Path(listing.project).name}: " * with_project
+    return f"{age:>8} {fill:>4} {cost:>8}  {project}{listing.title}"
+
+
+def session_table(listings: Sequence[Listing], with_project: bool) -> RenderableType:
+    table = drawing.table("=id", ">age", ">fill", ">cost", *["project"] * with_project, "title")
+    for listing in listings:
+        title = drawing.text(listing.title)
+        if listing.excerpt and listing.excerpt != listing.title:
+            title.append_text(drawing.text(f"\n{listing.excerpt}", "dim"))
+        project = [drawing.text(paths.shown(Path(listing.project)))] * with_project
+        table.add_row(listing.id, *_facts(listing), *project, title)
+    return table

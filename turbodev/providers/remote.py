@@ -1,0 +1,130 @@
+"""A provider behind the OpenAI chat-completions API."""
+
+from __future__ import annotations
+
+import asyncio
+from contextlib import suppress
+from dataclasses import replace
+from urllib.parse import quote
+
+from turbodev.config.choices import LOCAL_SERVERS
+from turbodev.config.settings import Settings
+from turbodev.errors import ProviderError, UsageError, suggest
+from turbodev.messages import Request, Usage
+from turbodev.providers import wire
+from turbodev.providers.base import ModelInfo
+from turbodev.providers.http import Http
+from turbodev.providers.model_list import GUESSED_WINDOW, ModelList, dig, positive, read_models
+from turbodev.providers.stream import ReplyBuilder, charge
+
+_OPENAI_WINDOW = 128_000  # its list gives none; this is the least among its current models
+_OPENAI_OUTPUT = 16_384
+
+
+class RemoteProvider:
+    def __init__(self, settings: Settings) -> None:
+        self.provider, self.address = settings.provider, settings.base_url
+        self._configured = settings.models
+        self._http = Http(self.address, settings.api_key, settings.timeout)
+        self._list = ModelList(self.address)
+        self._fetched = False
+        self._refresh: asyncio.Task[None] | None = None
+
+    async def _fetch(self) -> None:
+        self._list.update(read_models(await self._http.json(f"{self.address}/models")))
+        self._fetched = True
+
+    async def _try_fetch(self) -> None:
+        with suppress(ProviderError):  # the first request reports what is wrong
+            await self._fetch()
+
+    async def describe(self, model: str) -> ModelInfo:
+        local = self.provider in LOCAL_SERVERS  # what it has loaded can change at any time
+        if not model:
+            if local or not self._list.models:
+                await self._fetch()
+            model = self._only_choice()
+        elif local or not self._list.models:
+            await self._try_fetch()
+        elif not self._fetched and not self._list.find(model) and model not in self._configured:
+            await self._try_fetch()  # it may be newer than the copy
+        if self._list.stale and self._list.models and not self._refresh:
+            self._refresh = asyncio.create_task(self._try_fetch())
+        info = self._info(model)
+        if local:
+            from turbodev.providers.servers import inspect
+
+            return await inspect(self.provider, self._http, info)
+        return info
+
+    def _info(self, model: str) -> ModelInfo:
+        info = self._list.find(model) or ModelInfo(model, GUESSED_WINDOW, guessed=True)
+        if info.guessed and self.provider == "openai":
+            return replace(info, window=_OPENAI_WINDOW, max_output=_OPENAI_OUTPUT)
+        return info
+
+    def _only_choice(self) -> str:
+        names = [name for name in self._list.models if "embed" not in name]
+        if len(names) == 1 or (names and self.provider in LOCAL_SERVERS):
+            return names[0]
+        raise UsageError(
+            f"Name a model with --model. {self.address} has "
+            f"{', '.join(names[:8]) or 'none: load or pull one first'}{', …' * (len(names) > 8)}."
+        )
+
+    async def catalogue(self) -> list[ModelInfo]:
+        if self.provider in LOCAL_SERVERS or not self._list.models:
+            await self._fetch()
+        elif self._list.stale:
+            await self._try_fetch()
+        return [self._info(name) for name in self._list.models]
+
+    async def check(self, model: str) -> None:
+        # Only OpenRouter's list is known to be complete, and presets are not on it.
+        exempt = self.provider != "openrouter" or "@" in model or model in self._configured
+        if not exempt and self._fetched and self._list.models and not self._list.find(model):
+            raise ProviderError(
+                f"OpenRouter has no model {model}. `turbodev models` lists the names."
+                + suggest(model, self._list.models),
+                "unknown_model",
+            )
+
+    async def check_key(self) -> None:
+        path = "key" if self.provider == "openrouter" else "models"
+        await self._http.json(f"{self.address}/{path}")
+
+    async def stream(self, model: ModelInfo, request: Request, reply: ReplyBuilder) -> None:
+        body = wire.body(self.provider, model, request)
+        headers = {"X-Turbodev-Purpose": request.purpose}
+        try:
+            await self._http.stream(f"{self.address}/chat/completions", body, headers, reply)
+        except ProviderError as error:
+            if error.kind == "unknown_model":
+                others = (name for name in self._list.models if name != model.id)
+                raise ProviderError(f"{error}{suggest(model.id, others)}", error.kind) from None
+            raise
+        finally:
+            if self.provider != "openrouter":
+                reply.generation = None  # no one else can be asked about it later
+
+    async def final_usage(self, generation: str) -> Usage | None:
+        if self.provider != "openrouter":
+            return None
+        try:
+            url = f"{self.address}/generation?id={quote(generation, safe='')}"
+            data = dig(await self._http.json(url), "data")
+            names = ("total_cost", "upstream_inference_cost", "is_byok")
+            cost = charge(*(dig(data, name) for name in names))
+        except (ProviderError, ArithmeticError):
+            return None  # it answers 404 until the generation is settled
+        prompt, cached, output = (
+            sum(positive(dig(data, f"native_tokens_{name}")))
+            for name in ("prompt", "cached", "completion")
+        )
+        return None if cost is None else Usage(prompt, cached, output=output, cost=cost)
+
+    async def close(self) -> None:
+        if self._refresh:
+            self._refresh.cancel()
+            await asyncio.wait([self._refresh])
+        await self._http.close()

@@ -1,0 +1,1 @@
+"""All that a user can do with a session, and the only wiring."""
