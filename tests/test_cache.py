@@ -127,6 +127,42 @@ def test_a_file_that_is_being_edited_stays_in_view_as_it_reads_now(box, provider
     assert all(json.loads(text)["command"].startswith("cat log") for text in arguments)
 
 
+def test_a_file_that_is_no_longer_used_leaves_the_window(box, provider):
+    box.write("once.py", "# read only once\n" + source(12_000, 500))
+    logs(box, 18)
+    provider.play(use("read", path="once.py"))
+    logs(box, 70)
+    box.turn("go", yes=True)
+    served = provider.served()
+    after_folds = [b for a, b in pairwise(served) if breaks([a, b])]
+    assert "# read only once" in after_folds[0].text
+    assert "# read only once" not in provider.last.text
+
+
+def test_a_file_that_is_edited_across_folds_is_kept_once(box, provider):
+    box.write("main.py", "# the head of main\nstage = 0\n" + source(9000, 500))
+    for stage in range(8):
+        provider.play(use("read", path="main.py"))
+        old, new = f"stage = {stage}", f"stage = {stage + 1}"
+        provider.play(use("edit", path="main.py", old_text=old, new_text=new))
+        logs(box, 10)
+    box.turn("go", yes=True)
+    assert len(box.front.of(Folded)) >= 3
+    assert 1 <= provider.last.text.count("# the head of main") <= 3
+
+
+def test_the_lines_of_a_ranged_read_stay_in_view(box, provider):
+    lines = source(20_000, 500).splitlines(keepends=True)
+    box.write("big.py", "".join(lines))
+    logs(box, 15)
+    provider.play(use("read", path="big.py", offset=100, limit=20))
+    logs(box, 14)
+    box.turn("go", yes=True)
+    assert not any("big.py" in json.dumps(m.get("tool_calls")) for m in provider.last.messages)
+    assert all(line.strip() in provider.last.text for line in lines[99:119])
+    assert lines[200].strip() not in provider.last.text
+
+
 def test_a_cold_cache_is_the_moment_to_fold(box, provider):
     now = 0
     logs(box, 26)
