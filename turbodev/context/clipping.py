@@ -7,48 +7,85 @@ from collections.abc import Callable
 
 from turbodev import figures
 
+Count = Callable[[str], int]  # the number of tokens in a text
+
 _NOTE = re.compile(r"\[[\d.]+ \w?B clipped from line \d+ on: [^\]\n]*\]\n")
-Count = Callable[[str], int]
-_LONGEST_TOKEN = 8  # characters, on average, in the airiest text; spares counting megabytes
+# Even the airiest text has no more on average, so megabytes can be cut before they are counted.
+_MOST_CHARACTERS_PER_TOKEN = 8
+_UNDERSHOOT = 0.95  # each try aims a little low, so that few tries are needed
+_HEAD_PERCENT = 60  # of what is kept; the rest is the tail
+# A cut moves to a line's end if that loses no more than this.
+_HEAD_SLACK_PERCENT = 20  # of the head
+_TAIL_SLACK_PERCENT = 10  # of all that is kept
 
 
 def clip(text: str, tokens: int, count: Count, id: int, base: int = 0) -> str:
-    """`base` is where the text starts in the entry `id`. Text that fits is returned as it is."""
-    keep = min(len(text), max(0, tokens) * _LONGEST_TOKEN)
+    """The text, shortened to that many tokens. Text that fits is returned as it is.
+
+    `id` is the entry from which `recall` gives the whole text, or 0 if there is none, and `base`
+    is where the text starts in that entry.
+    """
+    tokens = max(0, tokens)
+    keep = min(len(text), tokens * _MOST_CHARACTERS_PER_TOKEN)
     clipped = text if keep == len(text) else _cut(text, keep, id, base)
     while keep and (size := count(clipped)) > tokens:
-        keep = int(keep * max(0, tokens) / size * 0.95)
+        keep = int(keep * tokens / size * _UNDERSHOOT)
         clipped = _cut(text, keep, id, base)
     return clipped if len(clipped) < len(text) else text
 
 
 def _cut(text: str, keep: int, id: int, base: int) -> str:
-    head, tail = keep * 3 // 5, len(text) - keep * 2 // 5
-    # End and start at whole lines, where one is near.
-    head = text.rfind("\n", head * 4 // 5, head) + 1 or head
-    tail = text.find("\n", tail, tail + keep // 10) + 1 or tail
-    if notes := [found.span() for found in _NOTE.finditer(text)]:
-        # Past an earlier note, places in this text are no longer places in the whole one.
-        head, tail = min(head, notes[0][0]), max(tail, min(notes[-1][1], len(text)))
-    line = text.count("\n", 0, head) + 1
-    how = f"recall id={id} offset={base + head}, or " if id else ""
-    note = f"[{figures.size(tail - head)} clipped from line {line} on: {how}recall with a query]"
-    return f"{text[:head].removesuffix(chr(10))}\n{note}\n{text[tail:]}"
+    """About `keep` characters of the text, with a note in place of its middle."""
+    head_end, tail_start = _cut_points(text, keep)
+    line = text.count("\n", 0, head_end) + 1
+    how = "recall with a query"
+    if id:
+        how = f"recall id={id} offset={base + head_end}, or {how}"
+    note = f"[{figures.size(tail_start - head_end)} clipped from line {line} on: {how}]"
+    head = text[:head_end].removesuffix("\n")
+    return f"{head}\n{note}\n{text[tail_start:]}"
+
+
+def _cut_points(text: str, keep: int) -> tuple[int, int]:
+    """Where the head ends and the tail starts."""
+    head_end = keep * _HEAD_PERCENT // 100
+    tail_start = len(text) - keep * (100 - _HEAD_PERCENT) // 100
+
+    newline = text.rfind("\n", head_end * (100 - _HEAD_SLACK_PERCENT) // 100, head_end)
+    if newline >= 0:
+        head_end = newline + 1
+    newline = text.find("\n", tail_start, tail_start + keep * _TAIL_SLACK_PERCENT // 100)
+    if newline >= 0:
+        tail_start = newline + 1
+
+    # The text may have been clipped before. Offsets after that note no longer match the stored
+    # text, so the new cut takes the old one in.
+    if notes := list(_NOTE.finditer(text)):
+        head_end = min(head_end, notes[0].start())
+        tail_start = max(tail_start, notes[-1].end())
+    return head_end, tail_start
 
 
 class Allowance:
-    """Shares a number of tokens among texts that arrive together, leaving some for each."""
+    """Shares a number of tokens among texts that arrive together.
+
+    Half is set aside in equal parts, so that a large first text cannot starve the later ones.
+    """
 
     def __init__(self, tokens: int, texts: int, count: Count) -> None:
-        self._left, self._texts, self._count = tokens, texts, count
-        self._least = tokens // (2 * max(1, texts))
+        self._tokens_left = tokens
+        self._texts_left = texts
+        self._count = count
+        self._set_aside_for_each = tokens // (2 * max(1, texts))
 
     @property
     def next(self) -> int:
-        return self._left - self._least * (self._texts - 1)
+        """The tokens that the next text may take."""
+        return self._tokens_left - self._set_aside_for_each * (self._texts_left - 1)
 
     def take(self, text: str, most: int, id: int, base: int = 0) -> str:
+        """The text, clipped to its share and to at most `most` tokens."""
         clipped = clip(text, min(most, self.next), self._count, id, base)
-        self._left -= self._count(clipped)
-        self._texts -= 1
+        self._tokens_left -= self._count(clipped)
+        self._texts_left -= 1
         return clipped
