@@ -4,75 +4,29 @@ from __future__ import annotations
 
 import asyncio
 import os
-import sys
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 
 import click
 
-from turbodev import figures, paths
+from turbodev import paths
+from turbodev.cli.download import ensure_downloaded, has_engine
+from turbodev.cli.questions import choose, say
 from turbodev.config import file, settings
 from turbodev.config.choices import (
     DEFAULT_MODELS,
     KEY_VARIABLES,
     LOCAL_SERVERS,
     PROVIDERS,
-    QUICK_MODEL,
 )
 from turbodev.config.settings import Settings
 from turbodev.errors import ProviderError, TurbodevError, UsageError
-from turbodev.providers import download
 from turbodev.providers.remote import RemoteProvider
-from turbodev.text import printable
+
+__all__ = ["ensure_downloaded", "guide"]
 
 _NEWER_LLAMACPP = "http://127.0.0.1:9931/v1"
 _TITLES = {"ollama": "Ollama", "llamacpp": "llama.cpp", "lmstudio": "LM Studio", "vllm": "vLLM"}
-
-
-def _say(message: object) -> None:
-    click.echo(printable(str(message)), err=True)
-
-
-def _choose(options: list[str]) -> int:
-    for number, option in enumerate(options, 1):
-        _say(f"  {number}. {option}")
-    return (
-        int(click.prompt("Choose", default=1, type=click.IntRange(1, len(options)), err=True)) - 1
-    )
-
-
-def ensure_downloaded(chosen: Settings, named: bool) -> str:
-    """The embedded model to use, on disk. One that the user did not name is asked about first."""
-    download.require_engine()
-    name, asking = chosen.model, sys.stdin.isatty() and not named
-    if download.weights(name):
-        return name
-    if not named and not asking and download.weights(QUICK_MODEL):
-        return QUICK_MODEL
-    try:
-        planned = download.plan(name)
-        if not planned.size:  # another program has put it in the hub's cache
-            download.fetch(name, planned)
-            return name
-        size = figures.size(planned.size)
-        if not named and not asking:
-            raise UsageError(f"{name} is a download of {size}. Pass --model {name} to accept it.")
-        quick = f"{QUICK_MODEL}, for a quick try: about 270 MB, chat only"
-        if not asking or _choose([f"{name}: {size}, can use tools", quick]) == 0:
-            _say(f"Downloading {name} ({size})")
-            download.fetch(name, planned)
-            return name
-    except ProviderError as error:
-        if named:
-            raise
-        _say(error)
-        offer = f"{QUICK_MODEL} (about 270 MB, chat only)"
-        if not asking:
-            raise UsageError(f"For a quick try, pass --model {offer}.") from None
-        if not download.weights(QUICK_MODEL):
-            click.confirm(f"Download {offer} instead?", default=True, abort=True, err=True)
-    return ensure_downloaded(replace(chosen, model=QUICK_MODEL), named=True)
 
 
 async def _models_at(provider: str, url: str, key: str = "") -> list[str]:
@@ -114,14 +68,14 @@ def _use_key(provider: str, url: str, key: str = "") -> None:
     asyncio.run(_models_at(provider, url, key or pasted))
     if pasted:
         file.save_key(url, pasted)
-        _say(f"The key works. It is stored in {paths.shown(file.keys_file())}, for you alone.")
+        say(f"The key works. It is stored in {paths.shown(file.keys_file())}, for you alone.")
     file.save_provider(provider, base_url=url * (url != PROVIDERS[provider]))
 
 
 def _use_server(provider: str, url: str, models: list[str]) -> None:
     if not models:
         raise UsageError(f"{url} has no model. Load one there first.")
-    model = models[_choose(models[:30])] if len(models) > 1 else models[0]
+    model = models[choose(models[:30])] if len(models) > 1 else models[0]
     file.save_provider(provider, model, url * (url != PROVIDERS[provider]))
 
 
@@ -159,13 +113,13 @@ def guide(current: Settings) -> None:
         "Use another OpenAI-compatible server": _use_address,
     }
     while True:
-        ways = ready | (embedded | typed if download.has_engine() else typed | embedded)
-        _say("How should turbodev reach a model?")
-        label = list(ways)[_choose(list(ways))]
+        ways = ready | (embedded | typed if has_engine() else typed | embedded)
+        say("How should turbodev reach a model?")
+        label = list(ways)[choose(list(ways))]
         try:
             ways[label]()
         except TurbodevError as error:
-            _say(f"{error}\n")
+            say(f"{error}\n")
             ready.pop(label, None)  # so that Enter leads somewhere else next time
         else:
-            return _say(f"Saved to {paths.shown(file.user_file())}. `turbodev setup` changes it.\n")
+            return say(f"Saved to {paths.shown(file.user_file())}. `turbodev setup` changes it.\n")
