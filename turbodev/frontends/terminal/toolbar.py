@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
 from rich.cells import cell_len
 from rich.text import Text
 
-from turbodev import figures
+from turbodev import figures, git
 from turbodev.context.report import Report
 from turbodev.text import printable
+
+_GIT_SECONDS = 3
 
 
 def toolbar(labels: Sequence[str], report: Report, cost: str, width: int) -> Text:
@@ -28,19 +29,9 @@ def toolbar(labels: Sequence[str], report: Report, cost: str, width: int) -> Tex
 
 def git_branch(folder: Path) -> str:
     """With a star when tracked files have changed. Empty outside a repository."""
-    command = ["git", "-c", "core.fsmonitor=false", "--no-optional-locks", "status"]
-    try:
-        done = subprocess.run(
-            [*command, "--porcelain=v2", "--branch", "--untracked-files=no"],
-            cwd=folder,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            encoding="utf-8",
-            errors="replace",
-            timeout=3,
-        )
-    except (OSError, subprocess.TimeoutExpired):
-        return ""
-    rows, head = done.stdout.splitlines(), "# branch.head "
+    options = ("--porcelain=v2", "--branch", "--untracked-files=no")
+    rows = (git.text(folder, "status", *options, timeout=_GIT_SECONDS) or "").splitlines()
+    head = "# branch.head "
     name = next((row.removeprefix(head) for row in rows if row.startswith(head)), "")
-    return name + "*" * any(not row.startswith("#") for row in rows)
+    has_changes = any(not row.startswith("#") for row in rows)
+    return f"{name}*" if has_changes else name
