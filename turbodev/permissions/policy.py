@@ -15,8 +15,8 @@ from turbodev.config.settings import Settings
 from turbodev.permissions import commands
 from turbodev.store.database import Database
 from turbodev.tools.base import Action
-from turbodev.workspace.ignore import is_secret
 from turbodev.workspace.modes import Mode
+from turbodev.workspace.secrets import is_secret
 
 if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec

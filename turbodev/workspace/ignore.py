@@ -1,97 +1,123 @@
-"""Which files the tools do not see, and which ones hold secrets."""
+"""Which files the tools do not see."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Iterator
-from contextlib import suppress
-from fnmatch import fnmatch
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from turbodev import paths
+from turbodev.workspace import patterns
 
 if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec
 
-_SECRET_NAMES = (
-    ".env", ".env.*", "*.env", ".envrc", "*.pem", "*.key", "*.p12", "*.pfx", "*.keystore",
-    "id_rsa", "id_dsa", "id_ecdsa", "id_ed25519", ".netrc", ".npmrc", ".pypirc", ".pgpass",
-    ".git-credentials", "credentials", "credentials.json", "secrets.json", "secrets.toml",
-    "secrets.yml", "secrets.yaml", "*.tfstate",
-)  # fmt: skip
-_SECRET_FOLDERS = {".ssh", ".aws", ".gnupg", ".kube"}
-_TEMPLATES = (".example", ".sample", ".template", ".dist")
+_MAX_IGNORE_BYTES = 1024 * 1024
 
 
-def is_secret(path: Path) -> bool:
-    name = path.name.lower()
-    if _SECRET_FOLDERS.intersection(path.parts) or path == paths.config_dir() / "keys.json":
-        return True
-    return not name.endswith(_TEMPLATES) and any(fnmatch(name, n) for n in _SECRET_NAMES)
+@dataclass(frozen=True)
+class _GitIgnore:
+    """The patterns that git applies from one folder downwards."""
+
+    folder: Path
+    spec: GitIgnoreSpec
 
 
-def _spec(*files: Path) -> GitIgnoreSpec | None:
-    lines: list[str] = []
-    for file in files:
-        with suppress(OSError):
-            if file.is_file():
-                lines += file.read_text("utf-8-sig", "replace").split("\n")
-    if not lines:
-        return None
-    from pathspec import GitIgnoreSpec
+def _lines(file: Path) -> list[str]:
+    try:
+        if not file.is_file():
+            return []
+        with file.open(encoding="utf-8-sig", errors="replace") as opened:
+            return opened.read(_MAX_IGNORE_BYTES).split("\n")
+    except OSError:
+        return []
 
-    def is_valid(line: str) -> bool:
-        try:
-            return GitIgnoreSpec.from_lines([line]) is not None
-        except ValueError:
-            return False  # git skips such a line too
 
-    return GitIgnoreSpec.from_lines(filter(is_valid, lines))
+def _as_matched(name: str, is_folder: bool) -> str:
+    """A pattern that ends in a slash fits only a name that does."""
+    return f"{name}/" if is_folder else name
 
 
 class Ignores:
+    """The user's .turbodevignore and the project's, and for a walk also git's ignore files."""
+
     def __init__(self, root: Path) -> None:
         self.root = root
-        self._own = _spec(paths.config_dir() / ".turbodevignore", root / ".turbodevignore")
+        self.problems: list[str] = []
+        # Kept apart, so that a `!pattern` in the project's file cannot undo the user's.
+        self._user = self._read(paths.config_dir() / ".turbodevignore")
+        self._project = self._read(root / ".turbodevignore")
+
+    def _read(self, file: Path) -> GitIgnoreSpec | None:
+        lines = _lines(file)
+        for number, line in enumerate(lines, 1):
+            if flaw := patterns.flaw(line):
+                where = f"{paths.shown(file)}:{number}"
+                self.problems.append(f"{where}: this pattern hides nothing ({flaw}). Mend it.")
+        return patterns.compiled(lines) if lines else None
 
     def hides(self, path: Path) -> bool:
-        """By .turbodevignore."""
-        if not self._own or path == self.root:
+        """Whether either .turbodevignore covers a path."""
+        if not (self._user or self._project) or self.root.is_relative_to(path):
             return False
-        name = str(path.relative_to(self.root)) if path.is_relative_to(self.root) else path.name
-        return self._own.match_file(name + "/" * path.is_dir())
+        if path.is_relative_to(self.root):
+            for_user = for_project = str(path.relative_to(self.root))
+        else:
+            # The user's `private/` also holds where a link leads to such a folder elsewhere.
+            for_user = os.path.relpath(path, self.root).replace("../", "outside/")
+            for_project = path.name
+        is_folder = os.path.isdir(path)
+        return any(
+            spec and spec.match_file(_as_matched(name, is_folder))
+            for spec, name in ((self._user, for_user), (self._project, for_project))
+        )
 
     def walk(self, top: Path) -> Iterator[Path]:
         """Files below a folder in a stable order, without those that git or turbodev ignores."""
-        above = [f for f in reversed(top.parents) if f.is_relative_to(self.root)]
-        specs = [(folder, spec) for folder in above if (spec := self._git_spec(folder))]
-        # A folder that was asked for by name is searched even if git ignores it.
-        return self._walk(top, [] if _git_ignores(specs, top, True) else specs)
-
-    def _git_spec(self, folder: Path) -> GitIgnoreSpec | None:
-        return _spec(folder / ".git/info/exclude", folder / ".gitignore")
-
-    def _walk(self, folder: Path, specs: list[tuple[Path, GitIgnoreSpec]]) -> Iterator[Path]:
-        try:
-            found = sorted(os.scandir(folder), key=lambda entry: entry.name)
-        except OSError:
-            return
-        if own := self._git_spec(folder):
-            specs = [*specs, (folder, own)]
-        for entry in found:
-            path, is_folder = Path(entry.path), entry.is_dir(follow_symlinks=False)
-            if entry.name == ".git" or self.hides(path) or _git_ignores(specs, path, is_folder):
-                continue
+        inherited: list[_GitIgnore] = []
+        for folder in reversed(top.parents):
+            if folder.is_relative_to(self.root):
+                inherited += _git_ignore_of(folder)
+        if _git_ignores(inherited, top, is_folder=True):
+            inherited = []  # a folder that was asked for by name is searched all the same
+        # A stack, since a tree can be deeper than Python's limit on recursion.
+        waiting = [(top, True, inherited)]
+        while waiting:
+            path, is_folder, ignores = waiting.pop()
             if is_folder:
-                yield from self._walk(path, specs)
-            elif entry.is_file(follow_symlinks=False):  # a link could lead out of the project
+                waiting += reversed(self._children(path, ignores + _git_ignore_of(path)))
+            else:
                 yield path
 
+    def _children(
+        self, folder: Path, ignores: list[_GitIgnore]
+    ) -> list[tuple[Path, bool, list[_GitIgnore]]]:
+        try:
+            entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
+        except OSError:
+            return []
+        children = []
+        for entry in entries:
+            path, is_folder = Path(entry.path), entry.is_dir(follow_symlinks=False)
+            if not is_folder and not entry.is_file(follow_symlinks=False):
+                continue  # a link could lead out of the project
+            if entry.name == ".git" or self.hides(path) or _git_ignores(ignores, path, is_folder):
+                continue
+            children.append((path, is_folder, ignores))
+        return children
 
-def _git_ignores(specs: list[tuple[Path, GitIgnoreSpec]], path: Path, is_folder: bool) -> bool:
-    for folder, spec in reversed(specs):  # the nearest file that has a say decides
-        name = str(path)[len(str(folder)) :].lstrip("/") + "/" * is_folder
-        if (verdict := spec.check_file(name).include) is not None:
-            return verdict
+
+def _git_ignore_of(folder: Path) -> list[_GitIgnore]:
+    lines = _lines(folder / ".git/info/exclude") + _lines(folder / ".gitignore")
+    return [_GitIgnore(folder, patterns.compiled(lines))] if lines else []
+
+
+def _git_ignores(ignores: list[_GitIgnore], path: Path, is_folder: bool) -> bool:
+    for ignore in reversed(ignores):  # the nearest file that has a say decides
+        name = str(path).removeprefix(str(ignore.folder)).lstrip("/")
+        ignored = ignore.spec.check_file(_as_matched(name, is_folder)).include
+        if ignored is not None:
+            return ignored
     return False

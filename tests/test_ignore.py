@@ -1,0 +1,45 @@
+"""Ignore files: flawed patterns, deep trees, and whose file has the last word."""
+
+import subprocess
+
+import pytest
+
+from turbodev.workspace.ignore import Ignores
+
+
+def walked(box):
+    found = Ignores(box.project).walk(box.project)
+    return [str(path.relative_to(box.project)) for path in found if path.name[0] != "."]
+
+
+@pytest.mark.parametrize("file", [".gitignore", ".turbodevignore"])
+@pytest.mark.parametrize("flawed", ["[a-Z]*.log", "!", "a\\", "*a" * 30 + "b"])
+def test_a_flawed_pattern_leaves_the_others_in_force(box, file, flawed):
+    box.write(file, f"\ufeff*.tmp\r\n{flawed}\r\n[[:digit:]].txt\r\n")
+    for name in ("a" * 100, "b.tmp", "7.txt"):
+        box.write(name, "")
+    assert walked(box) == ["a" * 100]
+
+
+def test_a_flawed_pattern_that_was_meant_to_hide_something_is_named(box):
+    box.write(".turbodevignore", "# secrets\n[a-Z]*.log\n")
+    (problem,) = Ignores(box.project).problems
+    assert ".turbodevignore:2" in problem and "a-Z" in problem
+
+
+def test_a_tree_deeper_than_the_limit_on_recursion_is_walked(box):
+    deep = "d/" * 1100
+    subprocess.run(f"mkdir -p {deep} && touch {deep}file e", shell=True, cwd=box.project)
+    try:
+        assert walked(box) == [f"{deep}file", "e"]
+    finally:
+        subprocess.run(["rm", "-rf", box.project / "d"])
+
+
+def test_a_project_cannot_undo_what_the_user_hides(box):
+    box.write(box.config / ".turbodevignore", "private/\n*.sql\n")
+    box.write(".turbodevignore", "!private/\n!*.sql\n!*\n")
+    for name in ("private/a", "dump.sql", "open"):
+        box.write(name, "")
+    assert walked(box) == ["open"]
+    assert Ignores(box.project).hides(box.write(box.home / "private/notes", ""))
