@@ -1,0 +1,1 @@
+"""A scripted server that speaks all three wire formats, and holds a client to their contracts."""
