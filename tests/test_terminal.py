@@ -390,7 +390,7 @@ def test_a_half_typed_message_never_answers_and_a_whole_yes_sends_nothing(box, p
     chat.wait("> do not run anything")
     assert not (box.project / "ran").exists()
     chat.type("\x15")
-    chat.answer("yes" + ENTER)
+    chat.answer("yes")
     chat.wait(TURN)
     assert (box.project / "ran").exists() and provider.last.last == "(no output)"
 

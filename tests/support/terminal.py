@@ -86,7 +86,7 @@ class Terminal:
 
     def answer(self, key, question="Allow this?"):
         self.wait(question)
-        self.type(key)
+        self.type(key + ENTER)
         self.wait(lambda: question not in self.text)
 
     def resize(self, columns):

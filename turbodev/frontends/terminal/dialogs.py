@@ -34,27 +34,31 @@ class Dialog:
 
 @dataclass
 class Choice(Dialog):
+    """A question with keys. Until it is open, what is typed belongs to the user's next message."""
+
     choices: Mapping[str, str]
-    deaf_until: float = field(default_factory=lambda: time.monotonic() + _SETTLE_SECONDS)
-    drafting: bool = False  # letters of a message that is being typed are not answers
+    is_open: bool = False
+    _has_draft: bool = False
+    _last_change: float = field(default_factory=time.monotonic)
 
-    def typed(self, draft: str) -> None:
-        self.drafting, self.deaf_until = bool(draft), time.monotonic() + _SETTLE_SECONDS
+    def draft_changed(self, draft: str) -> None:
+        self._has_draft, self._last_change = bool(draft), time.monotonic()
 
-    @property
-    def listening(self) -> bool:
-        return not self.drafting and time.monotonic() >= self.deaf_until
+    def open_after_pause(self) -> None:
+        if not self._has_draft and time.monotonic() - self._last_change >= _SETTLE_SECONDS:
+            self.is_open = True
 
     def draw(self, typed: str) -> RenderableType:
-        if self.drafting:
+        if self._has_draft and not self.is_open:
             return text("A question waits. Send your message (Enter) or erase it (Ctrl-U).", "bold")
-        if not self.listening:
+        if not self.is_open:
             return Text("…", style="dim")
         rows = (
             Text.assemble("  ", (key, "bold cyan"), "  ", text(label))
             for key, label in self.choices.items()
         )
-        return Group(text(self.title, "bold"), *rows)
+        hint = text("Type a letter, then Enter. Any other text means no.", "dim")
+        return Group(text(self.title, "bold"), *rows, hint)
 
 
 @dataclass

@@ -15,7 +15,7 @@ from contextlib import asynccontextmanager
 from rich.console import RenderableType
 
 from turbodev.frontends.terminal import drawing
-from turbodev.frontends.terminal.screen import Hooks, filtered
+from turbodev.frontends.terminal.screen import Decision, Hooks, filtered
 
 _PICKER_ROWS = 15
 
@@ -83,31 +83,35 @@ class DumbScreen:
     async def read(self) -> str | None:
         self.print(self.hooks.toolbar(self.width))
         self._unread, self._later = self._later + self._unread, b""
-        while (line := await self._line("> ")) == "":
+        return await self._message("> ")
+
+    async def _message(self, prompt: str) -> str | None:
+        while (line := await self._line(prompt)) == "":
             continue
         # Lines that reach a terminal together were pasted, and are one message.
         while line and self._terminal and (self._receive() or b"\n" in self._unread):
             line += "\n" + (await self._line("") or "")
         return line and line.rstrip()
 
-    async def choose(self, question: str, choices: Mapping[str, str]) -> str:
+    async def decide(self, question: str, choices: Mapping[str, str]) -> Decision:
         self.print(
             drawing.text(question), *(drawing.text(f"  {k}  {v}") for k, v in choices.items())
         )
         if not self._terminal:  # all that a pipe holds was typed ahead
             self.print("n (there is no terminal to answer from)")
-            return "n"
+            return Decision("n")
         while self._receive():
             continue
         termios.tcflush(0, termios.TCIFLUSH)  # a line that was begun
         typed_ahead, self._unread = self._unread, b""
         try:
-            while (line := await self._line(f"\a[{'/'.join(choices)}] ")) is not None:
-                if (key := {"yes": "y", "no": "n"}.get(line.lower(), line.lower())) in choices:
-                    return key
-            return "n"
+            line = await self._message(f"\a[{'/'.join(choices)}] ")
         finally:
             self._later += typed_ahead
+        return Decision.from_line(line or "", choices)
+
+    async def choose(self, question: str, choices: Mapping[str, str]) -> str:
+        return (await self.decide(question, choices)).key
 
     async def ask(self, question: str) -> str:
         return await self._line(f"{question} ") or "" if self._terminal else ""

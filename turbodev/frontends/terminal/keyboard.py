@@ -46,7 +46,6 @@ class Keyboard:
         self.inbox: asyncio.Queue[str | None] = asyncio.Queue()
         self.dialog: Dialog | None = None
         self._asked_to_leave = 0.0
-        self._rest_of_answer = ""
         self.draft = Buffer(
             history=_History(paths.data_dir() / "history"),
             completer=_Suggestions(self),
@@ -58,7 +57,10 @@ class Keyboard:
 
     @property
     def replying(self) -> bool:
-        return self.dialog is not None and not isinstance(self.dialog, Choice)
+        """Whether keys go to a dialog, and not to the draft."""
+        if isinstance(self.dialog, Choice):
+            return self.dialog.is_open
+        return self.dialog is not None
 
     @property
     def about_to_leave(self) -> bool:
@@ -66,7 +68,7 @@ class Keyboard:
 
     def _typed(self, buffer: Buffer) -> None:
         if isinstance(self.dialog, Choice):
-            self.dialog.typed(self.draft.text)
+            self.dialog.draft_changed(self.draft.text)
         elif isinstance(self.dialog, Picker):
             self.dialog.place = 0
 
@@ -74,11 +76,9 @@ class Keyboard:
         keys, normal = KeyBindings(), ~is_searching
         drafting = normal & Condition(lambda: not self.replying)
         picking = Condition(lambda: isinstance(self.dialog, Picker))
-        choosing = Condition(lambda: isinstance(self.dialog, Choice) and self.dialog.listening)
         keys.add("enter", filter=normal)(self._enter)
         keys.add("c-c", filter=normal)(self._control_c)
         keys.add("<sigint>")(self._control_c)
-        keys.add("<any>", filter=choosing)(self._answer)
         stoppable = Condition(
             lambda: bool(self.dialog or self.draft.complete_state) or self.hooks.is_busy()
         )
@@ -124,14 +124,6 @@ class Keyboard:
 
         return keys
 
-    def _answer(self, event: KeyPressEvent) -> None:
-        assert isinstance(self.dialog, Choice)
-        if event.data.lower() in self.dialog.choices:
-            self.dialog.settle(event.data.lower())
-            self._rest_of_answer = {"y": "es", "n": "o", "a": "lways"}.get(event.data.lower(), "")
-        elif event.data.isprintable():
-            self.draft.insert_text(event.data)
-
     def stop(self) -> None:
         if isinstance(self.dialog, Picker):
             self.dialog.settle(None)
@@ -149,18 +141,21 @@ class Keyboard:
             self._asked_to_leave = time.monotonic()
             asyncio.get_running_loop().call_later(2.05, event.app.invalidate)
 
+    def _answer(self, dialog: Dialog, event: KeyPressEvent) -> None:
+        typed = self.reply.text
+        if isinstance(dialog, Picker):
+            if (value := dialog.selected(typed)) is not None:
+                dialog.settle(value)
+        elif any(press.data.strip() for press in event.key_processor.input_queue):
+            # Text arrived together with this Enter, so it is a line break in a paste.
+            self.reply.insert_text("\n")
+        elif typed.strip() or not isinstance(dialog, Choice):
+            dialog.settle(typed)
+
     def _enter(self, event: KeyPressEvent) -> None:
         draft, dialog = self.draft, self.dialog
-        for buffer in (draft, self.reply):  # "yes" was typed where "y" was enough
-            if buffer.text and buffer.text.lower() == self._rest_of_answer:
-                buffer.text = ""
-        self._rest_of_answer = ""
         if dialog and self.replying:
-            typed = self.reply.text
-            if not isinstance(dialog, Picker):
-                dialog.settle(typed)
-            elif (value := dialog.selected(typed)) is not None:
-                dialog.settle(value)
+            self._answer(dialog, event)
         elif draft.complete_state and (chosen := draft.complete_state.current_completion):
             draft.apply_completion(chosen)
             if chosen.text.startswith("/") or draft.text.startswith("/"):

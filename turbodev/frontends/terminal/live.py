@@ -31,7 +31,7 @@ from turbodev.frontends.terminal import drawing
 from turbodev.frontends.terminal.dialogs import Choice, Dialog, Picker
 from turbodev.frontends.terminal.inline import DrawnCursor, Inline
 from turbodev.frontends.terminal.keyboard import Keyboard
-from turbodev.frontends.terminal.screen import Hooks
+from turbodev.frontends.terminal.screen import Decision, Hooks
 
 _ECHOED_LINES = 12
 _PLAIN = "bg:default fg:default"
@@ -116,6 +116,10 @@ class LiveScreen:
         return Layout(HSplit(rows), draft)
 
     def _draw_above(self, app: Application[None]) -> None:
+        if isinstance(self._keys.dialog, Choice) and not self._keys.replying:
+            # It opens here, so that no key can answer a question that has not been drawn.
+            self._keys.dialog.open_after_pause()
+            self._focus()
         width = self.width - 1
         dialog = self._keys.dialog and self._keys.dialog.draw(self._keys.reply.text)
         rows = drawing.lines(dialog, width) if dialog else self.hooks.live(width)
@@ -170,23 +174,32 @@ class LiveScreen:
     async def read(self) -> str | None:
         return await self._keys.inbox.get()
 
+    def _focus(self) -> None:
+        self._app.layout.focus(self._keys.reply if self._keys.replying else self._keys.draft)
+
     async def _wait(self, dialog: Dialog) -> str | None:
         self._keys.dialog = dialog
-        self._app.layout.focus(self._keys.reply if self._keys.replying else self._keys.draft)
+        self._focus()
         self.refresh()
         try:
             return await dialog.answer
         finally:
             self._keys.dialog = None
             self._keys.reply.reset()
-            self._app.layout.focus(self._keys.draft)
+            self._focus()
             self.refresh()
 
-    async def choose(self, question: str, choices: Mapping[str, str]) -> str:
+    async def decide(self, question: str, choices: Mapping[str, str]) -> Decision:
         dialog = Choice(question, choices)
-        dialog.typed(self._keys.draft.text)
+        dialog.draft_changed(self._keys.draft.text)
         self._inline.bell()
-        return await self._wait(dialog) or ""
+        return Decision.from_line(await self._wait(dialog) or "", choices)
+
+    async def choose(self, question: str, choices: Mapping[str, str]) -> str:
+        decision = await self.decide(question, choices)
+        if decision.reason:
+            self.give_back(decision.reason)
+        return decision.key
 
     async def ask(self, question: str) -> str:
         return (await self._wait(Dialog(question)) or "").strip()

@@ -9,12 +9,29 @@ from typing import Protocol
 
 from rich.console import RenderableType
 
+_WHOLE_WORDS = {"yes": "y", "no": "n", "always": "a"}
+
 
 @dataclass(frozen=True)
 class Suggestion:
     text: str
     replaces: int  # characters before the cursor
     about: str = ""
+
+
+@dataclass(frozen=True)
+class Decision:
+    """The answer to a question with choices. Every such question has the choice `n`, for no."""
+
+    key: str
+    reason: str = ""  # what was typed in place of a key
+
+    @classmethod
+    def from_line(cls, line: str, choices: Mapping[str, str]) -> Decision:
+        """Only a key on its own picks a choice: "actually no" must not count as `a`."""
+        word = line.strip().lower()
+        key = _WHOLE_WORDS.get(word, word)
+        return cls(key) if key in choices else cls("n", line.strip())
 
 
 @dataclass
@@ -51,8 +68,11 @@ class Screen(Protocol):
     async def read(self) -> str | None:
         """The next message. None when the user leaves."""
 
+    async def decide(self, question: str, choices: Mapping[str, str]) -> Decision:
+        """Takes a line, ended by Enter. What was typed before the question never answers it."""
+
     async def choose(self, question: str, choices: Mapping[str, str]) -> str:
-        """One of the keys. What was typed before the question showed never answers it."""
+        """Like `decide`, for a question that has no use for a reason."""
 
     async def ask(self, question: str) -> str: ...
 
