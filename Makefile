@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: chat test test-real lint bench generated clean
+.PHONY: chat test test-real lint bench generated catalogue clean
 
 chat: $(VENV)/.has-local
 	@$(BIN)/turbodev chat $(ARGS)
@@ -25,6 +25,9 @@ bench: $(VENV)/.has-dev
 
 generated: $(VENV)/.has-dev
 	$(BIN)/python -m tests.support.generated
+
+catalogue: $(VENV)/.has-dev
+	$(BIN)/python scripts/build_catalogue.py $(ARGS)
 
 clean:
 	rm -rf $(VENV) .real dist

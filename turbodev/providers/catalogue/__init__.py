@@ -1,0 +1,60 @@
+"""Windows, prices and abilities of hosted models, for providers whose own list does not tell.
+
+A copy ships with turbodev, as one small file for each provider. A newer one may lie in the cache.
+"""
+
+from __future__ import annotations
+
+import json
+import re
+import time
+from pathlib import Path
+
+from turbodev import paths
+from turbodev.messages import Json
+
+SHIPPED = Path(__file__).parent / "data"
+_REFRESH_SECONDS = 24 * 3600
+_RELEASE_DATE = re.compile(r"-(\d{8}|\d{4}-\d\d-\d\d)$")
+
+
+def refreshed_folder() -> Path:
+    return paths.cache_dir() / "catalogue"
+
+
+class Catalogue:
+    """One provider's part of the catalogue. Each entry holds fields of ModelInfo."""
+
+    def __init__(self, provider: str) -> None:
+        copies = [_read(folder / f"{provider}.json") for folder in (SHIPPED, refreshed_folder())]
+        # An upgrade can ship a copy that is newer than the cached one. The older copy still
+        # prices the models that have been retired since.
+        older, newer = sorted(copies, key=lambda copy: copy[0])
+        self.models: dict[str, Json] = older[1] | newer[1]
+
+    def find(self, model: str) -> Json | None:
+        """Also finds a dated release, such as `gpt-4.1-2025-04-14`, under its plain name."""
+        name = model.lower().removeprefix("models/")
+        return self.models.get(name) or self.models.get(_RELEASE_DATE.sub("", name))
+
+
+def _read(path: Path) -> tuple[str, dict[str, Json]]:
+    """A copy's date and its models. A missing or damaged copy is an empty one."""
+    try:
+        copy = json.loads(path.read_bytes())
+        return str(copy["date"]), dict(copy["models"])
+    except (OSError, ValueError, LookupError, TypeError):
+        return "", {}
+
+
+def claim_refresh() -> bool:
+    """True at most once a day. Attempts count, so that a blocked source is not asked each run."""
+    stamp = refreshed_folder() / "last-attempt"
+    try:
+        if stamp.exists() and time.time() - stamp.stat().st_mtime < _REFRESH_SECONDS:
+            return False
+        stamp.parent.mkdir(parents=True, exist_ok=True)
+        stamp.touch()
+    except OSError:
+        return False  # there would be nowhere to keep the result
+    return True
