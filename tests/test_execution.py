@@ -1,0 +1,165 @@
+"""Nothing that a command starts outlives its timeout, its session or the program that ran it."""
+
+import asyncio
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from contextlib import asynccontextmanager
+
+import pytest
+
+from tests.support.box import interrupt, is_running, wait_until
+from turbodev.execution import commands as commands_module
+from turbodev.execution import keeper, output
+from turbodev.execution.base import Unconfined
+from turbodev.execution.commands import Commands
+
+linux_only = pytest.mark.skipif(not shutil.which("setsid"), reason="needs Linux")
+
+SLEEPER = "sh -c 'echo $$ >> pids; exec sleep 300'"
+ESCAPES = [
+    f"{SLEEPER} &",
+    f"(set -m; {SLEEPER} &);",  # another process group
+    f"setsid {SLEEPER} &",  # another session
+    f"(env -i setsid {SLEEPER} >/dev/null 2>&1 &);",  # a daemon: no parent, variable or pipe
+    f"(trap '' TERM HUP; setsid {SLEEPER} &);",
+]
+SCATTER = f"touch pids; {' '.join(ESCAPES)} until [ $(wc -l < pids) = 5 ]; do sleep 0.01; done"
+
+
+@asynccontextmanager
+async def opened():
+    commands = Commands(Unconfined())
+    try:
+        yield commands
+    finally:
+        await commands.close()
+
+
+def survivors(box):
+    pids = box.read("pids").split()
+    assert len(pids) == len(ESCAPES)
+    return [pid for pid in pids if is_running(pid)]
+
+
+def run(box, command):
+    async def work():
+        async with opened() as commands:
+            return await commands.run(command, box.project, 30)
+
+    return asyncio.run(work())
+
+
+@linux_only
+@pytest.mark.parametrize("how", ["timeout", "cancel"])
+def test_ending_a_command_ends_all_that_it_started_and_nothing_else(box, how):
+    async def work():
+        async with opened() as commands:
+            earlier = await commands.run("sleep 300 & echo $!", box.project, 30)
+            command = f"{SCATTER}; touch ready; sleep 300"
+            if how == "timeout":
+                assert (await commands.run(command, box.project, 1.5)).status is None
+            else:
+                ready = (box.project / "ready").exists
+                await interrupt(commands.run(command, box.project, 30), ready)
+            assert survivors(box) == [] and is_running(int(earlier.output))
+
+    asyncio.run(work())
+
+
+@linux_only
+def test_closing_one_session_ends_its_processes_and_spares_those_of_another(box):
+    async def work():
+        async with opened() as other:
+            spared = await other.run("sleep 300 & echo $!", box.project, 30)
+            async with opened() as commands:
+                await commands.run(SCATTER, box.project, 30)
+                assert len(survivors(box)) == len(ESCAPES)
+            assert survivors(box) == [] and is_running(int(spared.output))
+
+    asyncio.run(work())
+
+
+@linux_only
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGQUIT])
+def test_nothing_outlives_a_host_that_is_killed(box, number):
+    host = (
+        "import asyncio, resource, sys, pathlib\n"
+        "from turbodev.execution import base, commands\n"
+        "resource.setrlimit(resource.RLIMIT_CORE, (0, 0))\n"
+        "import signal; signal.signal(signal.SIGQUIT, signal.SIG_DFL)\n"
+        "asyncio.run(commands.Commands(base.Unconfined()).run(sys.argv[1], pathlib.Path.cwd(), 60))"
+    )
+    command = f"{SCATTER}; touch ready; sleep 300"
+    with subprocess.Popen([sys.executable, "-c", host, command], cwd=box.project) as running:
+        wait_until((box.project / "ready").exists)
+        running.send_signal(number)
+    wait_until(lambda: not survivors(box), seconds=10)
+
+
+@linux_only
+def test_a_command_that_kills_its_supervisor_still_ends_with_the_session(box):
+    finished = run(box, f"{SCATTER}; kill -9 $PPID")
+    assert finished.status != 0 and survivors(box) == []
+
+
+def test_a_command_has_ordinary_signals_and_only_three_descriptors(box):
+    assert run(box, "yes | head -1; kill -TERM $$").status == -signal.SIGTERM
+    assert run(box, "yes | head -1").output == "y\n"
+    probe = "for n in 3 4 5 6 7 8 9; do (: >&$n) 2>/dev/null && echo $n; done"
+    assert run(box, probe).output == ""
+
+
+def test_a_missing_folder_is_named_and_the_next_command_runs(box):
+    async def work():
+        async with opened() as commands:
+            with pytest.raises(FileNotFoundError, match="gone"):
+                await commands.run("true", box.project / "gone", 30)
+            assert (await commands.run("echo é", box.project, 30)).output == "é\n"
+
+    asyncio.run(work())
+
+
+def test_a_child_started_with_an_ampersand_survives_its_output_which_is_logged(box):
+    child = "(until [ -e go ]; do sleep 0.01; done; echo listening; touch alive; sleep 300) &"
+
+    async def work():
+        async with opened() as commands:
+            await commands.run(child, box.project, 30)
+            assert commands.take_news() == []
+            wait = "touch go; until [ -e alive ]; do sleep 0.01; done"
+            assert (await commands.run(wait, box.project, 10)).status == 0
+            (job,) = commands.take_news()
+            assert job.log.path.read_text() == "listening\n" and commands.take_news() == []
+
+    asyncio.run(work())
+
+
+def test_a_log_keeps_its_newest_output_within_the_limit(box, monkeypatch):
+    monkeypatch.setattr(output, "MAX_LOG_BYTES", 300_000)
+    monkeypatch.setattr(commands_module, "EARLY_FAILURE_SECONDS", 0)
+
+    async def work():
+        async with opened() as commands:
+            job = await commands.start("sleep 0.1; seq 100000", box.project)
+            await job.process.gone.wait()
+            assert commands.take_news() == [job]
+            return job.log.path.read_text()
+
+    logged = asyncio.run(work())
+    assert len(logged) <= 300_000
+    assert logged.startswith("[earlier output was not kept]") and logged.endswith("\n100000\n")
+
+
+def test_git_accepts_a_prepared_message_and_gives_up_without_one(box):
+    box.write(box.home / ".gitconfig", "[user]\nname=a\nemail=a@b.c\n[sequence]\neditor=sleep 99")
+    start = "git init -q r; cd r; echo 1 > f; git add f; git commit -qm one; echo 2 > f"
+    confirm = "git commit -qam two && git revert -e HEAD && git commit --amend && git rebase -i @~"
+    assert run(box, f"{start}; {confirm}").status == 0
+    assert run(box, "cd r; git commit --allow-empty").status == 1
+
+
+def test_ps_gives_the_parents_where_there_is_no_proc():
+    assert keeper.parents_from_ps()[os.getpid()] == os.getppid()

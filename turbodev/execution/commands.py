@@ -1,0 +1,142 @@
+"""A session's shell commands: to their end, or in the background."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import shutil
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from turbodev.execution.base import Place
+from turbodev.execution.environment import UNATTENDED, without_provider_keys
+from turbodev.execution.output import Capture, LogFile, Pipe, Sink
+from turbodev.execution.processes import Process, Program, happens
+from turbodev.text import without_escapes
+
+EARLY_FAILURE_SECONDS = 1.0
+_PROGRESS_SECONDS = 0.1
+
+
+@dataclass(frozen=True)
+class Finished:
+    """How a command ended."""
+
+    output: str
+    status: int | None  # None if it timed out, and negative for a signal
+    obstacles: list[str]  # what the sandbox kept it from doing
+
+
+@dataclass
+class Job:
+    """A command that runs on after its call: in the background, or by what it started with `&`."""
+
+    command: str
+    process: Process
+    pipe: Pipe
+    log: LogFile
+    is_announced: bool  # whether the caller has been told of the log
+
+
+class Commands:
+    """Runs commands in one place, with no input, no terminal and no provider keys."""
+
+    def __init__(self, place: Place, key: str = "") -> None:
+        self._place = place
+        self._key = key
+        self._jobs: list[Job] = []
+
+    async def run(
+        self,
+        command: str,
+        cwd: Path,
+        timeout: float,
+        progress: Callable[[str], None] = lambda recent: None,
+    ) -> Finished:
+        """Returns when the shell exits. A timeout or a cancel ends all that the command started."""
+        capture = Capture()
+        job = await self._start(command, cwd, capture)
+        process, deadline = job.process, time.monotonic() + timeout
+        try:
+            while not await happens(process.exited, _PROGRESS_SECONDS):
+                if time.monotonic() >= deadline:
+                    break
+                progress(capture.recent())
+        finally:
+            status = process.status
+            if status is None:
+                await process.end()
+            job.pipe.drain()
+            # What was started with `&` would die at its next output if the pipe were closed.
+            job.pipe.sink = job.log
+        return self._finished(capture.take_text(), status)
+
+    async def start(self, command: str, cwd: Path) -> Job | Finished:
+        """Leaves a command running in the background, unless it ends or fails at once."""
+        job = await self._start(command, cwd)
+        job.log.add(b"")
+        job.is_announced = True
+        try:
+            await happens(job.process.gone, EARLY_FAILURE_SECONDS)
+        except asyncio.CancelledError:
+            await self.stop(job)
+            raise
+        if job.process.gone.is_set() or job.process.status:
+            await self.stop(job)
+            output = without_escapes(job.log.path.read_text("utf-8", "replace"))
+            return self._finished(output, job.process.status)
+        return job
+
+    async def _start(self, command: str, cwd: Path, sink: Sink | None = None) -> Job:
+        log = LogFile(self._place.log_folder / f"command-{os.urandom(4).hex()}.log")
+        argv = [shutil.which("bash") or "/bin/sh", "-c", command]
+        env = without_provider_keys(self._key) | UNATTENDED
+        with open(os.devnull, "rb") as nothing:
+            pipe = Pipe(sink or log)
+            try:
+                program = Program(argv, cwd, env, nothing.fileno(), pipe.inlet, pipe.inlet)
+                process = await self._place.start(program)
+            finally:
+                pipe.close_inlet()
+        job = Job(command, process, pipe, log, is_announced=False)
+        self._jobs.append(job)
+        return job
+
+    def _finished(self, output: str, status: int | None) -> Finished:
+        return Finished(output, status, self._place.review(output, failed=status != 0))
+
+    def running(self, pid: int) -> Job | None:
+        """The background command with that process id."""
+        for job in reversed(self._jobs):
+            if job.process.pid == pid and not job.process.gone.is_set():
+                return job
+        return None
+
+    async def stop(self, job: Job) -> None:
+        await job.process.end()
+        job.pipe.close()
+        if job in self._jobs:
+            self._jobs.remove(job)
+
+    def take_news(self) -> list[Job]:
+        """Background commands that have ended, and others whose log has just got its first text."""
+        news = []
+        for job in list(self._jobs):
+            has_ended = job.process.gone.is_set()
+            if has_ended:
+                job.pipe.close()
+                self._jobs.remove(job)
+            if has_ended if job.is_announced else job.log.has_output:
+                job.is_announced = True
+                news.append(job)
+        return news
+
+    async def close(self) -> None:
+        try:
+            await self._place.close()
+        finally:
+            for job in self._jobs:
+                job.pipe.close()
+            self._jobs.clear()

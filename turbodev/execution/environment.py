@@ -1,0 +1,35 @@
+"""The environment that commands and servers get."""
+
+from __future__ import annotations
+
+import os
+
+from turbodev.config.choices import KEY_VARIABLES
+
+_PROVIDER_KEYS = {"TURBODEV_API_KEY", "ANTHROPIC_API_KEY", *KEY_VARIABLES.values()}
+# A shorter key is a placeholder such as "none", which other values may hold by chance.
+_SHORTEST_REAL_KEY = 9
+
+# Nobody is there to answer a prompt, close an editor or turn a page.
+UNATTENDED = {
+    # `true` accepts the message that git has prepared. Where there is none, git gives up.
+    "GIT_EDITOR": "true",
+    "GIT_SEQUENCE_EDITOR": "true",
+    "GIT_TERMINAL_PROMPT": "0",
+    "GIT_PAGER": "cat",
+    "EDITOR": "false",
+    "VISUAL": "false",
+    "PAGER": "cat",
+    "TERM": "dumb",
+    "NO_COLOR": "1",
+}
+
+
+def without_provider_keys(key: str = "") -> dict[str, str]:
+    """This process's environment, less the providers' variables and any that holds `key`."""
+    is_real = len(key) >= _SHORTEST_REAL_KEY
+    return {
+        name: value
+        for name, value in os.environ.items()
+        if name not in _PROVIDER_KEYS and not (is_real and key in value)
+    }

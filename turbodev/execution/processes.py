@@ -1,0 +1,174 @@
+"""Starting a program by way of the keeper (see keeper.py), and ending all that it starts."""
+
+from __future__ import annotations
+
+import asyncio
+import errno
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+KEEPER_SCRIPT = Path(__file__).resolve().with_name("keeper.py")
+PYTHON = Path(os.path.realpath(sys.executable))
+
+_END_SECONDS = 5  # longer than the keeper tries to end a process
+_POLL_SECONDS = 0.002
+_COMPLAINT_BYTES = 2000
+
+
+@dataclass(frozen=True)
+class Program:
+    """What to start. The streams are descriptors, which the caller closes once it has started."""
+
+    argv: Sequence[str]
+    cwd: Path
+    env: Mapping[str, str]
+    stdin: int
+    stdout: int
+    stderr: int
+
+
+class Process:
+    """A started program, with all its descendants."""
+
+    def __init__(self, pid: int, reports: asyncio.StreamReader, control: asyncio.StreamWriter):
+        self.pid = pid  # as the program sees it: a sandbox has numbers of its own
+        self.status: int | None = None  # negative for a signal
+        self.exited = asyncio.Event()  # the program itself
+        self.gone = asyncio.Event()  # its descendants too
+        self._control = control
+        self._listener = asyncio.create_task(self._listen(reports))
+
+    async def _listen(self, reports: asyncio.StreamReader) -> None:
+        try:
+            with suppress(OSError, ValueError, LookupError, TypeError):
+                self.status = int(json.loads(await reports.readline())["status"])
+                self.exited.set()
+                await reports.read(1)
+        finally:
+            if self.status is None:
+                self.status = -signal.SIGKILL
+            self._control.close()
+            self.exited.set()
+            self.gone.set()
+
+    async def end(self) -> None:
+        """Ends the program and its descendants. That goes on even if this call is cancelled."""
+        if not self.gone.is_set():
+            with suppress(OSError):
+                self._control.write_eof()
+            if not await happens(self.gone, _END_SECONDS):
+                self._listener.cancel()
+
+
+async def happens(event: asyncio.Event, seconds: float) -> bool:
+    """Waits for the event, but no longer than that."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()
+    return event.is_set()
+
+
+class Keeper:
+    """Starts programs. None outlives `close`, or this process, however it ends.
+
+    `wrapper` is a command that the keeper is run under, such as a sandbox. The keeper starts with
+    the first program, and again if it has been killed.
+    """
+
+    def __init__(self, wrapper: Sequence[str] = ()) -> None:
+        self._command = [*wrapper, str(PYTHON), "-I", "-S", str(KEEPER_SCRIPT)]
+        self._keeper: subprocess.Popen[bytes] | None = None
+        self._requests: socket.socket | None = None
+        self._processes: list[Process] = []
+
+    @property
+    def is_busy(self) -> bool:
+        return any(not process.gone.is_set() for process in self._processes)
+
+    async def start(self, program: Program) -> Process:
+        """Raises OSError if the program, or the keeper, cannot be started."""
+        request = {"argv": list(program.argv), "cwd": str(program.cwd), "env": dict(program.env)}
+        reports, control = await asyncio.open_unix_connection(sock=self._hand_over(program))
+        try:
+            control.write(json.dumps(request).encode() + b"\n")
+            answer = {}
+            with suppress(ConnectionError, ValueError):
+                answer = json.loads(await reports.readline())
+            if "errno" in answer:
+                raise OSError(answer["errno"], os.strerror(answer["errno"]), answer["file"])
+            if "pid" not in answer:
+                raise OSError(errno.ECHILD, self._complaint() or "the command could not be started")
+        except BaseException:
+            control.close()
+            raise
+        process = Process(answer["pid"], reports, control)
+        self._processes = [*(old for old in self._processes if not old.gone.is_set()), process]
+        return process
+
+    def _hand_over(self, program: Program) -> socket.socket:
+        """Sends the program's streams to the keeper, and returns the control socket."""
+        if self._requests is None or self._keeper is None or self._keeper.poll() is not None:
+            self._requests = self._launch()
+        ours, theirs = socket.socketpair()
+        descriptors = [theirs.fileno(), program.stdin, program.stdout, program.stderr]
+        # If the keeper has just failed, the control socket closes unanswered, which is reported.
+        with theirs, suppress(ConnectionError):
+            socket.send_fds(self._requests, [b"\0"], descriptors)
+        return ours
+
+    def _launch(self) -> socket.socket:
+        self._release()
+        ours, theirs = socket.socketpair()
+        with theirs:
+            self._keeper = subprocess.Popen(
+                self._command,
+                cwd="/",
+                # Commands can read the keeper's environment, so it gets only what Python needs.
+                env={name: value for name, value in os.environ.items() if _python_needs(name)},
+                stdin=theirs.fileno(),
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.PIPE,
+                start_new_session=True,
+            )
+        return ours
+
+    def _complaint(self) -> str:
+        """What the keeper or its wrapper has printed."""
+        if not (self._keeper and self._keeper.stderr):
+            return ""
+        os.set_blocking(self._keeper.stderr.fileno(), False)
+        printed = self._keeper.stderr.read(_COMPLAINT_BYTES) or b""
+        return printed.decode(errors="replace").strip()
+
+    def _release(self) -> None:
+        """Tells the keeper to exit."""
+        if self._requests:
+            with self._requests, suppress(OSError):
+                # Closing is not enough if the host program has forked, and so shares the socket.
+                self._requests.shutdown(socket.SHUT_RDWR)
+        if self._keeper and self._keeper.stderr:
+            self._keeper.stderr.close()
+        self._requests = None
+
+    async def close(self) -> None:
+        try:
+            await asyncio.gather(*(process.end() for process in self._processes))
+        finally:
+            self._release()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_END_SECONDS):
+                while self._keeper and self._keeper.poll() is None:
+                    await asyncio.sleep(_POLL_SECONDS)
+        self._keeper = None
+
+
+def _python_needs(variable: str) -> bool:
+    return variable in ("LANG", "LC_ALL", "LC_CTYPE", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH")
