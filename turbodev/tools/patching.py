@@ -9,6 +9,7 @@ from itertools import chain, repeat, takewhile
 from operator import eq
 
 from turbodev.errors import ToolError
+from turbodev.tools.diffs import diff as diff
 from turbodev.tools.reading import is_binary
 
 _ENDING = re.compile(rb"\r\n|\n")
@@ -112,26 +113,3 @@ def _nearest(data: bytes, old: str) -> str:
     start = max(0, votes.most_common(1)[0][0])
     passage = "\n".join(line[:400] for line in lines[start : start + min(len(wanted) + 1, 40)])
     return f" The nearest text, from line {start + 1}:\n{passage}"
-
-
-def diff(name: str, before: bytes | None, after: bytes | None) -> str:
-    import difflib
-
-    old, new = (
-        _plain((data or b"").decode("utf-8-sig", "replace")).removesuffix("\n").split("\n")
-        if data
-        else []
-        for data in (before, after)
-    )
-    # difflib is quadratic, so it only gets the part that differs.
-    skip = max(0, _shared(old, new) - 3)
-    old, new = old[skip:], new[skip:]
-    spare = max(0, min(_shared(old[::-1], new[::-1]), len(old) - 3, len(new) - 3) - 3)
-    lines = difflib.unified_diff(
-        old[: len(old) - spare], new[: len(new) - spare], f"a/{name}", f"b/{name}", lineterm=""
-    )
-
-    def renumbered(header: str) -> str:
-        return re.sub(r"(?<=[-+])\d+", lambda number: str(int(number[0]) + skip), header)
-
-    return "\n".join(renumbered(line) if line.startswith("@@") else line for line in lines)

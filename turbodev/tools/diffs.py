@@ -1,0 +1,162 @@
+"""Unified diffs, in time that grows with the size of the files and not with its square."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+_CONTEXT_LINES = 3
+_WIDEST_LINE = 400
+_MARGIN = 80  # characters that a cut line keeps before its first difference
+# difflib compares every line with every other. Past so many pairs, lines are paired by position.
+_MOST_PAIRS = 40_000
+
+Pair = tuple[int, int]  # a line's index in the old text and in the new
+
+
+@dataclass(frozen=True)
+class _Change:
+    """Old lines that gave way to new ones. Either range may be empty."""
+
+    old: range
+    new: range
+
+
+def shared_start(left: Sequence[object], right: Sequence[object]) -> int:
+    """How many items the two begin with in common."""
+    for index, (one, other) in enumerate(zip(left, right, strict=False)):
+        if one != other:
+            return index
+    return min(len(left), len(right))
+
+
+def diff(name: str, before: bytes | None, after: bytes | None) -> str:
+    """For people to read: line endings are ignored, and a very long line is cut."""
+    old, new = _lines(before), _lines(after)
+    rows = [row for hunk in _hunks(_changes(old, new)) for row in _rows(hunk, old, new)]
+    return "\n".join([f"--- a/{name}", f"+++ b/{name}", *rows]) if rows else ""
+
+
+def count_lines(made: str) -> tuple[int, int]:
+    """The lines that a diff adds and removes."""
+    signs = Counter(row[:1] for row in made.split("\n")[2:])
+    return signs["+"], signs["-"]
+
+
+def _lines(data: bytes | None) -> list[str]:
+    if not data:
+        return []
+    text = data.decode("utf-8-sig", "replace").replace("\r\n", "\n")
+    return text.removesuffix("\n").split("\n")
+
+
+def _changes(old: list[str], new: list[str]) -> Iterator[_Change]:
+    next_old = next_new = 0
+    for in_old, in_new in [*_kept(old, new), (len(old), len(new))]:
+        if in_old > next_old or in_new > next_new:
+            yield _Change(range(next_old, in_old), range(next_new, in_new))
+        next_old, next_new = in_old + 1, in_new + 1
+
+
+def _kept(old: list[str], new: list[str]) -> Iterator[Pair]:
+    """The lines that did not change. Unique lines split the texts into small gaps to compare."""
+    next_old = next_new = 0
+    for in_old, in_new in [*_anchors(old, new), (len(old), len(new))]:
+        if in_old > next_old and in_new > next_new:
+            for left, right in _kept_in_gap(old[next_old:in_old], new[next_new:in_new]):
+                yield next_old + left, next_new + right
+        if in_old < len(old):
+            yield in_old, in_new
+        next_old, next_new = in_old + 1, in_new + 1
+
+
+def _anchors(old: list[str], new: list[str]) -> list[Pair]:
+    """The longest series of lines that each text has once, in the same order in both."""
+    in_old, in_new = Counter(old), Counter(new)
+    places = {line: index for index, line in enumerate(new) if in_new[line] == in_old[line] == 1}
+    ends: list[Pair] = []  # ends[n] ends the best series of n + 1 lines found so far
+    previous: dict[Pair, Pair] = {}
+    for index, line in enumerate(old):
+        if line not in places:
+            continue
+        pair = index, places[line]
+        length = bisect_left(ends, pair[1], key=lambda end: end[1])
+        if length:
+            previous[pair] = ends[length - 1]
+        ends[length : length + 1] = [pair]
+    series = ends[-1:]
+    while series and series[-1] in previous:
+        series.append(previous[series[-1]])
+    return series[::-1]
+
+
+def _kept_in_gap(old: list[str], new: list[str]) -> Iterator[Pair]:
+    head = shared_start(old, new)
+    tail = shared_start(old[head:][::-1], new[head:][::-1])
+    old_end, new_end = len(old) - tail, len(new) - tail
+    yield from ((index, index) for index in range(head))
+    if (old_end - head) * (new_end - head) > _MOST_PAIRS:
+        shared = range(head, min(old_end, new_end))
+        yield from ((index, index) for index in shared if old[index] == new[index])
+    elif not set(old[head:old_end]).isdisjoint(new[head:new_end]):
+        from difflib import SequenceMatcher
+
+        matcher = SequenceMatcher(None, old[head:old_end], new[head:new_end])
+        for left, right, size in matcher.get_matching_blocks():
+            yield from ((head + left + step, head + right + step) for step in range(size))
+    yield from ((old_end + step, new_end + step) for step in range(tail))
+
+
+def _hunks(changes: Iterator[_Change]) -> list[list[_Change]]:
+    """Changes whose context lines touch are shown together."""
+    hunks: list[list[_Change]] = []
+    for change in changes:
+        if hunks and change.old.start - hunks[-1][-1].old.stop <= 2 * _CONTEXT_LINES:
+            hunks[-1].append(change)
+        else:
+            hunks.append([change])
+    return hunks
+
+
+def _rows(hunk: list[_Change], old: list[str], new: list[str]) -> Iterator[str]:
+    first, last = hunk[0], hunk[-1]
+    above = min(_CONTEXT_LINES, first.old.start)
+    below = min(_CONTEXT_LINES, len(old) - last.old.stop)
+    old_span = _span(first.old.start - above, last.old.stop + below)
+    new_span = _span(first.new.start - above, last.new.stop + below)
+    yield f"@@ -{old_span} +{new_span} @@"
+    position = first.old.start - above
+    for change in hunk:
+        yield from (f" {_cut(line)}" for line in old[position : change.old.start])
+        removed = old[change.old.start : change.old.stop]
+        added = new[change.new.start : change.new.stop]
+        yield from (f"-{line}" for line in _cut_beside(removed, added))
+        yield from (f"+{line}" for line in _cut_beside(added, removed))
+        position = change.old.stop
+    yield from (f" {_cut(line)}" for line in old[position : position + below])
+
+
+def _span(start: int, stop: int) -> str:
+    if stop - start == 1:
+        return str(stop)
+    return f"{start + 1},{stop - start}" if stop > start else f"{start},0"
+
+
+def _cut_beside(lines: list[str], counterparts: list[str]) -> Iterator[str]:
+    """A long line keeps the part where it starts to differ from its counterpart."""
+    for index, line in enumerate(lines):
+        if len(line) > _WIDEST_LINE and index < len(counterparts):
+            yield _cut(line, max(0, shared_start(line, counterparts[index]) - _MARGIN))
+        else:
+            yield _cut(line)
+
+
+def _cut(line: str, start: int = 0) -> str:
+    shown = line[start : start + _WIDEST_LINE]
+    if start:
+        shown = f"[{start:,} characters]…{shown}"
+    if (left := len(line) - start - _WIDEST_LINE) > 0:
+        shown = f"{shown}…[{left:,} more characters]"
+    return shown
