@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -17,14 +16,6 @@ if TYPE_CHECKING:
 _MAX_IGNORE_BYTES = 1024 * 1024
 
 
-@dataclass(frozen=True)
-class _GitIgnore:
-    """The patterns that git applies from one folder downwards."""
-
-    folder: Path
-    spec: GitIgnoreSpec
-
-
 def _lines(file: Path) -> list[str]:
     try:
         if not file.is_file():
@@ -35,13 +26,8 @@ def _lines(file: Path) -> list[str]:
         return []
 
 
-def _as_matched(name: str, is_folder: bool) -> str:
-    """A pattern that ends in a slash fits only a name that does."""
-    return f"{name}/" if is_folder else name
-
-
 class Ignores:
-    """The user's .turbodevignore and the project's, and for a walk also git's ignore files."""
+    """The user's .turbodevignore and the project's."""
 
     def __init__(self, root: Path) -> None:
         self.root = root
@@ -59,65 +45,78 @@ class Ignores:
         return patterns.compiled(lines) if lines else None
 
     def hides(self, path: Path) -> bool:
-        """Whether either .turbodevignore covers a path."""
-        if not (self._user or self._project) or self.root.is_relative_to(path):
+        """Whether either file covers a path."""
+        if self.root.is_relative_to(path) or not (is_hidden := self.hides_below(path.parent)):
             return False
-        if path.is_relative_to(self.root):
-            for_user = for_project = str(path.relative_to(self.root))
-        else:
-            # The user's `private/` also holds where a link leads to such a folder elsewhere.
-            for_user = os.path.relpath(path, self.root).replace("../", "outside/")
-            for_project = path.name
-        is_folder = os.path.isdir(path)
-        return any(
-            spec and spec.match_file(_as_matched(name, is_folder))
-            for spec, name in ((self._user, for_user), (self._project, for_project))
-        )
+        return is_hidden(f"{path.name}/" if os.path.isdir(path) else path.name)
+
+    def hides_below(self, folder: Path) -> Callable[[str], bool] | None:
+        """A test for names relative to a folder, or None if nothing is hidden.
+
+        The name of a folder must end in a slash.
+        """
+        if not (self._user or self._project):
+            return None
+        root, base = os.path.join(self.root, ""), os.path.join(folder, "")
+
+        def is_hidden(name: str) -> bool:
+            whole = base + name
+            if whole.startswith(root):
+                for_user = for_project = whole.removeprefix(root)
+            elif root.startswith(whole) and whole.endswith("/"):
+                return False  # a folder that holds the project
+            else:
+                # The user's `private/` also holds where a link leads to such a folder elsewhere.
+                slash = "/" if whole.endswith("/") else ""
+                for_user = os.path.relpath(whole, root).replace("../", "outside/") + slash
+                for_project = os.path.basename(whole.rstrip("/")) + slash
+            if self._user and self._user.match_file(for_user):
+                return True
+            return bool(self._project and self._project.match_file(for_project))
+
+        return is_hidden
 
     def walk(self, top: Path) -> Iterator[Path]:
-        """Files below a folder in a stable order, without those that git or turbodev ignores."""
-        inherited: list[_GitIgnore] = []
+        from turbodev.workspace.listing import list_files
+
+        return (top / name for name in list_files(self, top, 5).files)
+
+
+class GitIgnoreFiles:
+    """Reads .gitignore files, for where git itself cannot be asked."""
+
+    def __init__(self, root: Path, top: Path) -> None:
+        self._top = os.path.join(top, "")
+        # For each folder, the patterns that hold in it, with the folder that they come from.
+        self._in_force: dict[str, list[tuple[str, GitIgnoreSpec]]] = {}
+        above: list[tuple[str, GitIgnoreSpec]] = []
         for folder in reversed(top.parents):
-            if folder.is_relative_to(self.root):
-                inherited += _git_ignore_of(folder)
-        if _git_ignores(inherited, top, is_folder=True):
-            inherited = []  # a folder that was asked for by name is searched all the same
-        # A stack, since a tree can be deeper than Python's limit on recursion.
-        waiting = [(top, True, inherited)]
-        while waiting:
-            path, is_folder, ignores = waiting.pop()
-            if is_folder:
-                waiting += reversed(self._children(path, ignores + _git_ignore_of(path)))
-            else:
-                yield path
+            if folder.is_relative_to(root):
+                above += _patterns_in(os.path.join(folder, ""))
+        if _verdict(above, self._top):
+            above = []  # a folder that was asked for by name is listed all the same
+        self._in_force[self._top] = above + _patterns_in(self._top)
 
-    def _children(
-        self, folder: Path, ignores: list[_GitIgnore]
-    ) -> list[tuple[Path, bool, list[_GitIgnore]]]:
-        try:
-            entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
-        except OSError:
-            return []
-        children = []
-        for entry in entries:
-            path, is_folder = Path(entry.path), entry.is_dir(follow_symlinks=False)
-            if not is_folder and not entry.is_file(follow_symlinks=False):
-                continue  # a link could lead out of the project
-            if entry.name == ".git" or self.hides(path) or _git_ignores(ignores, path, is_folder):
-                continue
-            children.append((path, is_folder, ignores))
-        return children
+    def ignores(self, name: str) -> bool:
+        """The name is relative to `top`. A folder's ends in a slash, and is asked about first."""
+        whole = self._top + name
+        folder = os.path.join(os.path.dirname(whole.rstrip("/")), "")
+        in_force = self._in_force.get(folder, [])
+        if _verdict(in_force, whole):
+            return True
+        if whole.endswith("/"):
+            self._in_force[whole] = in_force + _patterns_in(whole)
+        return False
 
 
-def _git_ignore_of(folder: Path) -> list[_GitIgnore]:
-    lines = _lines(folder / ".git/info/exclude") + _lines(folder / ".gitignore")
-    return [_GitIgnore(folder, patterns.compiled(lines))] if lines else []
+def _patterns_in(folder: str) -> list[tuple[str, GitIgnoreSpec]]:
+    lines = _lines(Path(folder, ".git/info/exclude")) + _lines(Path(folder, ".gitignore"))
+    return [(folder, patterns.compiled(lines))] if lines else []
 
 
-def _git_ignores(ignores: list[_GitIgnore], path: Path, is_folder: bool) -> bool:
-    for ignore in reversed(ignores):  # the nearest file that has a say decides
-        name = str(path).removeprefix(str(ignore.folder)).lstrip("/")
-        ignored = ignore.spec.check_file(_as_matched(name, is_folder)).include
+def _verdict(in_force: list[tuple[str, GitIgnoreSpec]], whole: str) -> bool:
+    for folder, spec in reversed(in_force):  # the nearest file that has a say decides
+        ignored = spec.check_file(whole.removeprefix(folder)).include
         if ignored is not None:
             return ignored
     return False
