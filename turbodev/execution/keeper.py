@@ -21,6 +21,7 @@ import os
 import select
 import signal
 import socket
+import struct
 import sys
 import time
 from contextlib import suppress
@@ -37,6 +38,15 @@ _IS_LINUX = sys.platform == "linux"
 _IGNORED = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT)
 _IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
 
+OWN_SOCKETS_ONLY = "--own-sockets-only"
+# From linux/landlock.h. The system calls have these numbers on every common processor.
+_CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
+_GET_VERSION = 1
+_RULE_PATH_BENEATH = 1
+_ACCESS_REFER = 1 << 13
+_ACCESS_RESOLVE_UNIX, _RESOLVE_UNIX_SINCE = 1 << 16, 9
+_SCOPE_ABSTRACT_UNIX, _SCOPE_SINCE = 1 << 0, 6
+
 _libc = ctypes.CDLL(None)
 
 
@@ -45,6 +55,33 @@ def adopt_orphans() -> None:
     if _IS_LINUX:
         _libc.prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
         _libc.prctl(_PR_SET_NAME, b"turbodev-keeper", 0, 0, 0)
+
+
+def refuse_foreign_sockets() -> None:
+    """Has Linux refuse any Unix socket that was made outside, as far as its Landlock can.
+
+    Bubblewrap covers the socket files that are known when it starts. This covers later ones too.
+    """
+
+    def call(*arguments: int | bytes | None) -> int:
+        wide = [ctypes.c_long(a) if isinstance(a, int) else a for a in arguments]
+        return int(_libc.syscall(*wide))
+
+    version = call(_CREATE_RULESET, None, 0, _GET_VERSION) if _IS_LINUX else 0
+    if version < _SCOPE_SINCE:
+        return
+    files = _ACCESS_RESOLVE_UNIX | _ACCESS_REFER if version >= _RESOLVE_UNIX_SINCE else 0
+    handled = struct.pack("=QQQ", files, 0, _SCOPE_ABSTRACT_UNIX)
+    ruleset = call(_CREATE_RULESET, handled, len(handled), 0)
+    if files:  # any rule on files forbids moving them between folders, unless that is allowed
+        everywhere = os.open("/", os.O_RDONLY)
+        call(
+            _ADD_RULE, ruleset, _RULE_PATH_BENEATH, struct.pack("=Qi", _ACCESS_REFER, everywhere), 0
+        )
+        os.close(everywhere)
+    if call(_RESTRICT_SELF, ruleset, 0) != 0:
+        sys.exit("Landlock refused to restrict sockets")
+    os.close(ruleset)
 
 
 def parents_from_proc() -> dict[int, int]:
@@ -197,4 +234,6 @@ def serve(requests: socket.socket) -> None:
 
 
 if __name__ == "__main__":
+    if OWN_SOCKETS_ONLY in sys.argv:
+        refuse_foreign_sockets()
     serve(socket.socket(fileno=sys.stdin.fileno()))

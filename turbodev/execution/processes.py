@@ -83,8 +83,10 @@ class Keeper:
     the first program, and again if it has been killed.
     """
 
-    def __init__(self, wrapper: Sequence[str] = ()) -> None:
+    def __init__(self, wrapper: Sequence[str] = (), own_sockets_only: bool = False) -> None:
         self._command = [*wrapper, str(PYTHON), "-I", "-S", str(KEEPER_SCRIPT)]
+        if own_sockets_only:
+            self._command.append("--own-sockets-only")
         self._keeper: subprocess.Popen[bytes] | None = None
         self._requests: socket.socket | None = None
         self._processes: list[Process] = []

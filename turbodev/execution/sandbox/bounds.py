@@ -1,0 +1,78 @@
+"""What a sandboxed command may read and write. Bubblewrap, Seatbelt and the file tools obey it."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass, field
+from enum import Enum
+from pathlib import Path
+
+
+class Access(Enum):
+    HIDDEN = "hidden"
+    READ = "read"
+    WRITE = "write"
+
+
+def real(path: Path | str) -> Path:
+    return Path(os.path.realpath(path))
+
+
+@dataclass
+class Bounds:
+    """Rules for real paths. The deepest rule above a path decides, and with none it may be read."""
+
+    temp: Path  # the private temporary folder
+    network: bool = False
+    rules: dict[Path, Access] = field(default_factory=dict)
+    # Links in hidden folders that lead to something visible, each with its target.
+    links: dict[Path, Path] = field(default_factory=dict)
+    # Empty folders that only keep their name from being taken (see protection.py).
+    placeholders: set[Path] = field(default_factory=set)
+
+    def access(self, path: Path) -> Access:
+        for place in (path, *path.parents):
+            if place in self.rules:
+                return self.rules[place]
+        return Access.READ
+
+    def hide(self, path: Path) -> None:
+        self.rules[real(path)] = Access.HIDDEN
+
+    def show(self, path: Path) -> None:
+        """Lets a hidden path be read, also by way of the link that it may be."""
+        if os.path.exists(path):
+            if self.access(real(path)) is Access.HIDDEN:
+                self.rules[real(path)] = Access.READ
+            self.keep_link(path)
+
+    def keep_link(self, path: Path) -> None:
+        if path != real(path):
+            self.links[path] = real(path)
+
+    def protect(self, path: Path) -> None:
+        """Keeps a path from being written. It never makes a hidden one visible."""
+        if self.access(path) is Access.WRITE:
+            self.rules[path] = Access.READ
+
+    def ordered(self) -> list[tuple[Path, Access]]:
+        """The rules that make a difference, each folder before what it holds."""
+        return [
+            (path, access)
+            for path, access in sorted(self.rules.items())
+            if access is not self.access(path.parent)
+        ]
+
+    def pinned(self) -> list[Path]:
+        """Writable folders that must keep their names.
+
+        A command could otherwise rename `.git`, and put one with hooks of its own in its place.
+        """
+        folders = {
+            folder
+            for path, access in self.ordered()
+            if access is not Access.WRITE
+            for folder in path.parents
+            if self.access(folder) is self.access(folder.parent) is Access.WRITE
+        }
+        return sorted(folders)

@@ -1,0 +1,76 @@
+"""Telling from a command's output whether the sandbox got in its way.
+
+The system reports only an ordinary error to the command, so this goes by that error's words.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+from pathlib import Path
+
+from turbodev import paths
+from turbodev.execution.sandbox.bounds import Access, Bounds, real
+
+_TAIL_CHARACTERS = 8000
+# A failure in a pipeline, or before a `;`, leaves the status 0 but is still among the last lines.
+_LINES_AFTER_SUCCESS = 4
+_MOST_PATHS = 20
+
+_WRITE = re.compile(r"read-only file system|EROFS|resource busy|EBUSY", re.I)
+_NETWORK = re.compile(
+    r"network is unreachable|could(n't| not) (resolve|connect)|failed to connect|name resolution"
+    r"|name or service not known|nodename nor servname|connection refused|dns error"
+    r"|ENETUNREACH|EAI_AGAIN|ENOTFOUND|ECONNREFUSED",
+    re.I,
+)
+_NEEDS_USER = re.compile(
+    r"failed to sign|no new privileges|permission denied \(publickey|docker\.sock"
+    r"|could not read username|connection to your authentication agent",
+    re.I,
+)
+_REFUSED = re.compile(r"no such file|nonexistent|ENOENT|permission denied|not permitted", re.I)
+_PATH = re.compile(r"(?<![\w./~])(?:~|\.\.)?/[^\s'\"`:,;()‘’]+")
+
+CANNOT_WRITE = (
+    "The sandbox lets a command write only the project, $TMPDIR and its own cache, and never git's "
+    "hooks and config or the settings of agents and editors. "
+    "The user can add a folder to `writable` under [sandbox]."
+)
+NO_NETWORK = (
+    "The sandbox has no network, and reaches only servers that were started inside it. "
+    "The user can set `network = true` under [sandbox]."
+)
+NO_CREDENTIALS = "The sandbox has none of the user's keys, no sudo, and no socket but its own."
+
+
+def explain(output: str, failed: bool, bounds: Bounds, root: Path) -> list[str]:
+    lines = output[-_TAIL_CHARACTERS:].splitlines()
+    if not failed:
+        lines = lines[-_LINES_AFTER_SUCCESS:]
+    text = "\n".join(lines)
+    named = _PATH.findall("\n".join(filter(_REFUSED.search, lines)))[:_MOST_PATHS]
+    refused = [real(root / os.path.expanduser(name)) for name in named if "\0" not in name]
+    hidden = next((path for path in refused if _is_hidden(path, bounds)), None)
+    # macOS says "Operation not permitted" where Linux says "Read-only file system".
+    not_permitted = failed and "operation not permitted" in text.lower() and not hidden
+    reasons = []
+    if _WRITE.search(text) or not_permitted:
+        reasons.append(CANNOT_WRITE)
+    if hidden:
+        reasons.append(
+            f"The sandbox hides {paths.shown(hidden)}. "
+            "The user can add a folder to `readable` or `writable` under [sandbox]."
+        )
+    if not bounds.network and _NETWORK.search(text):
+        reasons.append(NO_NETWORK)
+    if _NEEDS_USER.search(text):
+        reasons.append(NO_CREDENTIALS)
+    return reasons
+
+
+def _is_hidden(path: Path, bounds: Bounds) -> bool:
+    """Whether the same command could have found the path, or its folder, outside."""
+    if bounds.access(path) is not Access.HIDDEN:
+        return False
+    return os.path.exists(path) or (path.parent not in bounds.rules and os.path.isdir(path.parent))

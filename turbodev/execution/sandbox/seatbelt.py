@@ -1,0 +1,84 @@
+"""The sandbox of macOS: the bounds as a profile for sandbox-exec.
+
+In a profile, the last rule that matches decides. Paths are passed as parameters, so that no
+character in a name can be read as part of the profile.
+"""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from turbodev.execution.sandbox.bounds import Access, Bounds
+
+PROGRAM = "/usr/bin/sandbox-exec"
+NEEDS_PLACEHOLDERS = False
+HOW_TO_INSTALL = "It is part of macOS. Check that /usr/bin/sandbox-exec is there."
+HOW_TO_MEND = "It cannot start inside another sandbox. Run turbodev from a plain terminal."
+
+_BASE = """\
+(version 1)
+(deny default)
+(allow process-exec process-fork)
+(allow signal process-info* (target same-sandbox))
+(allow sysctl-read ipc-posix-sem ipc-posix-shm pseudo-tty)
+(allow iokit-open (iokit-registry-entry-class "RootDomainUserClient"))
+(allow mach-lookup
+  (global-name "com.apple.system.opendirectoryd.libinfo")
+  (global-name "com.apple.system.opendirectoryd.membership")
+  (global-name "com.apple.system.logger")
+  (global-name "com.apple.system.notification_center")
+  (global-name "com.apple.bsd.dirhelper")
+  (global-name "com.apple.PowerManagement.control"))
+(allow file-read*)
+(allow file-write-data file-ioctl
+  (literal "/dev/null") (literal "/dev/zero") (literal "/dev/ptmx") (subpath "/dev/fd"))
+(deny file-read* (regex #"^/dev/ttys[0-9]+$"))
+(allow file-read* file-write* file-ioctl
+  (require-all (regex #"^/dev/ttys[0-9]+$") (extension "com.apple.sandbox.pty")))
+(allow system-socket (socket-domain AF_UNIX))"""
+
+# macOS has one loopback for all, so this also reaches the user's other local servers.
+_LOOPBACK = """\
+(allow network-bind network-inbound (local ip "localhost:*"))
+(allow network-outbound (remote ip "localhost:*"))"""
+
+_NETWORK = """\
+(allow network-bind network-inbound (local ip "*:*"))
+(allow network-outbound (remote ip "*:*") (literal "/private/var/run/mDNSResponder"))
+(allow system-socket)
+(allow mach-lookup
+  (global-name "com.apple.SystemConfiguration.DNSConfiguration")
+  (global-name "com.apple.SystemConfiguration.configd")
+  (global-name "com.apple.networkd")
+  (global-name "com.apple.trustd.agent"))"""
+
+_RULES = {
+    Access.HIDDEN: ("(deny file-read* file-write* {})",),
+    Access.READ: ("(allow file-read* {})", "(deny file-write* {})"),
+    Access.WRITE: ("(allow file-read* file-write* {})",),
+}
+
+
+def command(program: str, bounds: Bounds, filler: Path) -> list[str]:
+    """Seatbelt can guard a name that does not exist, so it has no use for `filler`."""
+    names: dict[Path, str] = {}
+
+    def parameter(path: Path) -> str:
+        return f'(param "{names.setdefault(path, f"P{len(names)}")}")'
+
+    lines = [_BASE, _NETWORK if bounds.network else _LOOPBACK]
+    for path, access in bounds.ordered():
+        lines += [rule.format(f"(subpath {parameter(path)})") for rule in _RULES[access]]
+    for folder in bounds.pinned():
+        lines.append(f"(deny file-write-unlink (literal {parameter(folder)}))")
+    # Finding the real path of a file looks at each folder and link on the way to it.
+    visible = [path for path, access in bounds.ordered() if access is not Access.HIDDEN]
+    on_the_way = {folder for path in [*visible, *bounds.links] for folder in path.parents}
+    for path in sorted({*on_the_way, *bounds.links}):
+        if bounds.access(path) is Access.HIDDEN:
+            lines.append(f"(allow file-read-metadata (literal {parameter(path)}))")
+    own_sockets = f"(subpath {parameter(bounds.temp)})"
+    lines.append(f"(allow network-bind network-inbound (local unix-socket {own_sockets}))")
+    lines.append(f"(allow network-outbound (remote unix-socket {own_sockets}))")
+    definitions = [f"-D{name}={path}" for path, name in names.items()]
+    return [program, "-p", "\n".join(lines), *definitions, "--"]
