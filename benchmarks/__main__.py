@@ -1,11 +1,11 @@
-"""python -m benchmarks [startup] [scale] [window] [folding] [stress]"""
+"""python -m benchmarks [startup] [scale] [window] [folding] [snapshots] [stress]"""
 
 import importlib
 import sys
 
 from benchmarks import missed
 
-for name in sys.argv[1:] or ["startup", "scale", "window", "folding", "stress"]:
+for name in sys.argv[1:] or ["startup", "scale", "window", "folding", "snapshots", "stress"]:
     module = importlib.import_module(f"benchmarks.{name}")
     print(f"\n{module.__doc__.splitlines()[0]}", flush=True)
     module.main()

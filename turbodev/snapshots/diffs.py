@@ -1,0 +1,99 @@
+"""Changes as users read them: lines added and removed, and the patch."""
+
+from __future__ import annotations
+
+import re
+import stat
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from turbodev.git import GitError
+from turbodev.snapshots.objects import Objects
+from turbodev.snapshots.versions import Change, Version
+
+_FILE_HEADER = re.compile(r"^diff --git a/(\d+) .*\n", re.MULTILINE)
+_FIRST_HUNK = re.compile(r"^@@ ", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class FileDiff:
+    """What happened to one file or link."""
+
+    path: Path
+    status: Literal["created", "changed", "removed"]
+    added: int
+    removed: int
+    hunks: str  # a unified diff without the two lines of names
+    detail: str  # what the hunks cannot show, such as "binary" or "mode 644 to 755"
+    by_others: bool
+
+
+def file_diffs(changes: Sequence[Change], objects: Objects) -> list[FileDiff]:
+    """Folders are left out: they have no lines, and the files in them are listed."""
+    files = [Change(c.path, _file(c.before), _file(c.after), c.by_others) for c in changes]
+    files = [change for change in files if change.before != change.after]
+    if not files:
+        return []
+    try:
+        patches = _by_git(files, objects)
+    except GitError:
+        patches = _by_difflib(files, objects)
+    return [_described(change, patches.get(number, "")) for number, change in enumerate(files)]
+
+
+def _file(version: Version | None) -> Version | None:
+    return version if version and version.blob else None
+
+
+def _by_git(files: Sequence[Change], objects: Objects) -> dict[int, str]:
+    """Compares two trees in which each file is named by its number, in one run of git."""
+
+    def tree(versions: list[Version | None]) -> str:
+        entries = [
+            b"100644 %09d\0%b" % (number, bytes.fromhex(version.blob))
+            for number, version in enumerate(versions)
+            if version
+        ]
+        return objects.put(b"".join(entries), "tree")
+
+    old, new = tree([file.before for file in files]), tree([file.after for file in files])
+    printed = objects.git("diff-tree", "--patch", old, new).decode(errors="replace")
+    _, *parts = _FILE_HEADER.split(printed)
+    return dict(zip(map(int, parts[::2]), parts[1::2], strict=True))
+
+
+def _by_difflib(files: Sequence[Change], objects: Objects) -> dict[int, str]:
+    import difflib
+
+    def lines(version: Version | None) -> list[str]:
+        data = next(objects.read([version.blob])) if version else b""
+        return data.decode(errors="replace").splitlines()
+
+    return {
+        number: "\n".join(difflib.unified_diff(lines(file.before), lines(file.after), lineterm=""))
+        for number, file in enumerate(files)
+    }
+
+
+def _described(change: Change, patch: str) -> FileDiff:
+    before, after = change.before, change.after
+    first_hunk = _FIRST_HUNK.search(patch)
+    hunks = patch[first_hunk.start() :].replace("\r\n", "\n").rstrip("\n") if first_hunk else ""
+    details = []
+    if not hunks and "\nBinary files " in patch:
+        details.append("binary")
+    if any(version.is_link for version in (before, after) if version):
+        details.append("link")
+    elif before and after and before.mode != after.mode:
+        details.append(f"mode {stat.S_IMODE(before.mode):o} to {stat.S_IMODE(after.mode):o}")
+    return FileDiff(
+        change.path,
+        "created" if before is None else "removed" if after is None else "changed",
+        added=hunks.count("\n+"),
+        removed=hunks.count("\n-"),
+        hunks=hunks,
+        detail=", ".join(details),
+        by_others=change.by_others,
+    )

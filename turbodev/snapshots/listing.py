@@ -1,0 +1,98 @@
+"""A snapshot's list of files, and the difference between two of them."""
+
+from __future__ import annotations
+
+import marshal
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TypeAlias
+
+from turbodev.snapshots.versions import Change, Version
+
+# A stamp that changes whenever the file does, the mode, and the id of the contents. It is a plain
+# tuple because tens of thousands are loaded and compared for each command.
+Entry: TypeAlias = tuple[int, int, str]
+
+# In an entry of which there is no copy, the mode is zero and one of these replaces the id.
+IGNORED = "ignored"
+NOT_COPIED = "not copied"
+
+_FORMAT = 1
+_MARSHAL_VERSION = 2  # later ones look for repeated objects, which takes three times as long
+
+
+@dataclass
+class Listing:
+    """Everything under a root at one moment."""
+
+    root: Path
+    folders: dict[str, dict[str, Entry]] = field(default_factory=dict)  # the root itself is ""
+    rules: str = ""  # stands for the ignore files by which the entries were judged
+
+    def encoded(self) -> bytes:
+        return marshal.dumps((_FORMAT, str(self.root), self.folders, self.rules), _MARSHAL_VERSION)
+
+    @classmethod
+    def load(cls, file: Path) -> Listing | None:
+        """None if the file is missing or damaged: a listing can always be made again."""
+        try:
+            format, root, folders, rules = marshal.loads(file.read_bytes())
+        except (FileNotFoundError, EOFError, ValueError, TypeError):
+            return None
+        return cls(Path(root), folders, rules) if format == _FORMAT else None
+
+    def blobs(self) -> dict[str, str]:
+        """The id of each stored content, with the name of a file that has it."""
+        return {
+            blob: name
+            for entries in self.folders.values()
+            for name, (_, mode, blob) in entries.items()
+            if mode and blob
+        }
+
+    def _hides(self, folder: str) -> bool:
+        """Whether the folder is, or is inside, something that was not looked into."""
+        while folder and folder not in self.folders:
+            folder, name = os.path.split(folder)
+            if entry := self.folders.get(folder, {}).get(name):
+                return is_left_out(entry)
+        return False
+
+
+def is_left_out(entry: Entry | None) -> bool:
+    return entry is not None and entry[1] == 0
+
+
+@dataclass(frozen=True)
+class Difference:
+    """What happened between two listings."""
+
+    changes: list[Change]
+    uncovered: list[Path]  # these changed too, but a copy of one side is lacking
+
+
+def compare(old: Listing, new: Listing) -> Difference:
+    difference = Difference([], [])
+    for name, before, after in _differing(old, new):
+        path = new.root / name
+        if is_left_out(before) or is_left_out(after):
+            difference.uncovered.append(path)
+        elif _version(before) != _version(after):
+            difference.changes.append(Change(path, _version(before), _version(after)))
+    return difference
+
+
+def _differing(old: Listing, new: Listing) -> Iterator[tuple[str, Entry | None, Entry | None]]:
+    for folder in old.folders.keys() | new.folders.keys():
+        before, after = old.folders.get(folder, {}), new.folders.get(folder, {})
+        if before == after or old._hides(folder) or new._hides(folder):
+            continue
+        for name in before.keys() | after.keys():
+            if before.get(name) != after.get(name):
+                yield os.path.join(folder, name), before.get(name), after.get(name)
+
+
+def _version(entry: Entry | None) -> Version | None:
+    return Version(*entry[1:]) if entry else None

@@ -1,0 +1,161 @@
+"""Puts paths back as they were: first a plan, then the writing."""
+
+from __future__ import annotations
+
+import os
+import stat
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from turbodev.snapshots.objects import Objects, id_of
+from turbodev.snapshots.versions import UNKNOWN, Change, Version, is_behind_link, version_at
+
+DRAFT = ".turbodev-restoring"  # always this name, so that one left by a killed undo can be found
+_NEW_FOLDER = Version(stat.S_IFDIR | 0o755)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Each step leads from what is at its path now (`before`) to what will be (`after`)."""
+
+    steps: list[Change]
+    blocked: dict[Path, str]  # paths that cannot be put back, each with the reason
+
+
+def reversal(changes: Iterable[Change]) -> list[Change]:
+    """The steps that take changes back. `by_others` marks one that would lose someone's work."""
+    steps = []
+    for change in changes:
+        now = version_at(change.path, id_of)
+        if now != change.before:
+            by_others = change.by_others or now != change.after
+            steps.append(Change(change.path, now, change.before, by_others))
+    return steps
+
+
+def plan(steps: Iterable[Change]) -> Plan:
+    """Leaves out the steps that would destroy other things, and adds folders that are missing."""
+    wanted = {step.path: step for step in steps}
+    blocked = {}
+    for path in sorted(wanted, reverse=True):  # a folder's contents come before it
+        step = wanted[path]
+        if step.before == UNKNOWN:
+            blocked[path] = "it is now too large, or cannot be read"
+        elif _removes_folder(step) and any(
+            inside not in wanted or inside in blocked for inside in path.iterdir()
+        ):
+            blocked[path] = "it holds other files"
+    possible: dict[Path, Change] = {}
+    for path in sorted(wanted.keys() - blocked.keys()):
+        if wanted[path].after is None or _provide_folder(path.parent, possible):
+            possible[path] = wanted[path]
+        else:
+            blocked[path] = "a link or a file has taken the place of its folder"
+    return Plan([possible[path] for path in sorted(possible)], blocked)
+
+
+def _is_folder(version: Version | None) -> bool:
+    return version is not None and version.is_folder
+
+
+def _removes_folder(step: Change) -> bool:
+    return _is_folder(step.before) and not _is_folder(step.after)
+
+
+def _provide_folder(folder: Path, steps: dict[Path, Change]) -> bool:
+    """Whether the folder will be there. If it is missing, a step is added to make it."""
+    if folder in steps:
+        return _is_folder(steps[folder].after)
+    if os.path.lexists(folder) and not is_behind_link(folder):
+        return stat.S_ISDIR(folder.lstat().st_mode)
+    if not _provide_folder(folder.parent, steps):
+        return False
+    steps[folder] = Change(folder, None, _NEW_FOLDER)
+    return True
+
+
+def with_read_only_folders(steps: list[Change]) -> list[Change]:
+    """Adds the folders that `write` will have to unlock, so that it locks them again."""
+    added = []
+    for folder in {step.path.parent for step in steps} - {step.path for step in steps}:
+        version = version_at(folder, id_of)
+        if version and version.is_folder and not version.mode & stat.S_IWUSR:
+            added.append(Change(folder, version, version))
+    return [*steps, *added]
+
+
+def write(targets: Mapping[Path, Version | None], objects: Objects) -> None:
+    """Makes each path its target, from whatever state it is in. No link is ever followed."""
+    paths = sorted(targets)
+    now = {path: version_at(path, id_of) for path in paths}
+    for path in paths:
+        if (version := now[path]) and version.is_folder and not version.mode & stat.S_IWUSR:
+            path.chmod(stat.S_IMODE(version.mode) | stat.S_IWUSR)
+    for path in reversed(paths):
+        if now[path] and (not targets[path] or _is_folder(now[path]) != _is_folder(targets[path])):
+            _remove(path)
+            now[path] = None
+
+    remaining = {path: target for path in paths if (target := targets[path])}
+    files = [path for path, target in remaining.items() if _needs_contents(now[path], target)]
+    for path, target in remaining.items():
+        if target.is_folder and now[path] is None:
+            _refuse_links_above(path)
+            path.mkdir()
+            _give_to_owner(path, path.parent)
+    for path, data in zip(files, objects.read([remaining[p].blob for p in files]), strict=True):
+        _replace(path, remaining[path], data)
+    for path, target in reversed(remaining.items()):  # folders last: one may end up read-only
+        if not target.is_link and path.lstat().st_mode != target.mode:
+            path.chmod(stat.S_IMODE(target.mode))
+
+
+def _needs_contents(now: Version | None, target: Version) -> bool:
+    if target.is_folder:
+        return False
+    return now is None or now.blob != target.blob or now.is_link != target.is_link
+
+
+def _remove(path: Path) -> None:
+    if stat.S_ISDIR(path.lstat().st_mode):
+        path.rmdir()
+    else:
+        path.unlink()
+
+
+def _replace(path: Path, target: Version, data: bytes) -> None:
+    _refuse_links_above(path)
+    draft = path.with_name(DRAFT)
+    remove_draft(path.parent)
+    try:
+        if target.is_link:
+            draft.symlink_to(os.fsdecode(data))
+        else:
+            with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+                file.write(data)
+        _give_to_owner(draft, path if os.path.lexists(path) else path.parent)
+        if not target.is_link:
+            draft.chmod(stat.S_IMODE(target.mode))
+        draft.replace(path)
+    finally:
+        remove_draft(path.parent)
+
+
+def remove_draft(folder: Path) -> None:
+    with suppress(OSError):
+        (folder / DRAFT).unlink()
+
+
+def _refuse_links_above(path: Path) -> None:
+    if is_behind_link(path):
+        raise NotADirectoryError(0, "a link has taken the place of its folder", str(path))
+
+
+def _give_to_owner(path: Path, like: Path) -> None:
+    """Without this, an undo by root would take a user's files from them."""
+    if os.geteuid() == 0:
+        owner = like.lstat()
+        with suppress(OSError):  # some file systems have no owners
+            os.chown(path, owner.st_uid, owner.st_gid, follow_symlinks=False)

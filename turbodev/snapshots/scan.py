@@ -1,0 +1,216 @@
+"""Takes a snapshot: lists a project's files, and stores those that changed since the last one."""
+
+from __future__ import annotations
+
+import os
+import stat
+import threading
+import time
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from operator import attrgetter
+
+from turbodev.errors import TurbodevError
+from turbodev.snapshots.ignored import IgnoreRules
+from turbodev.snapshots.listing import IGNORED, NOT_COPIED, Entry, Listing, is_left_out
+from turbodev.snapshots.objects import Objects, id_of
+from turbodev.snapshots.versions import MAX_FILE_BYTES, UNKNOWN, version_of
+
+MAX_FILES = 200_000
+MAX_NEW_MEGABYTES = 1000
+
+_SECOND = 10**9  # file times are in nanoseconds
+# File times move in ticks, so a file written within the last tick can change again unnoticed.
+_FINE_TICK = _SECOND // 50
+_COARSE_TICK = 2 * _SECOND
+_STAMPED = attrgetter("st_ctime_ns", "st_mtime_ns", "st_size", "st_ino")
+_READ_AGAIN = 0  # a stamp that matches no file
+
+
+class ScanError(TurbodevError):
+    """The project is past the limits of a snapshot, or the scan was stopped."""
+
+
+def scan_before(last: Listing, objects: Objects, stop: threading.Event | None = None) -> Listing:
+    """The project before a command. Changes to its ignore files take effect here."""
+    listing = _Scan(last, objects, stop).run()
+    rules = _rules_of(listing)
+    if last.folders and rules != last.rules:
+        listing = _Scan(listing, objects, stop, judge_all=True).run()
+        rules = _rules_of(listing)
+    listing.rules = rules
+    return listing
+
+
+def scan_after(before: Listing, objects: Objects) -> Listing:
+    """The project after a command.
+
+    What was ignored before it stays so. Otherwise a command that empties .gitignore would seem to
+    have made all those files, and an undo would delete them.
+    """
+    return _Scan(before, objects, None, follow_moves=True).run()
+
+
+def _rules_of(listing: Listing) -> str:
+    files: list[object] = [
+        (folder, entry[0] if is_left_out(entry) else entry[2])
+        for folder, entries in sorted(listing.folders.items())
+        if (entry := entries.get(".gitignore"))
+    ]
+    with suppress(OSError):
+        files.append((listing.root / ".git/info/exclude").stat().st_mtime_ns)
+    return id_of(ascii(files).encode())
+
+
+def _stamp(status: os.stat_result) -> int:
+    return hash(_STAMPED(status))
+
+
+def _identity(status: os.stat_result) -> int:
+    """The stamp of something that is left out. It stays the same when that is renamed."""
+    return hash((status.st_mtime_ns, status.st_size, status.st_ino))
+
+
+@dataclass(frozen=True, slots=True)
+class _Found:
+    """Something that the last listing does not describe as it is now."""
+
+    folder: str
+    name: str
+    status: os.stat_result
+    last: Entry | None
+
+    @property
+    def relative(self) -> str:
+        return f"{self.folder}/{self.name}" if self.folder else self.name
+
+
+class _Scan:
+    """One walk. It goes a level of folders at a time, to ask git about new names together."""
+
+    def __init__(
+        self,
+        last: Listing,
+        objects: Objects,
+        stop: threading.Event | None,
+        judge_all: bool = False,
+        follow_moves: bool = False,
+    ) -> None:
+        self._last, self._objects, self._stop = last, objects, stop
+        self._judge_all, self._follow_moves = judge_all, follow_moves
+        self._rules = IgnoreRules(last.root, objects)
+        self._listing = Listing(last.root, rules=last.rules)
+        self._started = time.time_ns()
+        self._count = 0
+        self._next_level = [""]
+        self._same_names: set[str] = set()  # folders in which nothing was made or removed
+        self._to_store: list[_Found] = []
+
+    def run(self) -> Listing:
+        while self._next_level:
+            level, self._next_level = self._next_level, []
+            found = [each for folder in level for each in self._list(folder)]
+            unjudged = {each.relative for each in found if self._needs_judging(each)}
+            ignored = self._rules.among(list(unjudged))
+            for each in found:
+                if each.relative in unjudged:
+                    self._place(each, each.relative in ignored)
+                else:
+                    self._place(each, each.last is not None and each.last[2] == IGNORED)
+        self._store_files()
+        return self._listing
+
+    def _list(self, folder: str) -> list[_Found]:
+        """Carries over the folder's unchanged files, and returns its other entries."""
+        self._check_stop()
+        known = self._last.folders.get(folder, {})
+        entries = self._listing.folders[folder] = {}
+        try:
+            flags = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+            handle = os.open(f"{self._last.root}/{folder}".rstrip("/"), flags)
+        except (FileNotFoundError, NotADirectoryError):
+            return []  # it went away during the scan
+        found = []
+        try:
+            if folder in self._same_names:
+                names: Collection[str] = known
+            else:
+                names = os.listdir(handle)
+            self._count += len(names)
+            if self._count > MAX_FILES:
+                raise ScanError(f"it has more than {MAX_FILES:,} files that are not ignored")
+            may_carry_over = not self._judge_all
+            for name in names:  # nearly all of a snapshot's time is spent in this loop
+                try:
+                    status = os.lstat(name, dir_fd=handle)
+                except FileNotFoundError:
+                    continue
+                last = known.get(name)
+                if last and last[2] and last[0] == hash(_STAMPED(status)) and may_carry_over:
+                    entries[name] = last
+                else:
+                    found.append(_Found(folder, name, status, last))
+        finally:
+            os.close(handle)
+        return found
+
+    def _needs_judging(self, found: _Found) -> bool:
+        return self._judge_all or found.last is None
+
+    def _place(self, found: _Found, is_ignored: bool) -> None:
+        if is_ignored:
+            # Even `git status` touches .git, which is no change worth a mention.
+            stamp = found.status.st_ino if found.name == ".git" else _identity(found.status)
+            self._set(found, (stamp, 0, IGNORED))
+        elif self._follow_moves and self._was_left_out(found):
+            # It was renamed or made readable. To take it for new would let an undo delete it.
+            self._set(found, (_identity(found.status), 0, NOT_COPIED))
+        elif found.last and found.last[0] == _stamp(found.status):
+            self._set(found, found.last)
+            if stat.S_ISDIR(found.status.st_mode):
+                self._next_level.append(found.relative)
+                self._same_names.add(found.relative)
+        elif stat.S_ISDIR(found.status.st_mode):
+            if self._describe(found):
+                self._next_level.append(found.relative)
+        else:
+            self._to_store.append(found)
+
+    def _was_left_out(self, found: _Found) -> bool:
+        is_unchanged = found.last is not None and found.last[0] == _stamp(found.status)
+        return not is_unchanged and _identity(found.status) in self._left_out
+
+    @cached_property
+    def _left_out(self) -> set[int]:
+        folders = self._last.folders.values()
+        return {entry[0] for entries in folders for entry in entries.values() if not entry[1]}
+
+    def _store_files(self) -> None:
+        sizes = (found.status.st_size for found in self._to_store)
+        if sum(size for size in sizes if size <= MAX_FILE_BYTES) > MAX_NEW_MEGABYTES * 2**20:
+            raise ScanError(f"it has more than {MAX_NEW_MEGABYTES:,} MB that is not ignored")
+        with self._objects.expecting(len(self._to_store)):
+            for found in self._to_store:
+                self._check_stop()
+                self._describe(found)
+
+    def _describe(self, found: _Found) -> bool:
+        """Enters a file or folder as it is now. False if it could not be read or is too large."""
+        status = found.status
+        version = version_of(f"{self._last.root}/{found.relative}", status, self._objects.put)
+        if version == UNKNOWN:
+            self._set(found, (_identity(status), 0, NOT_COPIED))
+            return False
+        tick = _FINE_TICK if status.st_ctime_ns % _SECOND else _COARSE_TICK
+        is_settled = status.st_ctime_ns < self._started - tick
+        self._set(found, (_stamp(status) if is_settled else _READ_AGAIN, *version))
+        return True
+
+    def _set(self, found: _Found, entry: Entry) -> None:
+        self._listing.folders[found.folder][found.name] = entry
+
+    def _check_stop(self) -> None:
+        if self._stop and self._stop.is_set():
+            raise ScanError("the snapshot was interrupted")

@@ -1,0 +1,97 @@
+"""What is at a path at one moment, and how that changed."""
+
+from __future__ import annotations
+
+import os
+import stat
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from turbodev.text import MAX_TEXT_BYTES
+
+MAX_FILE_BYTES = MAX_TEXT_BYTES  # every file that the tools can edit can be restored
+
+
+class Version(NamedTuple):
+    """A file, a link or a folder. Where there is none of them, None stands in its place."""
+
+    mode: int  # the kind and the permissions, as in st_mode
+    blob: str = ""  # the id of a file's bytes or a link's target
+
+    @property
+    def is_folder(self) -> bool:
+        return stat.S_ISDIR(self.mode)
+
+    @property
+    def is_link(self) -> bool:
+        return stat.S_ISLNK(self.mode)
+
+
+# Something of which there is no copy: too large, unreadable, a socket, or never looked at.
+UNKNOWN = Version(0)
+
+
+@dataclass(frozen=True)
+class Change:
+    """One path before and after the agent's work."""
+
+    path: Path
+    before: Version | None
+    after: Version | None
+    by_others: bool = False  # someone else may have had a part in the difference
+
+
+def combined(changes: Iterable[Change]) -> list[Change]:
+    """One change a path, from its first version to its last. `changes` are oldest first."""
+    by_path: dict[Path, Change] = {}
+    for change in changes:
+        if change.before == change.after:
+            continue
+        if earlier := by_path.get(change.path):
+            by_others = earlier.by_others or change.by_others or earlier.after != change.before
+            change = Change(change.path, earlier.before, change.after, by_others)
+        by_path[change.path] = change
+    return [
+        by_path[path] for path in sorted(by_path) if by_path[path].before != by_path[path].after
+    ]
+
+
+def is_behind_link(path: Path) -> bool:
+    """Whether a folder above a recorded path has since been replaced by a link."""
+    return os.path.realpath(path.parent) != str(path.parent)
+
+
+def version_at(path: Path, store: Callable[[bytes], str]) -> Version | None:
+    """What is at `path` now. `store` is given the contents, and returns their id."""
+    if is_behind_link(path):
+        return None
+    try:
+        return version_of(str(path), path.lstat(), store)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except PermissionError:
+        return UNKNOWN
+
+
+def version_of(path: str, status: os.stat_result, store: Callable[[bytes], str]) -> Version:
+    """The same, for a caller that has the result of `lstat`. Links are never followed."""
+    mode = status.st_mode
+    if stat.S_ISDIR(mode):
+        return Version(mode) if os.access(path, os.R_OK | os.X_OK) else UNKNOWN
+    data = _contents(path, status)
+    return UNKNOWN if data is None else Version(mode, store(data))
+
+
+def _contents(path: str, status: os.stat_result) -> bytes | None:
+    try:
+        if stat.S_ISLNK(status.st_mode):
+            return os.fsencode(os.readlink(path))
+        if not stat.S_ISREG(status.st_mode) or status.st_size > MAX_FILE_BYTES:
+            return None
+        # The flags matter if the file has just been replaced by a link or a pipe.
+        with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb", 0) as file:
+            return file.read()
+    except OSError:
+        return None
