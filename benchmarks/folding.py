@@ -26,7 +26,7 @@ def play(kind, prices, pauses, fold):
             nonlocal now
             for number, prompt in enumerate(workload.turns()):
                 now += 900 if pauses and number % 3 == 2 else 30
-                assert (await session.turn(session.prompt(prompt))).status == "ok"
+                assert (await box.send(session, prompt)).status == "ok"
 
         box.do(work, yes=True, clock=lambda: now)
         assert not provider.refusals

@@ -8,7 +8,7 @@ from functools import partial
 
 from benchmarks import new_box, report
 from benchmarks.timing import medians, peak_megabytes, timed
-from tests.support.box import TURBODEV, source
+from tests.support.box import TURBODEV, inside, source
 from tests.support.provider import use
 from turbodev.context import checkpoint, folding
 from turbodev.frontends.terminal import drawing
@@ -16,7 +16,7 @@ from turbodev.frontends.terminal.markdown import MarkdownStream
 from turbodev.messages import ToolCall, Usage
 from turbodev.store.database import Database
 from turbodev.store.entries import Assistant, Result, User
-from turbodev.store.ledger import Ledger
+from turbodev.store.ledger import Ledger, Payer
 from turbodev.store.log import Log
 
 STEPS = 60
@@ -24,7 +24,7 @@ STEPS = 60
 
 def add_step(context, n, size):
     call = ToolCall(f"c{n}", "bash", json.dumps({"command": f"make part{n}"}))
-    context.add(Assistant(f"Building part {n}.", (call,)))
+    context.add(Assistant.of(f"Building part {n}.", (call,)))
     context.add(Result(call.id, source(size, n)))
 
 
@@ -32,13 +32,13 @@ def seconds_a_step(tokens):
     """This thread's CPU time, which leaves out the provider's."""
 
     async def work(session):
-        session.context.add(User("Build it"))
+        inside(session).conversation.add(User("Build it"))
         for n in range((tokens - 1000) // 500):
-            add_step(session.context, n, 1700)
-        await session.turn(session.prompt("Warm up"))
+            add_step(inside(session).conversation, n, 1700)
+        await box.send(session, "Warm up")
         box.provider.play(*[use("read", path="small")] * (STEPS - 1))
         start = time.thread_time()
-        await session.turn(session.prompt("Go"))
+        await box.send(session, "Go")
         seconds = time.thread_time() - start
         assert box.provider.last.tokens > tokens * 0.95 and len(box.provider.requests) == STEPS + 1
         return seconds / STEPS
@@ -54,7 +54,7 @@ def long_session(box, messages):
     """Folded and compacted as it grows, as a real one is."""
 
     def build(session):
-        context = session.context
+        context = inside(session).conversation
         for n in range(messages // 2):
             if n % 10 == 0:
                 context.add(User(f"Now the parts from {n} on."))
@@ -78,7 +78,9 @@ def many_sessions(box, count):
             log.append(User(f"Task number {n}"))
             log.release()
             for _ in range(5):
-                row = Ledger(db).open((log.id, log.project, "chat", "m"), Usage(), None, Decimal(0))
+                row = Ledger(db).open(
+                    Payer(log.id, log.project, "chat", "m"), Usage(), None, Decimal(0)
+                )
                 Ledger(db).book(row, Usage(1000, 900, 0, 100), Decimal("0.01"))
 
 

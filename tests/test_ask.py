@@ -197,7 +197,7 @@ def test_a_stream_that_only_keeps_alive_times_out(box, provider):
 
 
 def test_a_faulty_provider_cannot_stop_a_long_task_or_run_a_tool_twice(box, provider, monkeypatch):
-    monkeypatch.setattr("turbodev.billing.billed.FIRST_WAIT", 0.001)
+    monkeypatch.setattr("turbodev.providers.retry.FIRST_PAUSE_SECONDS", 0.001)
     box.configure("timeout = 1")
     chance, done = random.Random(8), []
 

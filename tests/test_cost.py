@@ -14,8 +14,8 @@ from turbodev.billing.prices import rates
 from turbodev.config.settings import Settings
 from turbodev.context.window import window_for
 from turbodev.providers.base import ModelInfo
+from turbodev.providers.chat.reply import read_usage
 from turbodev.providers.model_list import read_models
-from turbodev.providers.stream import read_usage
 
 MILLIONTH = Decimal("0.000001")
 
@@ -32,13 +32,13 @@ def own_key(is_byok, cost):
 
 THOUGHT = {"completion_tokens_details": {"reasoning_tokens": 1500}}
 CHARGES = {
-    "fault 16: cache reads": (usage(cached=90_000), "0.057"),
-    "fault 16: the reported cost wins": (usage(cached=90_000, cost=0.5), "0.5"),
-    "fault 17: cache writes": (usage(written=100_000), "0.375"),
-    "fault 18: reasoning inside": (usage(1000, 2000, total_tokens=3000, **THOUGHT), "0.033"),
-    "fault 18: reasoning beside": (usage(1000, 500, total_tokens=3000, **THOUGHT), "0.033"),
-    "fault 22: own key": (own_key(True, 0.005), "0.105"),
-    "fault 22: ordinary": (own_key(False, 0.10), "0.10"),
+    "cache reads": (usage(cached=90_000), "0.057"),
+    "the reported cost wins": (usage(cached=90_000, cost=0.5), "0.5"),
+    "cache writes": (usage(written=100_000), "0.375"),
+    "reasoning inside": (usage(1000, 2000, total_tokens=3000, **THOUGHT), "0.033"),
+    "reasoning beside": (usage(1000, 500, total_tokens=3000, **THOUGHT), "0.033"),
+    "own key": (own_key(True, 0.005), "0.105"),
+    "ordinary": (own_key(False, 0.10), "0.10"),
 }
 
 
@@ -111,7 +111,7 @@ def test_subagents_and_summaries_are_in_the_total(box, provider):
         "subagent": 0.04,
         "summary": 0.04,
     }
-    assert box.turn("more", resume=True, session_cap="0.091").status == "cost_limit"
+    assert box.turn("more", resume=True, max_cost="0.091").status == "cost_limit"
 
 
 def test_the_total_never_falls(box, provider):
@@ -119,7 +119,9 @@ def test_the_total_never_falls(box, provider):
     provider.play(Say(source(8000), usage={"cost": None}))
     totals = [box.turn("hi") and box.cost()[0]]
     totals.append(box.compact() or box.cost()[0])
-    totals.append(box.do(lambda session: session.cost()[0], resume=True, model=SMALL_MODEL))
+    totals.append(
+        box.do(lambda session: session.budget.cost().session, resume=True, model=SMALL_MODEL)
+    )
     assert totals[0] < totals[1] == totals[2] == provider.bill
     box.run("sessions", "delete", box.json("sessions", "list")[0]["id"])
     assert box.json("sessions", "list") == []
@@ -136,7 +138,7 @@ def test_a_broken_stream_is_an_estimate_until_it_is_corrected(box, provider, how
         return "".join(getattr(event, "text", "") for event in box.front.events).count("word") >= 10
 
     if how == "cancelled":
-        box.do(lambda s: interrupt(s.turn(s.prompt("hi")), arrived), resume=True)
+        box.do(lambda s: interrupt(box.send(s, "hi"), arrived), resume=True)
     else:
         assert box.turn("hi", resume=True).status == "ok"
     cost, estimated = box.cost()
@@ -144,9 +146,9 @@ def test_a_broken_stream_is_an_estimate_until_it_is_corrected(box, provider, how
     provider.settles_generations = True
 
     async def corrected(session):
-        while session.cost()[1]:
+        while session.budget.cost().estimated:
             await asyncio.sleep(0.01)
-        return session.cost()[0]
+        return session.budget.cost().session
 
     assert box.do(corrected, resume=True) == provider.bill
 
@@ -156,7 +158,7 @@ def test_a_runaway_loop_never_passes_the_cap(box, provider, cap):
     provider.window, provider.summary = 16_000, source(3000)
     reads(box, 150, 9000)
     provider.replies[::3] = [Say(source(5000), say.calls) for say in provider.replies[::3]]
-    assert box.turn("go", session_cap=cap).status == "cost_limit"
+    assert box.turn("go", max_cost=cap).status == "cost_limit"
     assert Decimal(cap) - Decimal("0.15") < provider.bill <= Decimal(cap)
     assert abs(box.cost()[0] - provider.bill) < MILLIONTH
     if Decimal(cap) > 1:
@@ -180,9 +182,9 @@ def test_parallel_subagents_share_the_cap_without_stopping_early(box, provider):
         return "Done" if "limit=" in seen.last else Say(calls=[("task", {"prompt": "x"})] * 4)
 
     provider.script, size = script, 500
-    assert box.turn("go", session_cap="0.15").status == "ok"
+    assert box.turn("go", max_cost="0.15").status == "ok"
     size, before = 20_000, provider.bill
-    assert box.turn("go", session_cap="0.15").status == "cost_limit"
+    assert box.turn("go", max_cost="0.15").status == "cost_limit"
     assert provider.bill - before <= Decimal("0.15")
 
 
@@ -240,11 +242,11 @@ def test_encrypted_reasoning_counts_against_the_window_and_the_cap(box, provider
     provider.window, provider.script = 32_000, script
     for cap in ("0.09", "0.15", "0.22", "0.5"):
         billed = []
-        assert box.turn("go", session_cap=cap).status == "cost_limit"
+        assert box.turn("go", max_cost=cap).status == "cost_limit"
         assert sum(billed) <= Decimal(cap)
 
 
 def test_retries_of_a_stream_that_is_billed_in_full_stay_under_the_cap(box, provider):
     provider.script = Say(source(14_000), drop_after=1)
-    outcome = box.turn("go", session_cap="0.10")
+    outcome = box.turn("go", max_cost="0.10")
     assert provider.bill <= Decimal("0.10") and "held for calls" in str(outcome.error)

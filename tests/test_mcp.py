@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 from tests.support import mcp_server
-from tests.support.box import interrupt
+from tests.support.box import inside, interrupt
 from tests.support.provider import use
 
 MODERN = """
@@ -74,8 +74,8 @@ def test_a_large_server_is_deferred_and_still_usable(box, provider):
     )
 
     async def work(session):
-        await session.turn(session.prompt("go"))
-        return session.hub.links["big"].tokens, session.context.rows()
+        await box.send(session, "go")
+        return inside(session).services.hub.links["big"].tokens, session.window.details().rows
 
     full, rows = box.do(work, yes=True)
     assert provider.requests[1].tokens - without < 600 and full > 70_000
@@ -98,8 +98,8 @@ def test_a_call_is_cancelled_and_the_server_stays_usable(box, provider):
     provider.play(use("mcp__s__hang"), use("mcp__s__echo", text="alive"))
 
     async def work(session):
-        await interrupt(session.turn(session.prompt("go")), (box.project / "hanging").exists)
-        await session.turn(session.prompt("again"))
+        await interrupt(box.send(session, "go"), (box.project / "hanging").exists)
+        await box.send(session, "again")
 
     box.do(work, yes=True)
     assert (box.project / "cancelled").exists() and "alive" in provider.last.last
@@ -112,13 +112,13 @@ def test_a_late_server_is_reached_through_search_and_the_tools_stay_fixed(
     serve(box, late="0 slow 1")
 
     async def work(session):
-        await session.turn(session.prompt("hi"))
-        while session.hub.in_state("starting"):
+        await box.send(session, "hi")
+        while inside(session).services.hub.in_state("starting"):
             await asyncio.sleep(0.02)
         provider.play(
             use("mcp_search", query="echo"), use("mcp_call", tool="mcp__late__echo", arguments="{}")
         )
-        await session.turn(session.prompt("now"))
+        await box.send(session, "now")
 
     box.do(work, yes=True)
     assert provider.last.last == "echo {}"
@@ -142,8 +142,8 @@ def test_mcp_calls_ask_and_servers_can_be_switched_off(box, provider):
     provider.play(use("mcp__s__echo"))
 
     async def work(session):
-        await session.turn(session.prompt("go"))
-        await session.switch_server("s", on=False)
+        await box.send(session, "go")
+        await session.project.switch_server("s", on=False)
 
     box.do(work)
     assert box.front.asked[0].rules == ("mcp(s/echo)",)

@@ -14,10 +14,10 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.box import TURBODEV, interrupt, source, wait_until
+from tests.support.box import TURBODEV, inside, interrupt, source, wait_until
 from tests.support.provider import SMALL_MODEL, Say, fail, use
 from turbodev.events import ToolStarted
-from turbodev.store.database import FORMAT
+from turbodev.store.schema import FORMAT
 
 
 def store(box):
@@ -149,10 +149,10 @@ def test_an_interrupt_leaves_a_valid_history(box, provider, during):
 
     def reached():
         if say.stall_after:
-            return provider.stalled.is_set() and len(box.front.events) > min(4, say.stall_after)
+            return provider.stalled.is_set() and len(box.front.events) > 1 + min(4, say.stall_after)
         return len(box.front.of(ToolStarted)) == 2
 
-    box.do(lambda session: interrupt(session.turn(session.prompt("go")), reached), yes=True)
+    box.do(lambda session: interrupt(box.send(session, "go"), reached), yes=True)
     assert box.turn("hi", resume=True).status == "ok"
     assert not provider.refusals and not (box.project / "third").exists()
     assert ("Half a" in provider.last.text) == (during != "reasoning")
@@ -266,6 +266,7 @@ def test_a_store_of_format_1_opens_whole(box, provider):
     ):
         assert text in provider.last.text
     assert "the needle is 4711" in provider.last.last and "taken back" not in provider.last.text
-    assert [(c.before, c.after) for c in box.do(lambda s: list(s.log.changes()), resume=True)] == [
-        (b"def one():\n    return 1\n", b"def one():\n    return 2\n")
-    ]
+    assert [
+        (c.before, c.after)
+        for c in box.do(lambda s: list(inside(s).log.changes()), session=listed["id"])
+    ] == [(b"def one():\n    return 1\n", b"def one():\n    return 2\n")]

@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 
 from turbodev.errors import ProviderError
 from turbodev.messages import Message
-from turbodev.providers import wire
+from turbodev.providers.chat import request as wire
+from turbodev.providers.chat.reply import ReplyBuilder
 from turbodev.providers.failures import failure, retry_after
 from turbodev.providers.sse import EventReader
-from turbodev.providers.stream import ReplyBuilder
 
 WEATHER = [("weather", {"latitude": "52.5200", "longitude": "13.4050"})]
 SUMS = [("add", {"a": 2, "b": 3}), ("multiply", {"a": 2, "b": 3})]
@@ -115,7 +115,7 @@ def test_recorded_streams_however_they_are_split(recorded, name):
 def test_reasoning_goes_back_as_in_a_request_that_was_accepted(recorded):
     reply = parse((recorded / "sse/openrouter_claude_signed_reasoning_tool.sse").read_bytes())
     accepted = json.loads((recorded / "requests/openrouter_reasoning_passback.json").read_text())
-    sent = wire.as_json(Message("assistant", "", reply.calls, "", reply.passback, "m"), "m")
+    sent = wire.as_json(Message("assistant", reply.blocks, "m"), "m")
     assert sent["reasoning_details"] == accepted["messages"][1]["reasoning_details"]
 
 

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.support.box import Box, interrupt, source
+from tests.support.box import Box, inside, interrupt, source
 from tests.support.provider import SMALL_MODEL, Provider, Raw, Say, fail, plain, use
 from turbodev.context.clipping import clip
 from turbodev.events import Compacted, ToolStarted
@@ -45,8 +45,8 @@ def grow(box, tokens, **flags):
 
     def add(session):
         for n in range(tokens // 1000):
-            session.context.add(User(f"Question {n}?"))
-            session.context.add(Assistant(f"Answer {n}:\n{source(3500, n)}"))
+            inside(session).conversation.add(User(f"Question {n}?"))
+            inside(session).conversation.add(Assistant.of(f"Answer {n}:\n{source(3500, n)}"))
 
     box.do(add, **flags)
 
@@ -69,8 +69,10 @@ def test_a_window_that_is_smaller_than_listed_is_learned_and_remembered(box, pro
 
 def test_a_learned_limit_lapses_after_a_day(box, provider):
     def learned_long_ago(session):
-        key = f"limit {provider.url} {session.context.info.id}"
-        session.db.set_fact(key, {"tokens": 9000, "at": session.context.now() - 86_401})
+        key = f"limit {provider.url} {inside(session).conversation.model.id}"
+        inside(session).log.db.set_fact(
+            key, {"tokens": 9000, "at": inside(session).conversation.now() - 86_401}
+        )
 
     box.do(learned_long_ago)
     assert box.json("context")["window"] == 128_000
@@ -87,11 +89,11 @@ def test_chinese_text(box, provider, window, rate):
 
     async def work(session):
         def reply(seen):
-            gauge.append(session.context.report().used / seen.tokens)
+            gauge.append(session.window.report().used / seen.tokens)
             return script.pop(0) if script else "Done."
 
         provider.script = reply
-        return await session.turn(session.prompt(TASK))
+        return await box.send(session, TASK)
 
     assert_finished_whole(box, box.do(work), refusals=1)
     assert all(0.88 < ratio < 1.12 for ratio in gauge[4:]), gauge
@@ -191,13 +193,13 @@ def test_no_cut_parts_a_call_from_its_result(box, provider, size):
 
 def test_a_broken_history_is_repaired(box, provider):
     def damage(session):
-        session.context.add(Result("nobody", "an orphan"))
-        session.context.add(User("Go"))
-        session.context.add(
-            Assistant("", (ToolCall("a", "read", "{}"), ToolCall("b", "read", "{}")))
+        inside(session).conversation.add(Result("nobody", "an orphan"))
+        inside(session).conversation.add(User("Go"))
+        inside(session).conversation.add(
+            Assistant.of("", (ToolCall("a", "read", "{}"), ToolCall("b", "read", "{}")))
         )
-        session.context.add(Result("b", ""))
-        session.context.add(Assistant(" "))
+        inside(session).conversation.add(Result("b", ""))
+        inside(session).conversation.add(Assistant.of(" "))
 
     box.do(damage)
     assert box.turn("hi", resume=True).status == "ok"
@@ -214,7 +216,10 @@ def test_rules_pins_skills_and_limits_survive_once(box, provider):
         use("skill", name="ship"), use("read", path="sub/a.py"), use("skill", name="ship")
     )
     box.turn("USER-MARK: never edit X")
-    box.do(lambda session: session.context.add_note(Note("pin", "1", "PIN-MARK")), resume=True)
+    box.do(
+        lambda session: inside(session).conversation.add_note(Note("pin", "1", "PIN-MARK")),
+        resume=True,
+    )
     reads(box, 14, 12_000)
     provider.play(use("read", path="sub/a.py"), use("skill", name="ship"))
     box.turn(TASK, resume=True)
@@ -324,10 +329,10 @@ def test_switching_to_a_smaller_model(box, provider, by_resuming):
 
     async def work(session):
         if not by_resuming:
-            session.switch_model(await session.describe(SMALL_MODEL))
-        assert session.context.report().percent > 250
-        assert "compacted" in session.model_notices()[0]
-        return await session.turn(session.prompt("and now?"))
+            await session.set_model(SMALL_MODEL)
+        assert session.window.report().percent > 250
+        assert "compacted" in session.take_notices()[0].text
+        return await box.send(session, "and now?")
 
     assert box.do(work, resume=True, model=SMALL_MODEL if by_resuming else None).status == "ok"
     assert not provider.refusals
@@ -339,10 +344,10 @@ def test_a_compaction_is_saved_at_once(box, provider):
     box.turn("hi", resume=True)
 
     async def compact(session):
-        await session.agent.compactor.compact()
-        return session.context.report(), session.cost()
+        await box.follow(session.window.compact())
+        return session.window.report(), session.budget.cost().session
 
-    assert box.do(compact, resume=True) == (box.report(), box.cost())
+    assert box.do(compact, resume=True) == (box.report(), box.cost()[0])
     box.turn("next", resume=True)
     assert "Carry on with the task" in provider.last.text
     assert "Answer 3:" not in provider.last.text
@@ -352,7 +357,7 @@ def test_uncompact_brings_the_conversation_back_with_what_followed(box, provider
     grow(box, 10_000)
     box.compact()
     box.turn("after", resume=True)
-    assert box.do(lambda session: session.agent.compactor.uncompact(), resume=True)
+    box.do(lambda session: session.window.uncompact(), resume=True)
     box.turn("next", resume=True)
     assert "Answer 3:" in provider.last.text and "after" in provider.last.text
     assert "Carry on with the task" not in provider.last.text
@@ -362,7 +367,7 @@ def test_clear_leaves_the_standing_context_and_the_spend(box, provider):
     box.turn("hi")
     grow(box, 10_000, resume=True)
     box.turn("hi", resume=True)
-    box.do(lambda session: session.context.add(Clear()), resume=True)
+    box.do(lambda session: inside(session).conversation.add(Clear()), resume=True)
     cleared = box.report()
     box.turn("next", resume=True)
     assert cleared.categories["messages"] == 0
@@ -373,7 +378,7 @@ def test_clear_leaves_the_standing_context_and_the_spend(box, provider):
 def test_a_summary_model_and_switching_compaction_off(box, provider):
     grow(box, 125_000)
     box.configure(f'[context]\nauto_compact = false\nsummary_model = "{SMALL_MODEL}"')
-    assert "/compact" in str(box.turn("hi", resume=True, limit=64_000).error)
+    assert "/compact" in str(box.turn("hi", resume=True, context_limit=64_000).error)
     assert not provider.requests
     box.compact()
     assert {seen.body["model"] for seen in provider.requests} == {SMALL_MODEL}
@@ -396,7 +401,7 @@ def test_a_read_of_an_eighth_of_the_window_arrives_whole(box, provider, window, 
     content = text(int(window / 8 * 3.3), 1).strip()
     box.write("a.txt", content)
     provider.play(use("read", path="a.txt"))
-    box.turn("read", limit=0)
+    box.turn("read", context_limit=0)
     assert provider.last.last == content
 
 
@@ -493,7 +498,7 @@ def test_every_request_is_valid_and_fits(tmp_path_factory, monkeypatch, window, 
                 box.front.events.clear()
                 box.do(
                     lambda session: interrupt(
-                        session.turn(session.prompt(TASK)),
+                        box.send(session, TASK),
                         lambda: len(box.front.of(ToolStarted)) > 1,
                     ),
                     resume=True,

@@ -7,12 +7,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.support.box import interrupt, source
+from tests.support.box import inside, interrupt, source
 from tests.support.provider import MODEL, SMALL_MODEL, Provider, Say, use
 from tests.test_cache import breaks
 from turbodev.config.load import load
 from turbodev.store.entries import Note
-from turbodev.tools import references
+from turbodev.tools import references, registry
 from turbodev.workspace import documents
 from turbodev.workspace.project import Workspace
 
@@ -91,7 +91,10 @@ def test_a_subagent_reads_fifty_files_and_returns_only_its_report(box, provider)
     for n in range(50):
         box.write(f"f{n}", source(5000, n))
     box.turn("hi")
-    box.do(lambda session: session.context.add_note(Note("pin", "1", "PIN-MARK")), resume=True)
+    box.do(
+        lambda session: inside(session).conversation.add_note(Note("pin", "1", "PIN-MARK")),
+        resume=True,
+    )
     before = box.report().used
     provider.play(
         use("task", prompt="Survey"), *(use("read", path=f"f{n}") for n in range(50)), "REPORT"
@@ -107,9 +110,7 @@ def test_a_subagent_reads_fifty_files_and_returns_only_its_report(box, provider)
 
 def test_subagents_run_at_once_and_are_cancelled_with_the_turn(box, provider):
     provider.play(Say(calls=[("task", {"prompt": "Wait"})] * 3), *[Say("Slow", stall_after=1)] * 3)
-    box.do(
-        lambda s: interrupt(s.turn(s.prompt("go")), lambda: len(provider.served("subagent")) == 3)
-    )
+    box.do(lambda s: interrupt(box.send(s, "go"), lambda: len(provider.served("subagent")) == 3))
     assert box.turn("hi", resume=True).status == "ok"
     assert box.json("cost")["total"]["calls"] == 5
 
@@ -159,7 +160,7 @@ def test_fuzzed_front_matter(box, pieces):
     text = "---\n" + "".join(pieces) + "\n---\nbody"
     box.write(".turbodev/modes/m.md", text)
     box.write(".turbodev/skills/s/SKILL.md", text)
-    workspace = Workspace(box.project, True)
+    workspace = Workspace(box.project, True, registry.NAMES)
     assert "m" in workspace.modes or any("m.md:" in p for p in workspace.reader.problems)
     assert workspace.skills or any("SKILL.md:" in p for p in workspace.reader.problems)
 
@@ -183,7 +184,7 @@ def test_files_as_people_save_them(box, form):
     files |= {".turbodev/modes/review.md": MODE, ".turbodev/skills/ship/SKILL.md": SKILL}
     for name, text in files.items():
         box.write(name, SAVED_AS[form](text))
-    workspace, loaded = Workspace(box.project, True), load(box.project, {}, True)
+    workspace, loaded = Workspace(box.project, True, registry.NAMES), load(box.project, {}, True)
     assert [rule.text for rule in workspace.rules("edit")] == ["one\ntwo"]
     skill, mode, chosen = workspace.skills["ship"], workspace.modes["review"], loaded.settings
     assert (skill.description, skill.body) == (
@@ -304,9 +305,9 @@ def test_a_modes_model_lasts_as_long_as_the_mode(box, provider):
     box.write(".turbodev/modes/cheap.md", f"---\nmodel: {SMALL_MODEL}\n---\n")
 
     async def work(session):
-        first = session.context.info.id
-        await session.switch_mode("edit")
-        return first, session.context.info.id
+        first = inside(session).conversation.model.id
+        await session.set_mode("edit")
+        return first, inside(session).conversation.model.id
 
     assert box.do(work, mode="cheap") == (SMALL_MODEL, MODEL)
 

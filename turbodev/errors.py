@@ -6,6 +6,8 @@ from collections.abc import Iterable
 
 
 class TurbodevError(Exception):
+    """A failure with a message for the user. `kind` names it for scripts."""
+
     kind = "error"
     exit_code = 1
 
@@ -15,16 +17,29 @@ class TurbodevError(Exception):
 
 
 class UsageError(TurbodevError):
+    """An option, a setting or an argument is wrong."""
+
     kind = "usage"
     exit_code = 2
 
 
 class StoreError(TurbodevError):
+    """The session store cannot be read or written."""
+
     kind = "store"
 
 
 class WindowError(TurbodevError):
+    """The conversation cannot be made to fit the model's window."""
+
     kind = "context"
+
+
+class StepLimitError(TurbodevError):
+    """A turn took as many steps as it may."""
+
+    kind = "step_limit"
+    exit_code = 3
 
 
 class CostLimitError(TurbodevError):
@@ -39,14 +54,22 @@ class CostLimitError(TurbodevError):
 
 
 class ProviderError(TurbodevError):
+    """A call to a provider failed. `retry` says that it may work later, and `wait` when."""
+
     kind = "provider"
     max_output: int | None = None  # a length of reply that the provider said it would accept
+    refused = False  # the provider itself answered with this error, in place of a reply
 
     def __init__(
         self, message: str, kind: str = "", *, retry: bool = False, wait: float | None = None
     ) -> None:
         super().__init__(message, kind)
         self.retry, self.wait = retry, wait
+
+    @property
+    def cause(self) -> str:
+        """The message's first sentence, without the advice that follows it."""
+        return str(self).partition(". ")[0]
 
 
 class ContextOverflowError(ProviderError):

@@ -1,29 +1,69 @@
-"""What the core tells a front end, and what it asks of one. The core never prints."""
+"""What the core tells a front end, and what it asks of one. The core never prints.
+
+Whatever starts also ends, even when the turn is cancelled: TurnStarted with a Result, ReplyStarted
+with ReplyFinished or ReplyDiscarded, and ToolStarted with ToolFinished.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Literal, Protocol
 
 from turbodev import figures
-from turbodev.messages import Purpose, ToolCall, Usage
+from turbodev.messages import Json, Purpose, ToolCall, Usage
+from turbodev.result import Result, json_dollars
 from turbodev.text import count_of
 
 
 @dataclass(frozen=True)
-class Text:
+class TurnStarted:
+    """The first event of a turn."""
+
+
+@dataclass(frozen=True)
+class ReplyStarted:
+    """The model is being asked for its next reply."""
+
+
+@dataclass(frozen=True)
+class TextDelta:
+    """The next piece of the reply."""
+
     text: str
 
 
 @dataclass(frozen=True)
-class Reasoning:
+class ReasoningDelta:
+    """The next piece of the model's thinking."""
+
     text: str
+
+
+@dataclass(frozen=True)
+class CallDelta:
+    """More of a tool call has arrived. A long write takes many of these."""
+
+    tool: str
+    arguments: str  # the next piece of their JSON
+
+
+@dataclass(frozen=True)
+class ReplyFinished:
+    """The reply is stored. `text` is all of it, or as much as arrived before an interruption."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class ReplyDiscarded:
+    """What arrived since ReplyStarted is not kept. If the model is asked again, it starts anew."""
 
 
 @dataclass(frozen=True)
 class Heard:
-    """A message that was typed during the turn has joined it."""
+    """A message from the user has joined the turn."""
 
     text: str
 
@@ -37,26 +77,34 @@ class Activity:
 
 @dataclass(frozen=True)
 class ToolStarted:
+    """A call is about to be checked and run."""
+
     call: ToolCall
 
 
 @dataclass(frozen=True)
 class ToolProgress:
+    """The end of what a running call has put out so far."""
+
     call: ToolCall
     tail: str
 
 
 @dataclass(frozen=True)
 class ToolFinished:
+    """A call has run, failed, been refused or been interrupted."""
+
     call: ToolCall
     text: str  # as the model gets it
-    outcome: str
+    outcome: str  # in a few words
     failed: bool
     diff: str = ""
 
 
 @dataclass(frozen=True)
 class Booked:
+    """A model call is in the ledger."""
+
     purpose: Purpose
     model: str
     usage: Usage
@@ -66,6 +114,8 @@ class Booked:
 
 @dataclass(frozen=True)
 class Folded:
+    """Old tool steps became one line each. `before` and `after` are the tokens in the window."""
+
     steps: int
     before: int
     after: int
@@ -77,6 +127,8 @@ class Folded:
 
 @dataclass(frozen=True)
 class Compacted:
+    """The older conversation was replaced by a summary, or dropped for want of one."""
+
     method: Literal["summary", "drop"]
     before: int
     after: int
@@ -90,17 +142,51 @@ class Compacted:
 
 @dataclass(frozen=True)
 class Notice:
+    """Something that the user should know."""
+
     text: str
 
 
 Event = (
-    Text | Reasoning | Heard | Activity | ToolStarted | ToolProgress | ToolFinished
-    | Booked | Folded | Compacted | Notice
+    TurnStarted | Result
+    | ReplyStarted | TextDelta | ReasoningDelta | CallDelta | ReplyFinished | ReplyDiscarded
+    | ToolStarted | ToolProgress | ToolFinished
+    | Heard | Activity | Booked | Folded | Compacted | Notice
 )  # fmt: skip
+Emit = Callable[[Event], None]
+
+
+def as_json(event: Event) -> Json | None:
+    """An event's line in `--format stream-json`. None for those that only serve a screen."""
+    match event:
+        case TextDelta(text):
+            return {"type": "text", "text": text}
+        case ReasoningDelta(text):
+            return {"type": "reasoning", "text": text}
+        case Notice(text):
+            return {"type": "notice", "text": text}
+        case ToolStarted(call):
+            return {"type": "tool_call", "id": call.id, "tool": call.name, "arguments": call.args}
+        case ToolFinished(call, text, _, failed):
+            head = {"type": "tool_result", "id": call.id, "tool": call.name}
+            return head | {"text": text, "failed": failed}
+        case Booked(purpose, model, usage, cost, estimated):
+            head = {"type": "usage", "purpose": purpose, "model": model}
+            return head | usage.as_json() | {"cost": json_dollars(cost), "estimated": estimated}
+        case Folded(steps, before, after):
+            return {"type": "fold", "steps": steps, "before": before, "after": after}
+        case Compacted(method, before, after, cost):
+            head = {"type": "compaction", "method": method}
+            return head | {"before": before, "after": after, "cost": json_dollars(cost)}
+        case Result():
+            return {"type": "result"} | event.as_json()
+    return None
 
 
 @dataclass(frozen=True)
 class Approval:
+    """A call that waits for the user's answer."""
+
     call: ToolCall
     title: str
     preview: str
@@ -111,12 +197,19 @@ class Approval:
 
 @dataclass(frozen=True)
 class Answer:
+    """The user's answer to an Approval. The model is told the reason for a "no"."""
+
     choice: Literal["once", "always", "edits", "no"]
     reason: str = ""
 
 
-class Frontend(Protocol):
+class Listener(Protocol):
+    """Whoever follows a turn, as the core sees them."""
+
     def emit(self, event: Event) -> None: ...
+
+    async def caught_up(self) -> None:
+        """Returns once every event so far was handled, so that a reaction to one is in time."""
 
     async def approve(self, approval: Approval) -> Answer | None:
         """None when there is no one to ask."""

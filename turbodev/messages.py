@@ -1,8 +1,10 @@
-"""What is sent to a model, and what comes back."""
+"""What is sent to a model and what comes back, in a form that belongs to no provider."""
 
 from __future__ import annotations
 
 import json
+import os
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from decimal import Decimal
 from functools import cached_property
@@ -10,51 +12,132 @@ from typing import Any, Literal
 
 Json = dict[str, Any]
 Purpose = Literal["chat", "summary", "subagent"]
+Role = Literal["system", "user", "assistant", "tool"]
 
 
 def compact_json(value: object) -> str:
     return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
 
 
+def new_call_id() -> str:
+    return os.urandom(5).hex()[:9]  # Mistral takes nine letters or digits and nothing else
+
+
+def readable_thoughts(passback: Json) -> str:
+    """The text within reasoning that is written in the form of chat completions."""
+    details = (detail.get("text") for detail in passback.get("reasoning_details", ()))
+    texts = (*details, passback.get("reasoning_content"))
+    return "\n".join(text for text in texts if isinstance(text, str))
+
+
+@dataclass(frozen=True)
+class Text:
+    """Words, from the user, the model or a tool."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Image:
+    """A picture, already scaled to a size that providers accept."""
+
+    media_type: str
+    data: bytes = field(repr=False)
+    width: int
+    height: int
+
+
+@dataclass(frozen=True)
+class Reasoning:
+    """A model's thinking, kept because its provider wants it back in later requests."""
+
+    text: str  # the readable part, which may be empty
+    passback: Json  # the provider's own fields, with any signature; they go back unchanged
+    api: str = "chat"  # the wire format that `passback` is written in
+
+
 @dataclass(frozen=True)
 class ToolCall:
+    """The model's request to run a tool."""
+
     id: str
     name: str
     arguments: str  # always a JSON object, so that the call can be sent back
     flaw: str = ""  # why the call must not run
-    passback: Json = field(default_factory=dict)  # fields that the provider demands back
+    passback: Json = field(default_factory=dict)  # the provider's own fields, as in Reasoning
+    subject: str = ""  # what the call is about, such as its path or its command
 
     @cached_property
     def args(self) -> Json:
         parsed: Json = json.loads(self.arguments)
         return parsed
 
+
+@dataclass(frozen=True)
+class ToolResult:
+    """What one call gave."""
+
+    call_id: str
+    content: tuple[Text | Image, ...]
+    failed: bool = False
+
+
+Block = Text | Image | Reasoning | ToolCall | ToolResult
+
+
+def text_of(blocks: Iterable[Block]) -> str:
+    """The words in some blocks, those inside results included. Reasoning is left out."""
+    pieces = []
+    for block in blocks:
+        if isinstance(block, Text):
+            pieces.append(block.text)
+        elif isinstance(block, ToolResult):
+            pieces.append(text_of(block.content))
+    return "".join(pieces)
+
+
+class HasBlocks:
+    """Ways to read ordered blocks, shared by messages, replies and stored replies."""
+
+    blocks: tuple[Block, ...]
+
+    @cached_property
+    def text(self) -> str:
+        return text_of(self.blocks)
+
+    @cached_property
+    def calls(self) -> tuple[ToolCall, ...]:
+        return tuple(block for block in self.blocks if isinstance(block, ToolCall))
+
     @property
-    def subject(self) -> str:
-        """The argument that best says what the call is about."""
-        names = ("command", "pattern", "path", "glob", "query", "prompt", "name", "tool", "id")
-        fallback = self.arguments if self.args else ""
-        return next((str(self.args[name]) for name in names if self.args.get(name)), fallback)
+    def reasoning(self) -> tuple[Reasoning, ...]:
+        return tuple(block for block in self.blocks if isinstance(block, Reasoning))
 
 
 @dataclass(frozen=True, eq=False)  # hashed by identity, so that its encoding can be cached
-class Message:
-    role: Literal["system", "user", "assistant", "tool"]
-    text: str
-    calls: tuple[ToolCall, ...] = ()
-    call_id: str = ""
-    passback: Json = field(default_factory=dict)  # reasoning, for `model` alone
-    model: str = ""
+class Message(HasBlocks):
+    """One message of a request. A message of the role "tool" holds exactly one ToolResult."""
+
+    role: Role
+    blocks: tuple[Block, ...]
+    model: str = ""  # the model that wrote it; no other is sent its reasoning
+
+    @classmethod
+    def of(cls, role: Role, text: str) -> Message:
+        return cls(role, (Text(text),))
 
 
 @dataclass(frozen=True)
 class ToolSpec:
+    """A tool as the model is told of it. `parameters` is a JSON schema."""
+
     name: str
     description: str
     parameters: Json
 
     @cached_property
     def definition(self) -> str:
+        """As JSON, in the form of chat completions. The gauge measures a tool by this text."""
         function = {"name": self.name, "description": self.description}
         return compact_json(
             {"type": "function", "function": function | {"parameters": self.parameters}}
@@ -63,6 +146,8 @@ class ToolSpec:
 
 @dataclass(frozen=True)
 class Usage:
+    """The tokens of one call, or of several."""
+
     input: int = 0  # the whole prompt: cached and written tokens are parts of it
     cached: int = 0
     cache_write: int = 0
@@ -70,23 +155,23 @@ class Usage:
     reasoning: int = 0
     cost: Decimal | None = None  # as the provider reported it
 
-
-@dataclass(frozen=True)
-class Request:
-    messages: tuple[Message, ...]
-    tools: tuple[ToolSpec, ...]
-    max_output: int
-    purpose: Purpose
-    session: str
-    effort: str | None = None
-    keep_cached: tuple[int, ...] = ()  # messages that end a prefix worth caching
-    long_cache: bool = False
+    def as_json(self) -> Json:
+        return {
+            "input": self.input,
+            "cached": self.cached,
+            "cache_write": self.cache_write,
+            "output": self.output,
+        }
 
 
 @dataclass(frozen=True)
-class Reply:
-    text: str = ""
-    calls: tuple[ToolCall, ...] = ()
-    passback: Json = field(default_factory=dict)
-    cut_off: bool = False
+class Reply(HasBlocks):
+    """A model's whole answer to one request."""
+
+    blocks: tuple[Block, ...] = ()
+    cut_off: bool = False  # it ended at its length limit
     usage: Usage | None = None
+
+    @property
+    def is_empty(self) -> bool:
+        return not self.calls and not self.text.strip()

@@ -10,6 +10,7 @@ import textwrap
 import pytest
 
 from tests.real import servers
+from tests.support.box import inside
 from tests.support.provider import MODEL, use
 from tests.support.terminal import ENTER, ESC, Terminal
 from tests.test_terminal import TURN
@@ -87,15 +88,15 @@ def converse(box, messages, enough):
     async def work(session):
         def watch(event):
             if isinstance(event, Booked) and event.purpose == "chat" and event.usage.input:
-                context = session.context
+                context = inside(session).conversation
                 pairs.append((context.report().used - context.streaming // 4, event.usage.input))
 
         box.front.on_event = watch
         for count, text in enumerate(messages, 1):
-            outcome = await session.turn(session.prompt(f"Describe this briefly:\n{text}"))
+            outcome = await box.send(session, f"Describe this briefly:\n{text}")
             assert outcome.status == "ok" or outcome.error.kind == "empty_reply", outcome.error
             if enough(count):
-                return session.context.window.size
+                return inside(session).conversation.window.size
         raise AssertionError("ran out of text")
 
     return box.do(work), pairs

@@ -7,15 +7,13 @@ import random
 import subprocess
 import sys
 import time
-from contextlib import asynccontextmanager, closing
+from contextlib import aclosing, asynccontextmanager
 from pathlib import Path
 
 from tests.support.provider import MODEL
 from turbodev.events import Notice
-from turbodev.session.launch import Options, prepare
-from turbodev.session.session import open_session
-from turbodev.store import sessions
-from turbodev.store.database import Database
+from turbodev.session.opening import opened
+from turbodev.session.options import checked
 
 TURBODEV = str(Path(sys.executable).with_name("turbodev"))
 WORDS = ["count", "index", "parse", "value", "total", "result", "buffer", "token", "stream", "item"]
@@ -100,6 +98,7 @@ class Box:
             text=True,
         )
         assert "Traceback" not in done.stderr, done.stderr
+        assert "a bug in turbodev" not in done.stderr, self.bug_report()
         return done
 
     def json(self, *arguments):
@@ -110,33 +109,57 @@ class Box:
         return json.loads(done.stdout) | {"exit": done.returncode, "stderr": done.stderr}
 
     @asynccontextmanager
-    async def session(self, resume=False, trust=False, clock=time.time, **flags):
+    async def session(self, resume=False, clock=time.time, tools=(), **options):
         """In this process, whose environment must be `env`. It is quicker than a command."""
-        with closing(Database()) as db:
-            log = sessions.find(db, sessions.newest(db, None)) if resume else None
-            launch = prepare(Options(flags, str(self.project), trust), db, log)
-            async with open_session(launch, self.front, clock) as session:
-                yield session
+        options = checked({"cwd": self.project, "continue_": resume} | options)
+        async with opened(options, self.front.approve, tools, clock) as session:
+            yield session
+            for notice in session.take_notices():
+                self.front.emit(notice)
 
-    def do(self, work, **flags):
+    def do(self, work, **options):
         async def run():
-            async with self.session(**flags) as session:
+            async with self.session(**options) as session:
                 result = work(session)
                 return await result if asyncio.iscoroutine(result) else result
 
         return asyncio.run(run())
 
-    def turn(self, text, **flags):
-        return self.do(lambda session: session.turn(session.prompt(text)), **flags)
+    async def follow(self, events):
+        """Records them in `front`, and gives the last."""
+        event = None
+        async with aclosing(events):
+            async for event in events:
+                self.front.emit(event)
+        return event
 
-    def compact(self, focus="", **flags):
-        return self.do(lambda s: s.agent.compactor.compact(focus), resume=True, **flags)
+    async def send(self, session, text):
+        """One turn of an open session. It gives the Result."""
+        result = await self.follow(session.run(text))
+        assert not (result.error and result.error.kind == "internal"), self.bug_report()
+        return result
 
-    def report(self, **flags):
-        return self.do(lambda session: session.context.report(), resume=True, **flags)
+    def bug_report(self):
+        return "".join(path.read_text() for path in self.config.glob("cache/logs/bug*"))
+
+    def turn(self, text, **options):
+        return self.do(lambda session: self.send(session, text), **options)
+
+    def compact(self, focus="", **options):
+        self.do(lambda s: self.follow(s.window.compact(focus)), resume=True, **options)
+
+    def report(self, **options):
+        return self.do(lambda session: session.window.report(), resume=True, **options)
 
     def cost(self):
-        return self.do(lambda session: session.cost(), resume=True)
+        """The newest session's, and whether any of it is an estimate."""
+        cost = self.do(lambda session: session.budget.cost(), resume=True)
+        return cost.session, cost.estimated
+
+
+def inside(session):
+    """The parts behind a session, for tests that set up a history or look beneath the API."""
+    return session._runtime
 
 
 def wait_until(condition, seconds=30):

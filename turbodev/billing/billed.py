@@ -1,201 +1,147 @@
-"""The one door for model calls: it checks the caps before each one, and books the ledger after."""
+"""The one door for model calls: reserve under the caps, call, and book in the ledger."""
 
 from __future__ import annotations
 
-import asyncio
-import random
-from collections.abc import Callable
-from contextlib import suppress
+import math
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
 from dataclasses import dataclass, replace
 from decimal import Decimal
-from itertools import count
 
-from turbodev.billing.caps import Caps, Room
+from turbodev.billing.caps import Balance, Caps
+from turbodev.billing.corrections import Corrections
 from turbodev.billing.prices import Rates, rates
-from turbodev.errors import CostLimitError, ProviderError, StoreError
-from turbodev.events import Booked, Event, Notice
-from turbodev.figures import money
-from turbodev.messages import Reply, Request, Usage
-from turbodev.providers.base import ModelInfo, Provider
-from turbodev.providers.stream import ReplyBuilder
-from turbodev.store.ledger import Ledger, Spend
+from turbodev.billing.reserving import likely_usage, reserve, worst_case
+from turbodev.errors import CostLimitError, ProviderError
+from turbodev.events import Booked, CallDelta, Emit, Notice, ReasoningDelta, TextDelta
+from turbodev.messages import Reply, Usage
+from turbodev.providers.base import (
+    Counted,
+    Finished,
+    Generation,
+    Provider,
+    Request,
+    Sent,
+    StreamEvent,
+)
+from turbodev.store.ledger import Ledger, Payer, Spend
 from turbodev.store.log import Log
 
-USEFUL_REPLY = 256  # tokens
-_ATTEMPTS = 6
-_FEWER_ATTEMPTS = {"unreachable": 3, "timeout": 3}  # waiting seldom mends these
-FIRST_WAIT = 0.5  # seconds; it doubles
-_LONGEST_WAIT = 120
-_CORRECT_AFTER = (0, 1, 3, 10, 30, 60)  # seconds; the provider needs a while to settle a call
+_BYTES_A_TOKEN = 4  # for output that the provider never counted
 
 
-@dataclass(frozen=True)
-class PromptSize:
-    tokens: int  # the best estimate
-    at_most: int
-    cached: int = 0  # probably
+class CutByCapError(CostLimitError):
+    """A cap cut the reply short. What arrived is in `reply`."""
+
+    def __init__(self, balance: Balance, reply: Reply) -> None:
+        super().__init__(balance.message("the reply was cut short"), balance.name)
+        self.reply = reply
 
 
-@dataclass(frozen=True)
-class Answered:
-    reply: Reply
-    capped: CostLimitError | None  # set when a cap cut the reply short
+@dataclass
+class _Tally:
+    """What the events of one call have told about its cost so far."""
+
+    may_be_billed: bool = False
+    generation: str | None = None
+    usage: Usage | None = None
+    output_bytes: int = 0
+    reply: Reply | None = None
+
+    def add(self, event: StreamEvent) -> None:
+        match event:
+            case Sent():
+                self.may_be_billed = True
+            case Generation(id):
+                self.generation = id
+            case Counted(usage):
+                self.usage = usage
+            case TextDelta(piece) | ReasoningDelta(piece) | CallDelta(_, piece):
+                self.output_bytes += len(piece.encode(errors="replace"))
+            case Finished(reply):
+                self.reply, self.usage = reply, reply.usage or self.usage
 
 
 class BilledProvider:
-    def __init__(
-        self, model: Provider, log: Log, caps: Caps, emit: Callable[[Event], None]
-    ) -> None:
-        self.model, self.caps, self._log, self._emit = model, caps, log, emit
+    """Wraps a provider, so that every call is paid for by one session, within its caps."""
+
+    def __init__(self, provider: Provider, log: Log, caps: Caps, emit: Emit) -> None:
+        self.provider, self.caps = provider, caps
+        self._log, self._emit = log, emit
         self.ledger = Ledger(log.db)
         self.ledger.close_abandoned()
-        self._correcting: asyncio.Task[None] | None = None
+        self._corrections = Corrections(provider, self.ledger)
+        self._corrections.start()
 
-    async def call(
-        self,
-        info: ModelInfo,
-        request: Request,
-        size: PromptSize,
-        begin: Callable[[], ReplyBuilder] = ReplyBuilder,
-        attempts: int = _ATTEMPTS,
-    ) -> Answered:
-        """`begin` is called for each attempt, since a broken reply starts again."""
-        for attempt in count(1):
-            try:
-                return await self._attempt(info, request, size, begin())
-            except ProviderError as error:
-                most = min(attempts, _FEWER_ATTEMPTS.get(error.kind, attempts))
-                if not error.retry or attempt >= most:
-                    raise
-                wait = FIRST_WAIT * 2 ** (attempt - 1) * random.uniform(0.8, 1.2)
-                wait = wait if error.wait is None else error.wait
-                if wait > _LONGEST_WAIT:
-                    message = f"{error} It asks for a pause of {wait / 60:.0f} minutes."
-                    raise ProviderError(message, error.kind) from None
-                cause = str(error).partition(". ")[0]
-                self._emit(Notice(f"{cause}. Retry {attempt} of {most - 1} in {wait:.1f} s."))
-                await asyncio.sleep(wait)
-        raise AssertionError
-
-    async def _attempt(
-        self, info: ModelInfo, request: Request, size: PromptSize, reply: ReplyBuilder
-    ) -> Answered:
-        row, output, limiting = await self._admit(info, request, size)
-        request = replace(request, max_output=output)
+    async def stream(self, request: Request) -> AsyncGenerator[StreamEvent, None]:
+        """As Provider.stream. The call is booked however it ends, and before Finished is told."""
+        if any(balance.unsure > balance.dollars_left for balance in self.caps.balances()):
+            await self._corrections.hurry()
+        payer = Payer(self._log.id, self._log.project, request.purpose, request.model.id)
+        reservation = await reserve(request, payer, self.ledger, self.caps)
+        request, tally = replace(request, max_output=reservation.max_output), _Tally()
         try:
-            await self.model.stream(info, request, reply)
-            finished = reply.finish()
+            async with aclosing(self.provider.stream(request)) as events:
+                async for event in events:
+                    tally.add(event)
+                    if not isinstance(event, Finished):
+                        yield event
+        except ProviderError as error:
+            if error.refused and not tally.output_bytes:
+                tally.may_be_billed = False
+            raise
         finally:
-            self._book(row, info, request, size, reply)
-        capped = limiting.reached("the reply was cut short") if limiting else None
-        return Answered(finished, capped if finished.cut_off else None)
+            self._book(reservation.row, request, tally)
+        assert tally.reply, "a stream that does not fail ends with Finished"
+        if tally.reply.cut_off and reservation.lowered_by:
+            raise CutByCapError(reservation.lowered_by, tally.reply)
+        yield Finished(tally.reply)
 
-    async def _admit(
-        self, info: ModelInfo, request: Request, size: PromptSize
-    ) -> tuple[int, int, Room | None]:
-        """The call's ledger row, its output cap, and the cap that lowered that."""
-        worst = rates(info.pricing, size.at_most, request.long_cache)
-        likely = rates(info.pricing, size.tokens, request.long_cache)
-        guess = likely.likely(size.tokens, size.cached) if likely else Usage(size.tokens)
-        if any(room.unsure > room.left for room in self.caps.rooms()):
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._correct_now(), 2)
-        who = (self._log.id, self._log.project, request.purpose, info.id)
-        while True:
-            with self._log.db.transaction():
-                room = min(self.caps.rooms(), key=lambda room: room.left, default=None)
-                output = self._affordable(info, worst, request, size, room)
-                lowered = output < request.max_output
-                # Calls under way hold their worst case, and give most of it back when they end.
-                if not (room and lowered and room.running):
-                    if room and worst and output < min(USEFUL_REPLY, request.max_output):
-                        need = money(_worst_case(worst, size.at_most, USEFUL_REPLY))
-                        raise room.reached(f"the next request could cost {need}")
-                    held = _worst_case(worst, size.at_most, output) if worst else Decimal(0)
-                    row = self.ledger.open(who, guess, likely.of(guess) if likely else None, held)
-                    return row, output, room if lowered else None
-            await asyncio.sleep(0.05)
-            self.ledger.close_abandoned()
+    async def reply_to(self, request: Request) -> Reply:
+        """For a reply that nobody watches."""
+        async with aclosing(self.stream(request)) as events:
+            replies = [event.reply async for event in events if isinstance(event, Finished)]
+        return replies[0]
 
-    def _affordable(
-        self,
-        info: ModelInfo,
-        worst: Rates | None,
-        request: Request,
-        size: PromptSize,
-        room: Room | None,
-    ) -> int:
-        if room is None or (worst and worst.free):
-            return request.max_output
-        if worst is None:
-            if not self.caps.unpriced_accepted:
-                raise CostLimitError(
-                    f"The price of {info.id} is unknown, so the {room.name} cap cannot be "
-                    f'promised. Set input_price and output_price under [models."{info.id}"] in '
-                    "config.toml, or run without a cap.",
-                    "unpriced",
-                )
-            if room.spent >= room.cap:
-                raise room.reached("nothing is left")
-            return request.max_output
-        left = room.left - _worst_case(worst, size.at_most, 0)
-        each = max(worst.output, worst.reasoning)
-        if left < 0:
-            return 0
-        return min(request.max_output, int(left / each)) if each else request.max_output
-
-    def _book(
-        self, row: int, info: ModelInfo, request: Request, size: PromptSize, reply: ReplyBuilder
-    ) -> None:
-        usage, held = reply.usage, None
-        price = rates(info.pricing, usage.input if usage else size.tokens, request.long_cache)
-        if usage is None and not reply.sent:
-            usage = Usage(cost=Decimal(0))  # refused, or never sent
-        elif usage is None:
-            usage = price.likely(size.tokens, size.cached) if price else Usage(size.tokens)
-            usage = replace(usage, output=-(-reply.size // 4))
-            if not (price and price.free):
-                # Some of OpenRouter's providers write, and bill, the whole of a reply that we left.
-                # It can tell us later what that came to.
-                whole = reply.generation and not reply.done
-                output = request.max_output if whole else min(reply.size, request.max_output)
-                held = _worst_case(price, size.at_most, output) if price else Decimal(0)
-        cost = usage.cost if usage.cost is not None else price.of(usage) if price else None
+    def _book(self, row: int, request: Request, tally: _Tally) -> None:
+        prompt_tokens = tally.usage.input if tally.usage else request.size.tokens
+        price = rates(request.model.pricing, prompt_tokens, request.long_cache)
+        held = None
+        if tally.usage:
+            usage = tally.usage
+        elif tally.may_be_billed:
+            output = math.ceil(tally.output_bytes / _BYTES_A_TOKEN)
+            usage = replace(likely_usage(request), output=output)
+            held = _most_it_may_have_cost(request, tally, price)
+        else:
+            usage = Usage(cost=Decimal(0))
+        cost = usage.cost
+        if cost is None and price:
+            cost = price.of(usage)
         saved = price.saved(usage) if price else Decimal(0)
-        self.ledger.book(row, usage, cost, saved, held=held, generation=reply.generation)
-        self._emit(Booked(request.purpose, info.id, usage, cost, held is not None))
-        for warning in self.caps.warnings():
+        self.ledger.book(row, usage, cost, saved, held=held, generation=tally.generation)
+        self._emit(Booked(request.purpose, request.model.id, usage, cost, held is not None))
+        for warning in self.caps.new_warnings():
             self._emit(Notice(warning))
         if held is not None:
-            self.correct_estimates()
+            self._corrections.start()
 
     def spend(self, after: int = 0, purpose: str = "") -> Spend:
         """The session's, in the ledger's rows after a given one."""
         return self.ledger.spend(self._log.id, after, purpose)
 
-    def correct_estimates(self) -> None:
-        """Asks the provider in the background. What is left at exit waits for the next run."""
-        if self._correcting:
-            self._correcting.cancel()
-        if self.ledger.to_correct():
-            self._correcting = asyncio.create_task(self._correct())
-
-    async def _correct(self) -> None:
-        with suppress(StoreError):  # the next entry in the log reports it
-            for pause in _CORRECT_AFTER:
-                await asyncio.sleep(pause)
-                await self._correct_now()
-
-    async def _correct_now(self) -> None:
-        for row, generation in self.ledger.to_correct():
-            if usage := await self.model.final_usage(generation):
-                self.ledger.book(row, usage, usage.cost)
-
     async def close(self) -> None:
-        if self._correcting:
-            self._correcting.cancel()
-            await asyncio.wait([self._correcting])
+        await self._corrections.close()
 
 
-def _worst_case(price: Rates, prompt: int, output: int) -> Decimal:
-    return prompt * price.fresh + output * max(price.output, price.reasoning) + price.request
+def _most_it_may_have_cost(request: Request, tally: _Tally, price: Rates | None) -> Decimal | None:
+    """For a call whose tokens were not reported. None when the cost is certain all the same."""
+    if not price:
+        return Decimal(0)
+    if price.free:
+        return None
+    output = min(tally.output_bytes, request.max_output)
+    if tally.generation and not tally.reply:
+        # Some of OpenRouter's providers write, and bill, the whole of a reply that we left.
+        output = request.max_output
+    return worst_case(price, request.size.at_most, output)

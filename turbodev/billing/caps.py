@@ -1,70 +1,85 @@
-"""The session's cap and the day's, and how much room they leave."""
+"""The session's cap and the day's, and how many dollars each still allows."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 from decimal import Decimal
+from typing import Literal
 
 from turbodev.errors import CostLimitError
 from turbodev.figures import money
 from turbodev.store.ledger import Ledger, today
 
-_WARN_AT = Decimal("0.8")
+CapName = Literal["session", "daily"]
+
+_WARN_PERCENT = 80
 
 
 @dataclass(frozen=True)
-class Room:
-    name: str
+class Balance:
+    """One cap and what counts against it, in dollars."""
+
+    name: CapName
     cap: Decimal
     spent: Decimal
     unsure: Decimal  # the most that estimated calls may have cost beyond their estimates
     running: Decimal  # the most that calls under way can still add
 
     @property
-    def left(self) -> Decimal:
+    def dollars_left(self) -> Decimal:
         return self.cap - self.spent - self.unsure - self.running
 
-    def reached(self, detail: str) -> CostLimitError:
+    def message(self, detail: str) -> str:
+        """Says that this cap stopped the work. `detail` says how."""
         how = "--max-cost or /budget" if self.name == "session" else "daily_cap in config.toml"
         spent = f"{money(self.spent)} spent"
         if self.unsure:
             spent += f" and {money(self.unsure)} held for calls whose cost was not reported"
-        return CostLimitError(
+        return (
             f"Stopped at the {self.name} cap of {money(self.cap)}, with {spent}: "
-            f"{detail}. The work so far is saved. Raise the cap with {how} to go on.",
-            self.name,
+            f"{detail}. The work so far is saved. Raise the cap with {how} to go on."
         )
+
+    def reached(self, detail: str) -> CostLimitError:
+        return CostLimitError(self.message(detail), self.name)
 
 
 class Caps:
-    def __init__(
-        self, ledger: Ledger, id: str, session: Decimal | None, daily: Decimal | None
-    ) -> None:
-        self._ledger, self._id = ledger, id
-        self.session, self.daily = session, daily
-        self.unpriced_accepted = False  # the user chose to go on although no cap can hold
-        self._warned: set[tuple[str, Decimal]] = set()
+    """The caps of one session, which its subagents share."""
 
-    def rooms(self) -> list[Room]:
-        caps = (
-            ("session", self.session, "session", self._id),
-            ("daily", self.daily, "day", today()),
-        )
+    def __init__(
+        self, ledger: Ledger, session_id: str, session: Decimal | None, daily: Decimal | None
+    ) -> None:
+        self._ledger, self._session_id = ledger, session_id
+        self._caps: dict[CapName, Decimal | None] = {"session": session, "daily": daily}
+        self._warned: set[tuple[str, Decimal]] = set()
+        self.unpriced_accepted = False
+
+    def change(self, name: CapName, dollars: Decimal | None) -> None:
+        self._caps[name] = dollars
+
+    def accept_unpriced(self) -> None:
+        """The user goes on with a model whose price is unknown, so that no cap can be promised."""
+        self.unpriced_accepted = True
+
+    def balances(self) -> list[Balance]:
+        rows = {"session": ("session", self._session_id), "daily": ("day", today())}
         return [
-            Room(name, cap, *self._ledger.committed(column, value))
-            for name, cap, column, value in caps
+            Balance(name, cap, *self._ledger.committed(*rows[name]))
+            for name, cap in self._caps.items()
             if cap is not None
         ]
 
-    def warnings(self) -> list[str]:
-        """Each cap warns once."""
-        near = [
-            room
-            for room in self.rooms()
-            if room.spent >= room.cap * _WARN_AT > 0 and (room.name, room.cap) not in self._warned
-        ]
-        self._warned |= {(room.name, room.cap) for room in near}
-        return [
-            f"Past 80% of the {room.name} cap: {money(room.spent)} of {money(room.cap)}."
-            for room in near
-        ]
+    def tightest(self) -> Balance | None:
+        return min(self.balances(), key=lambda balance: balance.dollars_left, default=None)
+
+    def new_warnings(self) -> list[str]:
+        """Each cap warns once, when most of it is spent."""
+        warnings = []
+        for balance in self.balances():
+            is_near = balance.cap > 0 and balance.spent * 100 >= balance.cap * _WARN_PERCENT
+            if is_near and (balance.name, balance.cap) not in self._warned:
+                self._warned.add((balance.name, balance.cap))
+                spent = f"{money(balance.spent)} of {money(balance.cap)}"
+                warnings.append(f"Past {_WARN_PERCENT}% of the {balance.name} cap: {spent}.")
+        return warnings

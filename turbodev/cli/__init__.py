@@ -13,7 +13,6 @@ from turbodev import __version__
 from turbodev.cli import agent, mcp, reports, sessions, setup
 from turbodev.cli.completion import print_completions
 from turbodev.cli.options import DefaultGroup, example
-from turbodev.errors import TurbodevError
 
 
 @click.group(
@@ -40,6 +39,9 @@ for _command in (
 def run() -> None:
     if sys.argv[1:2] == ["--complete"]:
         return print_completions(main, " ".join(sys.argv[2:]))
+    # httpx would load its own command line, and with it rich and pygments: a third of its import
+    # time. Only turbodev's own process is spared that; a program that imports turbodev is not.
+    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
     gc.set_threshold(50_000)  # imports make many objects and no garbage
     for stream in (sys.stdout, sys.stderr):
         with suppress(AttributeError):
@@ -51,14 +53,17 @@ def run() -> None:
         code = error.exit_code
     except click.Abort:
         code = 130
-    except (TurbodevError, OSError) as error:
+    except Exception as raised:
+        from turbodev.crashes import as_error
         from turbodev.text import printable
 
-        click.echo(f"Error: {printable(str(error))}", err=True)
-        code = error.exit_code if isinstance(error, TurbodevError) else 1
+        failure = as_error(raised)
+        with suppress(OSError):
+            click.echo(f"Error: {printable(str(failure))}", err=True)
+        code = failure.exit_code
     try:
         sys.stdout.flush()
-    except BrokenPipeError:
+    except OSError:  # or Python would try again at exit, and print a traceback
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
     gc.freeze()  # spares the exit a collection of everything
     sys.exit(code or 0)

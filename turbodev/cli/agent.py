@@ -10,44 +10,17 @@ import click
 
 from turbodev.cli.completion import complete_session
 from turbodev.cli.options import agent_options, example, format_option, options_from
-from turbodev.errors import TurbodevError, UsageError
+from turbodev.errors import UsageError
 
 if TYPE_CHECKING:
-    from turbodev.session.launch import Launch
+    from turbodev.session.options import Options
 
 
-def _with_a_model(launch: Launch, may_guide: bool) -> Launch:
-    """Sees to it that there is a provider to talk to and, for the embedded one, its weights."""
-    from dataclasses import replace
+def _open_repl(options: Options, first_message: str = "") -> None:
+    from turbodev.cli.preflight import preflight
+    from turbodev.frontends.terminal.start import run_repl
 
-    from turbodev.config.choices import DEFAULT_MODELS
-    from turbodev.config.load import NOT_SET_UP
-    from turbodev.session.launch import prepare
-
-    options = launch.options
-    if not launch.loaded.is_set_up and may_guide and sys.stdin.isatty():
-        from turbodev.cli.first_run import guide
-
-        guide(launch.settings)
-        launch = prepare(options, launch.log.db, launch.log)
-    if not launch.loaded.is_set_up:
-        raise UsageError(NOT_SET_UP, "not_set_up")
-    if (settings := launch.settings).provider == "embedded":
-        from turbodev.cli.first_run import ensure_downloaded
-
-        named = settings.model != DEFAULT_MODELS["embedded"] or bool(options.flags["model"])
-        options = replace(
-            options, flags=options.flags | {"model": ensure_downloaded(settings, named)}
-        )
-        click.echo(f"Loading {options.flags['model']}…", err=True)
-        launch = prepare(options, launch.log.db, launch.log)
-    return launch
-
-
-def _open_repl(launch: Launch, first: str = "") -> None:
-    from turbodev.frontends.terminal import start
-
-    start.chat(_with_a_model(start.ask_for_trust(launch), True), first)
+    run_repl(preflight(options, may_ask=sys.stdin.isatty()), first_message)
 
 
 @click.command(
@@ -59,10 +32,7 @@ def _open_repl(launch: Launch, first: str = "") -> None:
 @agent_options
 def chat(prompt: tuple[str, ...], **flags: Any) -> None:
     """Start a session in the REPL."""
-    from turbodev.session.launch import prepare
-    from turbodev.store.database import Database
-
-    _open_repl(prepare(options_from(flags), Database()), " ".join(prompt).strip())
+    _open_repl(options_from(flags), " ".join(prompt).strip())
 
 
 @click.command(epilog=example("turbodev resume", "turbodev resume k3f9 --max-cost 5"))
@@ -72,22 +42,25 @@ def chat(prompt: tuple[str, ...], **flags: Any) -> None:
 @agent_options
 def resume(id: str | None, last: bool, everywhere: bool, **flags: Any) -> None:
     """Reopen a session, by the start of its id or from a picker."""
-    from turbodev.frontends.terminal import start
-    from turbodev.session.launch import prepare
+    if id is None:
+        id = _choose_session(options_from(flags), everywhere, last)
+    if id is not None:
+        _open_repl(options_from(flags | {"session": id}))
+
+
+def _choose_session(options: Options, everywhere: bool, last: bool) -> str | None:
+    from turbodev.frontends.terminal import start, tables
+    from turbodev.session.launch import project_of
     from turbodev.store import sessions
     from turbodev.store.database import Database
 
-    options, db = options_from(flags), Database()
-    if id is None:
-        project = None if everywhere else str(options.root())
-        id = sessions.newest(db, project)
-        if not last and not sys.stdin.isatty():
-            raise UsageError("The picker needs a terminal. Give the session's id, or --last.")
-        if not last and not (id := start.pick_session(db, project)):
-            return
-    log = sessions.find(db, id)
-    log.own()
-    _open_repl(prepare(options, db, log))
+    db, project = Database(), None if everywhere else str(project_of(options))
+    newest = sessions.newest(db, project)
+    if last:
+        return newest
+    if not sys.stdin.isatty():
+        raise UsageError("The picker needs a terminal. Give the session's id, or --last.")
+    return start.pick_session(sessions.recent(db, project, tables.MOST_TO_PICK_FROM), everywhere)
 
 
 def _piped_input() -> str:
@@ -122,8 +95,10 @@ class _Ask(click.Command):
             for format in ("json", "stream-json"):
                 if f"--format {format}" in words:
                     from turbodev.frontends.headless import Headless
+                    from turbodev.result import Result
 
-                    ctx.exit(Headless(format).fail(UsageError(error.format_message())))
+                    failed = Result("error", error=UsageError(error.format_message()))
+                    ctx.exit(Headless(format).finish(failed))
             raise
 
 
@@ -137,7 +112,7 @@ class _Ask(click.Command):
 )
 @click.argument("prompt", nargs=-1)
 @click.option(
-    "-c", "--continue", "extend", is_flag=True, help="Extend this project's newest session."
+    "-c", "--continue", "continue_", is_flag=True, help="Extend this project's newest session."
 )
 @click.option(
     "--session", metavar="ID", shell_complete=complete_session, help="Extend this session."
@@ -147,8 +122,6 @@ class _Ask(click.Command):
 @agent_options
 def ask(
     prompt: tuple[str, ...],
-    extend: bool,
-    session: str | None,
     no_stdin: bool,
     format: str,
     **flags: Any,
@@ -160,28 +133,17 @@ def ask(
     """
     import asyncio
 
-    from turbodev.agent import Outcome
-    from turbodev.frontends import headless
-    from turbodev.session.launch import prepare
-    from turbodev.store import sessions
-    from turbodev.store.database import Database
+    from turbodev.cli.preflight import preflight
+    from turbodev.crashes import as_error
+    from turbodev.frontends.headless import Headless
+    from turbodev.result import Result
 
-    frontend = headless.Headless(format)
+    frontend = Headless(format)
     try:
-        if extend and session is not None:
-            raise UsageError("Pass --continue or --session, not both.")
-        options, db, log = options_from(flags), Database(), None
-        if (id := sessions.newest(db, str(options.root())) if extend else session) is not None:
-            log = sessions.find(db, id)
-            log.own()
-        launch = _with_a_model(prepare(options, db, log), may_guide=False)
+        options = preflight(options_from(flags), may_ask=False)
         typed, piped = " ".join(prompt).strip(), "" if no_stdin else _piped_input()
-        if not typed and not piped:
-            raise UsageError(
-                'There is nothing to ask. Give a prompt: turbodev ask "explain @main.py"'
-            )
-        return asyncio.run(headless.ask(launch, frontend, typed, piped))
-    except TurbodevError as error:
-        return frontend.fail(error)
+        return asyncio.run(frontend.ask(options, typed, piped))
     except (KeyboardInterrupt, click.Abort):
-        return frontend.finish(Outcome("interrupted"))
+        return frontend.finish(Result("interrupted"))
+    except Exception as error:  # a script gets its one result, whatever went wrong
+        return frontend.finish(Result("error", error=as_error(error)))

@@ -15,7 +15,8 @@ from turbodev.context.limits import resolve
 from turbodev.errors import ProviderError, TurbodevError
 from turbodev.frontends.terminal import drawing
 from turbodev.providers.remote import RemoteProvider
-from turbodev.session.launch import Launch, Options, connect, prepare
+from turbodev.session.launch import Launch, connect, prepare
+from turbodev.session.options import Options
 from turbodev.store.database import Database
 from turbodev.text import count_of
 from turbodev.tools.mcp_hub import Hub

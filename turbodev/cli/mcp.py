@@ -19,15 +19,15 @@ def _save(name: str, entry: dict[str, Any] | None, user: bool) -> tuple[str, boo
     """The file, and whether it had that server before."""
     from turbodev import paths
     from turbodev.permissions import trust
+    from turbodev.session.launch import prepare
     from turbodev.store.database import Database
     from turbodev.workspace import servers
-    from turbodev.workspace.project import Workspace
 
     db, root = Database(), paths.project_root(Path.cwd())
     # The user's own change needs no vouching for, but it must not vouch for what was there.
     trusted = trust.is_trusted(db, root) or not (
         (root / ".turbodev/config.toml").exists()
-        or Workspace(root, False).reader.withheld
+        or prepare({}, db).withheld
         or (root / ".mcp.json").exists()
     )
     path = servers.user_file() if user else root / ".mcp.json"
@@ -58,11 +58,11 @@ def mcp() -> None:
 def list_() -> None:
     """List the servers. `turbodev doctor` starts and checks them."""
     from turbodev import paths
-    from turbodev.session.launch import Options, prepare
+    from turbodev.session.launch import prepare
     from turbodev.store.database import Database
     from turbodev.text import spelled_out
 
-    launch = prepare(Options(), Database())
+    launch = prepare({}, Database())
     for problem in launch.problems:
         click.echo(spelled_out(problem), err=True)
     rows = [

@@ -9,10 +9,9 @@ import click
 
 from turbodev.cli.completion import complete_model
 from turbodev.config.choices import EFFORTS, PROVIDERS
-from turbodev.errors import UsageError
 
 if TYPE_CHECKING:
-    from turbodev.session.launch import Options
+    from turbodev.session.options import Options
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -80,7 +79,6 @@ window_options = _together(
     cwd_option,
     click.option(
         "--context-limit",
-        "limit",
         metavar="N",
         help="Use at most N tokens of the window (default 270000; 0 lifts it).",
     ),
@@ -94,7 +92,7 @@ agent_options = _together(
         shell_complete=_from(*EFFORTS),
         help=f"How much the model reasons: {', '.join(EFFORTS)}.",
     ),
-    click.option("--max-cost", "session_cap", metavar="USD", help="Cap the session's total spend."),
+    click.option("--max-cost", metavar="USD", help="Cap the session's total spend."),
     click.option(
         "--max-steps", type=click.IntRange(1), metavar="N", help="Steps in one turn (default 200)."
     ),
@@ -110,14 +108,6 @@ agent_options = _together(
 
 
 def options_from(flags: dict[str, Any]) -> Options:
-    from turbodev.session.launch import Options
+    from turbodev.session.options import checked
 
-    flags = dict(flags)
-    if flags.pop("local", False):
-        if flags.get("provider") not in (None, "embedded") or flags.get("base_url"):
-            raise UsageError(
-                "--local runs the model here, so it takes no --provider or --base-url."
-            )
-        flags["provider"] = "embedded"
-    cwd, trust = flags.pop("cwd", None), flags.pop("trust", False)
-    return Options(flags, cwd, trust)
+    return checked(flags)

@@ -13,6 +13,8 @@ from turbodev.cli.options import example, format_option, options_from
 from turbodev.errors import UsageError
 
 if TYPE_CHECKING:
+    from decimal import Decimal
+
     from turbodev.store.ledger import Spend
 
 _MOST_ROWS = 40
@@ -26,28 +28,30 @@ def context(id: str | None, format: str, **flags: Any) -> None:
     """Show what fills the window of a session, or of a new one here."""
     import asyncio
     import json
+    import time
 
-    from turbodev.frontends.headless import Headless
-    from turbodev.session.launch import prepare
-    from turbodev.session.session import open_session
-    from turbodev.store import sessions
-    from turbodev.store.database import Database
-
-    db, frontend = Database(), Headless()
-    launch = prepare(options_from(flags), db, None if id is None else sessions.find(db, id))
+    from turbodev.frontends.headless import note
+    from turbodev.session.opening import opened
 
     async def report() -> None:
-        async with open_session(launch, frontend) as session:
-            await session.settle_servers()
-            for notice in session.notices():
-                frontend.note(notice)
+        chosen = options_from(flags | {"session": id})
+        async with opened(chosen, None, (), time.time, only_to_look=True) as session:
+            await session.project.wait_for_servers()
+            for notice in session.take_notices():
+                note(notice.text)
             if format == "json":
-                return click.echo(json.dumps(session.context.report().as_json()))
+                click.echo(json.dumps(session.status().context.as_json()))
+                return
             from turbodev.frontends.terminal import context_report, drawing
 
-            return drawing.show(context_report.draw(session.context, drawing.width(), 10_000))
+            details = session.window.details()
+            drawing.show(context_report.draw(details, drawing.width(), everything=True))
 
     asyncio.run(report())
+
+
+def _per_million(price: Decimal | None) -> float | None:
+    return None if price is None else float(price * 10**6)
 
 
 def _day(written: str | None) -> str:
@@ -150,21 +154,23 @@ def models(query: tuple[str, ...], format: str, **flags: Any) -> None:
     import asyncio
     import json
 
-    from turbodev.billing.prices import rates
     from turbodev.context.limits import as_known
     from turbodev.errors import suggest
     from turbodev.frontends.terminal import drawing, tables
-    from turbodev.providers.base import ModelInfo
     from turbodev.session.launch import connect, prepare
+    from turbodev.session.models import ModelCard, card_of
     from turbodev.store.database import Database
 
     db = Database()
     settings = prepare(options_from(flags), db).settings
 
-    async def listed() -> list[ModelInfo]:
+    async def listed() -> list[ModelCard]:
         model = connect(settings)
         try:
-            return [as_known(info, model.address, settings, db) for info in await model.catalogue()]
+            known = (
+                as_known(info, model.address, settings, db) for info in await model.catalogue()
+            )
+            return [card_of(info) for info in known]
         finally:
             await model.close()
 
@@ -172,10 +178,12 @@ def models(query: tuple[str, ...], format: str, **flags: Any) -> None:
     found = sorted((m for m in every if all(w in m.id.lower() for w in words)), key=lambda m: m.id)
     if format == "json":
         rows = [
-            {"id": m.id, "window": m.window, "guessed": m.guessed, "max_output": m.max_output}
-            | {"input_price": price and float(price.input * 10**6)}
-            | {"output_price": price and float(price.output * 10**6), "tools": m.tools}
-            for m, price in ((m, rates(m.pricing)) for m in found)
+            vars(card)
+            | {
+                "input_price": _per_million(card.input_price),
+                "output_price": _per_million(card.output_price),
+            }
+            for card in found
         ]
         click.echo(json.dumps(rows))
     elif found:

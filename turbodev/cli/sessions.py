@@ -95,10 +95,11 @@ def search(
 def show(id: str) -> None:
     """Show a session's conversation."""
     from turbodev.frontends.terminal import drawing, history
+    from turbodev.session.history import History
 
     log = _find(id)
-    drawing.show(drawing.text(f"{log.id} · {log.title} · {log.state.get('model')}", "bold"))
-    drawing.show(*history.replay(log, 0, drawing.width()))
+    drawing.show(drawing.text(f"{log.id} · {log.title} · {log.state.model}", "bold"))
+    drawing.show(*history.replay(History(log).events(), drawing.width()))
 
 
 @sessions.command(epilog=example("turbodev sessions export k3f9 --format json -o session.json"))
@@ -107,7 +108,7 @@ def show(id: str) -> None:
 @click.option("-o", "--output", type=click.Path(dir_okay=False), help="Write to this file.")
 def export(id: str, format: str, output: str | None) -> None:
     """Write out a whole session, with nothing clipped."""
-    from turbodev.frontends.terminal.export import as_json, as_markdown
+    from turbodev.session.export import as_json, as_markdown
     from turbodev.text import printable, write_atomically
 
     text = (as_json if format == "json" else as_markdown)(_find(id))

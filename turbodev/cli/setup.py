@@ -15,14 +15,14 @@ from turbodev.errors import UsageError
 def setup() -> None:
     """Choose how to reach a model: a key, a local server or a download."""
     from turbodev.cli.first_run import guide
-    from turbodev.session.launch import Options, prepare
+    from turbodev.session.launch import prepare
     from turbodev.store.database import Database
 
     if not sys.stdin.isatty():
         raise UsageError(
             "Set-up needs a terminal. In a script, set TURBODEV_PROVIDER and TURBODEV_API_KEY."
         )
-    guide(prepare(Options(), Database()).settings)
+    guide(prepare({}, Database()).settings)
 
 
 @click.command(epilog=example("turbodev doctor", "turbodev doctor --provider ollama"))
@@ -47,12 +47,12 @@ def trust(revoke: bool, cwd: str | None) -> None:
     The trust lapses when .mcp.json, .turbodev/config.toml or a mode changes.
     """
     from turbodev.permissions.trust import set_trusted
-    from turbodev.session.launch import Options, prepare
+    from turbodev.session.launch import prepare, project_of
     from turbodev.store.database import Database
     from turbodev.text import spelled_out
 
-    options, db = Options(cwd=cwd), Database()
+    options, db = options_from({"cwd": cwd}), Database()
     granted = [] if revoke else prepare(options, db).withheld
-    set_trusted(db, options.root(), not revoke)
-    lines = [f"{options.root()} is {'no longer trusted' if revoke else 'trusted'}."]
+    set_trusted(db, project_of(options), not revoke)
+    lines = [f"{project_of(options)} is {'no longer trusted' if revoke else 'trusted'}."]
     click.echo(spelled_out("\n  - ".join([*lines, *granted])))

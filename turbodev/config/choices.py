@@ -1,21 +1,10 @@
 """Names that the command line needs before anything heavier is loaded."""
 
-PROVIDERS = {
-    "openrouter": "https://openrouter.ai/api/v1",
-    "openai": "https://api.openai.com/v1",
-    "ollama": "http://127.0.0.1:11434/v1",
-    "llamacpp": "http://127.0.0.1:8080/v1",
-    "lmstudio": "http://127.0.0.1:1234/v1",
-    "vllm": "http://127.0.0.1:8000/v1",
-    "compatible": "",
-    "embedded": "",
-}
-LOCAL_SERVERS = ("ollama", "llamacpp", "lmstudio", "vllm")
-KEY_VARIABLES = {"openrouter": "OPENROUTER_API_KEY", "openai": "OPENAI_API_KEY"}
-DEFAULT_MODELS = {
-    "openrouter": "~anthropic/claude-sonnet-latest",
-    "openai": "gpt-5",
-    "embedded": "unsloth/Qwen3-4B-Instruct-2507-GGUF:Q4_K_M",
-}
+from turbodev.config.profiles import PROFILES
+
+PROVIDERS = {name: profile.address for name, profile in PROFILES.items()}
+LOCAL_SERVERS = tuple(name for name, profile in PROFILES.items() if profile.local)
+KEY_VARIABLES = {name: p.key_variable for name, p in PROFILES.items() if p.key_variable}
+DEFAULT_MODELS = {name: p.default_model for name, p in PROFILES.items() if p.default_model}
 QUICK_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")

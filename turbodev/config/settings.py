@@ -6,10 +6,12 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from decimal import Decimal
-from typing import Any
+from typing import Any, TypeVar
 
 from turbodev.config.choices import EFFORTS, PROVIDERS
-from turbodev.errors import suggest
+from turbodev.errors import UsageError, suggest
+
+T = TypeVar("T")
 
 DEFAULT_LIMIT = 270_000
 SMALLEST_WINDOW = 512
@@ -17,6 +19,8 @@ SMALLEST_WINDOW = 512
 
 @dataclass(frozen=True)
 class Settings:
+    """The values in force, from all layers together. docs/settings.md explains each."""
+
     provider: str = "openrouter"
     base_url: str = ""
     model: str = ""
@@ -44,8 +48,20 @@ class Settings:
     api_key: str = field(default="", repr=False)
 
     @property
+    def long_cache(self) -> bool:
+        return self.cache_ttl == "1h"
+
+    @property
     def cache_seconds(self) -> int:
-        return 3600 if self.cache_ttl == "1h" else 300
+        return 3600 if self.long_cache else 300
+
+
+def checked(check: Callable[[object], T], value: object, what: str) -> T:
+    """Applies one of the checks below. `what` opens the message, as in "The cap must be"."""
+    try:
+        return check(value)
+    except ValueError as error:
+        raise UsageError(f"{what} {error}") from None
 
 
 def name(value: object) -> str:

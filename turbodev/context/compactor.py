@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 from turbodev import figures
 from turbodev.billing.billed import BilledProvider
 from turbodev.context import checkpoint, folding
@@ -13,7 +11,7 @@ from turbodev.context.limits import resolve
 from turbodev.context.recovery import Recovery
 from turbodev.context.summary import NoSummary, Summariser
 from turbodev.errors import WindowError
-from turbodev.events import Activity, Compacted, Event, Folded, Notice
+from turbodev.events import Activity, Compacted, Emit, Folded, Notice
 from turbodev.store.entries import Compaction, Fold, Revert
 
 _TAIL_PERCENT = 15
@@ -23,23 +21,20 @@ _MOST_REPEATS = 2
 
 
 class Compactor:
-    def __init__(
-        self, context: Conversation, model: BilledProvider, emit: Callable[[Event], None]
-    ) -> None:
-        self._context, self._model, self._emit = context, model, emit
-        self._noticed = context.report().used >= context.window.notice_at
-        self.recovery = Recovery(context, model.model, emit)
-        self.begin_turn()
+    """Serves one turn, or one /compact."""
 
-    def begin_turn(self) -> None:
+    def __init__(
+        self, context: Conversation, billed: BilledProvider, recovery: Recovery, emit: Emit
+    ) -> None:
+        self._context, self._billed, self._recovery, self._emit = context, billed, recovery, emit
+        self._noticed = context.report().used >= context.window.notice_at
         self.compactions = self._failed_summaries = self._repeats = 0
         self._done: set[object] = set()
         self._counted_upto = self._context.log.next_seq - 1
 
     async def fit(self) -> None:
         """Before every request."""
-        context, forced = self._context, self.recovery.must_reduce
-        self.recovery.must_reduce = False
+        context, forced = self._context, self._recovery.take_order_to_reduce()
         report = context.report()
         window = report.window
         if report.fixed + window.size // 25 > window.size - window.reserved:
@@ -70,7 +65,9 @@ class Compactor:
 
     def _full(self, what: str) -> WindowError:
         report = self._context.report()
-        largest = (f"{row.label} {figures.tokens(row.tokens)}" for row in self._context.rows()[:3])
+        largest = (
+            f"{row.label} {figures.tokens(row.tokens)}" for row in self._context.gauge.rows()[:3]
+        )
         return WindowError(
             f"{what}: the window holds {report.fill} ({report.breakdown}). The largest parts are "
             f"{', '.join(largest)}. Shorten those, or use a model with a larger window."
@@ -92,8 +89,8 @@ class Compactor:
         if checkpoint.has_history(context, cut):
             self._watch_for_a_loop()
             await self._compact(cut, "", may_drop=True)
-        elif context.report().free < context.window.least_output or context.info.truncates:
-            self._commit(cut, None, self._model.ledger.last_row())  # only clipping can help
+        elif context.report().free < context.window.least_output or context.model.truncates:
+            self._commit(cut, None, self._billed.ledger.last_row())  # only clipping can help
 
     def _watch_for_a_loop(self) -> None:
         steps = self._context.view.steps_after(self._counted_upto)
@@ -111,7 +108,6 @@ class Compactor:
 
     async def compact(self, focus: str = "") -> None:
         """On demand: everything is replaced, and nothing is dropped unless the window is full."""
-        self.begin_turn()
         cut, report = checkpoint.cut_everything(self._context), self._context.report()
         if checkpoint.has_history(self._context, cut):
             await self._compact(cut, focus, may_drop=report.used >= report.trigger)
@@ -119,14 +115,16 @@ class Compactor:
             self._emit(Notice("There is nothing new to compact."))
 
     async def _compact(self, cut: Cut, focus: str, may_drop: bool) -> None:
-        context, first_row, summary = self._context, self._model.ledger.last_row(), None
+        context, first_row, summary = self._context, self._billed.ledger.last_row(), None
         if self._failed_summaries < _MOST_FAILED_SUMMARIES:
             self._emit(Activity("Compacting"))
-            info = context.info
+            info = context.model
             if name := context.settings.summary_model:
-                info = await resolve(self._model.model, name, context.settings, context.log.db)
+                info = await resolve(self._billed.provider, name, context.settings, context.log.db)
             try:
-                summariser = Summariser(context, self._model, info, focus, self.recovery.learn)
+                summariser = Summariser(
+                    context, self._billed, info, focus, self._recovery.learn_limit, self._emit
+                )
                 summary, self._failed_summaries = await summariser.summarise(cut), 0
             except NoSummary as why:
                 self._failed_summaries += 1
@@ -146,17 +144,17 @@ class Compactor:
         context.add(entry)
         context.save()
         self.compactions += 1
-        cost = self._model.spend(first_row, "summary").cost
+        cost = self._billed.spend(first_row, "summary").cost
         after = context.report().used
         self._emit(Compacted("summary" if summary else "drop", before.used, after, cost))
         self._noticed = after >= context.window.notice_at
         return True
 
-    def uncompact(self) -> bool:
-        """Takes the last compaction back, with the folds made since. The steps since then stay."""
-        context = self._context
-        if not (last := context.view.checkpoint):
-            return False
-        undone: list[Compaction | Fold] = [last, *context.view.folds]
-        context.add(Revert(tuple((entry.seq, entry.seq) for entry in undone)))
-        return True
+
+def uncompact(context: Conversation) -> bool:
+    """Takes the last compaction back, with the folds made since. The steps since then stay."""
+    if not (last := context.view.checkpoint):
+        return False
+    undone: list[Compaction | Fold] = [last, *context.view.folds]
+    context.add(Revert(tuple((entry.seq, entry.seq) for entry in undone)))
+    return True

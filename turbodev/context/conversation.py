@@ -1,142 +1,155 @@
-"""One conversation's window: its log, the view of it, and how full that is."""
+"""One conversation: the only writer of its log, and the source of each request."""
 
 from __future__ import annotations
 
-import time
-from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import replace
-from typing import TypeVar
+from dataclasses import dataclass, replace
+from typing import Literal, TypeVar
 
-from turbodev.billing.billed import PromptSize
 from turbodev.billing.prices import Rates, rates
 from turbodev.config.settings import Settings
+from turbodev.context import arrivals
 from turbodev.context.clipping import Allowance, clip
+from turbodev.context.gauge import Gauge
 from turbodev.context.prefix import PromptPrefix
-from turbodev.context.report import CATEGORIES, Report, Row
-from turbodev.context.tokens import Anchor, Shape, TokenEstimator, total
-from turbodev.context.view import Item, View, thoughts
+from turbodev.context.report import Report
+from turbodev.context.tokens import Anchor, TokenEstimator, total
+from turbodev.context.view import Item, View
 from turbodev.context.window import SMALLEST_FOR_TOOLS, window_for
-from turbodev.messages import Purpose, Reply, Request, ToolCall
-from turbodev.providers.base import ModelInfo
-from turbodev.providers.stream import new_call_id
-from turbodev.store.entries import Assistant, Entry, Note, Result, Revert, User
+from turbodev.messages import Purpose, Reply, ToolCall
+from turbodev.providers.base import ModelInfo, PromptSize, Request
+from turbodev.store.entries import Entry, Note, Result, Revert, User
 from turbodev.store.log import Log
+from turbodev.store.state import LastRequest
 from turbodev.tools.base import Output
+from turbodev.tools.toolbox import Toolbox, Toolset
+from turbodev.workspace.modes import Mode
 
 E = TypeVar("E", bound=Entry)
-Equip = Callable[[int, bool], PromptPrefix]  # from the window's size, and whether tools can be used
+
+_BYTES_A_TOKEN = 4  # for a reply that is still arriving
+# The cache is searched only 20 blocks back from a marker, and each call takes two.
+_CALLS_WITHIN_CACHE_REACH = 8
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """A message from the user, with what comes with it."""
+
+    text: str
+    attachments: tuple[str, ...] = ()
+    notes: tuple[Note, ...] = ()
+
+
+@dataclass(frozen=True)
+class Setup:
+    """All that shapes a request besides the log."""
+
+    settings: Settings
+    model: ModelInfo
+    modes: tuple[Mode, ...]  # the session's, then a subagent's own
 
 
 class Conversation:
-    def __init__(
-        self,
-        log: Log,
-        settings: Settings,
-        info: ModelInfo,
-        equip: Equip,
-        clock: Callable[[], float] = time.time,
-    ) -> None:
-        self.log, self.settings, self.info = log, settings, info
-        self._equip, self._clock = equip, clock
-        self.estimator = TokenEstimator(log.state.get("meter"))
-        self.streaming = 0  # bytes of the reply that is arriving
-        self._report: Report | None = None
-        self._native: bool | None = None
-        self.refresh()
+    """A log, the view of it that the model is sent, and how full that makes the window."""
 
-    def refresh(self) -> None:
-        """After a change of model, window, mode, rules or servers."""
-        self.window = window_for(self.info, self.settings)
-        self.has_tools = self.info.tools and self.window.size >= SMALLEST_FOR_TOOLS
-        self.prefix = self._equip(self.window.size, self.has_tools)
-        if self._native != self.has_tools:
-            self._native, self.view = self.has_tools, View(self.log.current(), self.has_tools)
+    def __init__(
+        self, log: Log, setup: Setup, toolbox: Toolbox, clock: Callable[[], float]
+    ) -> None:
+        self.log, self.now = log, clock
+        self._setup, self._toolbox = setup, toolbox
+        self.estimator = TokenEstimator(log.state.meter)
+        self.arriving_bytes = 0
+        self._report: Report | None = None
+        self._build_prefix()
+        self.view = View(log.current(), self.has_tools)
+
+    def reconfigure(
+        self,
+        settings: Settings | None = None,
+        model: ModelInfo | None = None,
+        mode: Mode | None = None,
+    ) -> None:
+        """Changes the parts that are given. In any case, takes in new rules and MCP tools."""
+        modes = (mode,) if mode else self._setup.modes
+        self._setup = Setup(settings or self.settings, model or self.model, modes)
+        had_tools = self.has_tools
+        self._build_prefix()
+        if self.has_tools != had_tools:
+            self.view = View(self.log.current(), self.has_tools)
         self._report = None
+
+    def _build_prefix(self) -> None:
+        self.window = window_for(self.model, self.settings)
+        self.has_tools = self.model.tools and self.window.size >= SMALLEST_FOR_TOOLS
+        modes, size = self._setup.modes, self.window.size
+        toolset = self._toolbox.offer(modes, size) if self.has_tools else Toolset(modes)
+        self.prefix = PromptPrefix(self._toolbox.workspace, toolset, size)
 
     # Reading
 
     @property
-    def shape(self) -> Shape:
-        return total([self.prefix.shape, self.view.shape])
+    def settings(self) -> Settings:
+        return self._setup.settings
+
+    @property
+    def model(self) -> ModelInfo:
+        return self._setup.model
+
+    @property
+    def mode(self) -> Mode:
+        return self._setup.modes[-1]
+
+    @property
+    def toolset(self) -> Toolset:
+        return self.prefix.toolset
+
+    @property
+    def gauge(self) -> Gauge:
+        return Gauge(self.prefix, self.view, self.estimator, self.model.id)
+
+    @property
+    def pins(self) -> dict[str, str]:
+        return {note.name: note.text for note in self.view.notes.values() if note.kind == "pin"}
 
     def report(self) -> Report:
-        if not self._report:
-            reading = self.estimator.read(
-                self.shape, self.info.id, self.view.changed_at, self._unsent
-            )
-            counts = Counter[str]()
-            for row in self._fixed_rows():
-                counts[row.category] += row.tokens
-            fixed = counts.total()
-            used = reading.tokens if self.view.items else fixed
-            # The provider's count wins, and messages are never counted as less than nothing.
-            room = used - min(self.estimator.count(self.view.shape), used // 20)
-            scale = min(1, room / max(1, fixed))
-            categories = {name: int(counts[name] * scale) for name in CATEGORIES}
-            categories["messages"] = used - sum(categories.values())
-            self._report = Report(self.window, categories, reading.margin)
-        if not self.streaming:
-            return self._report
-        arrived = {"messages": self._report.categories["messages"] + self.streaming // 4}
-        return replace(self._report, categories=self._report.categories | arrived)
-
-    def _fixed_rows(self) -> list[Row]:
-        notes = [i for i in self.view.items if i.category != "messages"] if self.view.notes else []
-        counts = Counter[tuple[str, str]]()
-        for place, part in enumerate(self.prefix.parts):
-            template = self.estimator.count(Shape(messages=1, requests=1)) if place == 0 else 0
-            counts[part.category, part.label] += self.estimator.count(part.shape) + template
-        for item in notes:
-            counts[item.category, item.label] += self.estimator.count(item.shape)
-        return [Row(category, label, tokens) for (category, label), tokens in counts.items()]
-
-    def rows(self) -> list[Row]:
-        """Every file, tool, skill, server and message, largest first."""
-        messages = (item for item in self.view.items if item.category == "messages")
-        rows = [
-            Row(item.category, item.label, self.estimator.count(item.shape)) for item in messages
-        ]
-        return sorted(self._fixed_rows() + rows, key=lambda row: -row.tokens)
+        report = self._report = self._report or self.gauge.report(self.window)
+        if not self.arriving_bytes:
+            return report
+        messages = report.categories["messages"] + self.arriving_bytes // _BYTES_A_TOKEN
+        return replace(report, categories=report.categories | {"messages": messages})
 
     def tokens(self, items: Sequence[Item]) -> int:
         return self.estimator.count(total(item.shape for item in items))
 
     def rates(self) -> Rates | None:
-        return rates(self.info.pricing, self.report().used, self.settings.cache_ttl == "1h")
+        return rates(self.model.pricing, self.report().used, self.settings.long_cache)
 
     @property
     def sent_upto(self) -> int:
         """The last entry that the previous request held."""
-        return int(self.log.state.get("sent", {}).get("seq", 0))
+        return self.log.state.sent.seq if self.log.state.sent else 0
 
-    def _same_prefix(self) -> bool:
-        sent = self.log.state.get("sent", {})
-        return (sent.get("model"), sent.get("standing")) == (self.info.id, self.prefix.checksum)
+    def _sent_with_this_prefix(self) -> LastRequest | None:
+        sent = self.log.state.sent
+        if sent and (sent.model, sent.standing) == (self.model.id, self.prefix.checksum):
+            return sent
+        return None
 
     @property
     def extends_last_request(self) -> bool:
-        return self._same_prefix() and self.view.changed_at <= self.sent_upto
+        return bool(self._sent_with_this_prefix()) and self.view.changed_at <= self.sent_upto
 
     def is_warm(self) -> bool:
         """Whether the provider's cache should still hold the previous request."""
-        if not self._same_prefix():
-            return False
-        return bool(self._clock() - self.log.state["sent"]["at"] < self.settings.cache_seconds)
-
-    def _unsent(self) -> Shape:
-        counted = self.estimator.anchor.seq if self.estimator.anchor else 0
-        return total(item.shape for item in self.view.items if item.born > counted)
+        sent = self._sent_with_this_prefix()
+        return sent is not None and self.now() - sent.at < self.settings.cache_seconds
 
     def size(self) -> PromptSize:
-        used, anchor, most = self.report().used, self.estimator.anchor, self.shape.most_tokens
-        if anchor and anchor.model == self.info.id and self.view.restored_at <= anchor.seq:
-            standing = 0 if self._same_prefix() else self.prefix.shape.most_tokens
-            most = min(most, anchor.tokens + self._unsent().most_tokens + standing)
-        unchanged = self.is_warm() and self.extends_last_request
-        return PromptSize(
-            used, max(most, used), self.log.state["sent"]["tokens"] if unchanged else 0
-        )
+        used, sent = self.report().used, self._sent_with_this_prefix()
+        most = max(used, self.gauge.most_tokens(same_prefix=sent is not None))
+        cached = sent.tokens if sent and self.is_warm() and self.extends_last_request else 0
+        return PromptSize(used, most, cached)
 
     def request(self, purpose: Purpose, upto: int | None = None, wary: bool = False) -> Request:
         """`upto` is a number of items, for a request that holds only the first of them.
@@ -147,24 +160,38 @@ class Conversation:
         # The system prompt is message 0, so a count of items is also the last one's place.
         places = [0, self.view.settled_end, self.view.record_end, len(items)]
         last = self.view.last_reply
-        if last and len(last.calls) > 8:
-            # The cache is only searched 20 blocks back from a marker, and this step is longer.
+        if last and len(last.calls) > _CALLS_WITHIN_CACHE_REACH:
             places.append(sum(item.step < last.seq for item in items))
-        free = max(self.report().free // (2 if wary else 1), self.window.least_output)
+        free = self.report().free // 2 if wary else self.report().free
         return Request(
+            self.model,
             (self.prefix.system, *(item.message for item in items)),
             self.prefix.specs,
-            min(self.window.max_output, free),
+            self.size(),
+            min(self.window.max_output, max(free, self.window.least_output)),
             purpose,
             self.log.id,
             self.settings.effort,
             tuple(place for place in places if place <= len(items)),
-            self.settings.cache_ttl == "1h",
+            self.settings.long_cache,
         )
+
+    def allowance(self, texts: int) -> Allowance:
+        """The tokens that so many texts share when they arrive together."""
+        return arrivals.allowance(self.report(), texts, self.estimator.cautious)
+
+    def unclipped_bytes(self, call: ToolCall, allowance: Allowance) -> int:
+        """How much output of a call surely reaches the model whole."""
+        return arrivals.unclipped_bytes(self.window, self._has_long_output(call), allowance)
+
+    def _has_long_output(self, call: ToolCall) -> bool:
+        tool = self.toolset.by_name.get(call.name)
+        return tool is not None and tool.long_output
 
     # Writing
 
     def add(self, entry: E, whole: str | None = None) -> E:
+        """`whole` is the full text of an entry that holds it clipped."""
         stored = self.log.append(entry, whole)
         if isinstance(stored, Revert):
             self.view = View(self.log.current(), self.has_tools)
@@ -174,99 +201,75 @@ class Conversation:
         return stored
 
     def save(self) -> None:
-        """Stores the fill, which lists of sessions show without opening them."""
-        self.log.state["fill"] = (self.report().used, self.window.size)
+        """Stores the session's state with the fill, which lists of sessions show."""
+        self.log.state.fill = (self.report().used, self.window.size)
         if self.log.is_stored:
             self.log.save_state()
 
     def observe(self, tokens: int) -> None:
         """The provider has counted the view as it is now."""
-        self.estimator.observe(Anchor(tokens, self.shape, self.log.next_seq - 1, self.info.id))
-        self.log.state["meter"] = self.estimator.saved()
+        anchor = Anchor(tokens, self.gauge.shape, self.log.next_seq - 1, self.model.id)
+        self.estimator.observe(anchor)
+        self.log.state.meter = self.estimator.saved()
         self._report = None
 
-    def add_reply(self, reply: Reply, asked_at: float) -> tuple[ToolCall, ...]:
-        usage = reply.usage if reply.usage and reply.usage.input else None
-        if usage:
-            self.observe(usage.input)
-        self.log.state["sent"] = {
-            "seq": self.log.next_seq - 1,
-            "at": asked_at,
-            "tokens": self.report().used,
-            "model": self.info.id,
-            "standing": self.prefix.checksum,
-        }
-        # Some servers number their calls from 0 in every reply, and others refuse a repeated id.
-        seen = {item.message.call_id for item in self.view.items} if reply.calls else set()
-        calls = []
-        for call in reply.calls:
-            calls.append(replace(call, id=new_call_id()) if call.id in seen else call)
-            seen.add(call.id)
-        reasoned = usage.reasoning if usage and reply.passback else 0
-        hidden = max(0, reasoned - sum(map(len, thoughts(reply.passback))) // 3)
-        entry = Assistant(reply.text, tuple(calls), reply.passback, self.info.id, hidden)
-        return self.add(entry).calls
+    def reply_grew(self, piece: str) -> None:
+        """Lets the gauge follow a reply while it arrives."""
+        self.arriving_bytes += len(piece.encode(errors="replace"))
 
-    def now(self) -> float:
-        return self._clock()
+    def reply_ended(self) -> None:
+        self.arriving_bytes = 0
+
+    def add_reply(self, reply: Reply, asked_at: float) -> tuple[ToolCall, ...]:
+        """Gives the calls as they were stored."""
+        if reply.usage and reply.usage.input:
+            self.observe(reply.usage.input)
+        self.log.state.sent = LastRequest(
+            self.log.next_seq - 1, asked_at, self.report().used, self.model.id, self.prefix.checksum
+        )
+        return self.add(arrivals.reply_entry(reply, self.model.id, self.view, self.toolset)).calls
+
+    def add_result(self, call: ToolCall, output: Output, allowance: Allowance) -> Result:
+        most = arrivals.most_for_output(self.window, self._has_long_output(call), output)
+        text = allowance.take(output.text, most, self.log.next_seq)
+        clipped = text is not output.text
+        result = self.add(
+            arrivals.result_entry(call, output, text), output.text if clipped else None
+        )
+        for note in output.notes:
+            self.add_note(note)
+        return result
+
+    def add_prompt(self, prompt: Prompt, origin: Literal["request", "aside", "shell"]) -> bool:
+        """Whether any of it was clipped."""
+        seq, user = self.log.next_seq, User(prompt.text, origin=origin)
+        entry = arrivals.user_entry(
+            user, prompt.attachments, seq, self.report(), self.estimator.cautious
+        )
+        whole = "\n\n".join(filter(None, (prompt.text, *prompt.attachments)))
+        clipped = entry.content != whole
+        last = self.view.steps[-1].entry if self.view.steps else None
+        # A request that is sent again after a failure is already there.
+        repeated = origin == "request" and not clipped and last == replace(entry, seq=seq - 1)
+        if not repeated:
+            self.add(entry, whole if clipped else None)
+        for note in prompt.notes:
+            self.add_note(note)
+        return clipped
 
     def add_note(self, note: Note) -> None:
         """Once: a skill that is loaded again, or a rule that is met again, adds nothing."""
         if (note.kind, note.name) not in self.view.notes:
-            text = clip(
-                note.text, self.report().room // 2, self.estimator.cautious, self.log.next_seq
-            )
+            most = self.report().room // 2
+            text = clip(note.text, most, self.estimator.cautious, self.log.next_seq)
             self.add(replace(note, text=text), note.text if text != note.text else None)
 
-    @property
-    def pins(self) -> dict[str, str]:
-        return {note.name: note.text for note in self.view.notes.values() if note.kind == "pin"}
-
-    def set_pins(self, pins: dict[str, str]) -> None:
-        old = self.pins
-        for name in old | pins:
-            if old.get(name) != pins.get(name):
+    def take_back(self, first_seq: int) -> None:
+        """Reverts every entry from this one on. Pins stay, since they are no part of a turn."""
+        pins = self.pins
+        self.add(Revert(((first_seq, self.log.next_seq - 1),)))
+        left = self.pins
+        for name in left | pins:
+            if left.get(name) != pins.get(name):
                 self.add(Note("pin", name, pins.get(name, "")))
-
-    def allowance(self, texts: int) -> Allowance:
-        return Allowance(
-            self.report().room * (65 if texts == 1 else 50) // 100, texts, self.estimator.cautious
-        )
-
-    def most_for(self, tool: str) -> int:
-        """The cap on one result. A file is usually wanted whole; other output seldom is."""
-        size = self.window.size
-        return (
-            size // 4 if tool in ("read", "recall", "task") else min(size // 5, 4000 + size // 20)
-        )
-
-    def add_result(self, call: ToolCall, output: Output, allowance: Allowance) -> Result:
-        most = self.most_for(call.name)
-        if output.file and len(output.text) // 4 <= self.window.size // 7:
-            most = self.window.size  # a file of that length arrives whole, however dense it looks
-        text = allowance.take(output.text, most, self.log.next_seq)
-        whole = text is output.text
-        result = Result(
-            call.id, text, output.outcome, output.failed, output.file, output.complete and whole
-        )
-        return self.add(result, None if whole else output.text)
-
-    def add_user(self, user: User, attachments: Sequence[str] = ()) -> bool:
-        """Whether any of it was clipped."""
-        seq, allowance = self.log.next_seq, self.allowance(len(attachments))
-        parts = [user.text] * bool(user.text)
-        text = clip(user.text, self.report().room * 4 // 5, self.estimator.cautious, seq)
-        attached = []
-        for attachment in attachments:
-            base = sum(len(part) + 2 for part in parts)
-            most = self.most_for("bash" if user.origin == "shell" else "read")
-            attached.append(allowance.take(attachment, most, seq, base))
-            parts.append(attachment)
-        entry = replace(user, text=text, attached="\n\n".join(attached))
-        whole = "\n\n".join(parts)
-        last = self.view.steps[-1].entry if self.view.steps else None
-        clipped = entry.content != whole
-        # A prompt that is sent again after a failure is already there.
-        if clipped or last != replace(entry, seq=seq - 1) or user.origin != "request":
-            self.add(entry, whole if clipped else None)
-        return clipped
+        self.save()

@@ -12,8 +12,8 @@ from turbodev.store.database import Database
 _REMEMBERED_SECONDS = 86400
 
 
-def remember_limit(db: Database, model: Provider, name: str, limit: int) -> None:
-    db.set_fact(f"limit {model.address} {name}", {"tokens": limit, "at": time.time()})
+def remember_limit(db: Database, address: str, name: str, limit: int) -> None:
+    db.set_fact(f"limit {address} {name}", {"tokens": limit, "at": time.time()})
 
 
 async def resolve(model: Provider, name: str, settings: Settings, db: Database) -> ModelInfo:

@@ -3,109 +3,156 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
 from dataclasses import replace
 
 from turbodev import figures
-from turbodev.billing.billed import USEFUL_REPLY
+from turbodev.billing.reserving import USEFUL_REPLY_TOKENS
 from turbodev.config.settings import SMALLEST_WINDOW
 from turbodev.context.conversation import Conversation
 from turbodev.context.limits import remember_limit
 from turbodev.errors import ContextOverflowError, ProviderError
-from turbodev.events import Event, Notice
-from turbodev.messages import Request, Usage
-from turbodev.providers.base import Provider
+from turbodev.events import Emit, Notice
+from turbodev.messages import Purpose, Usage
+from turbodev.providers.base import Request
+
+_MOST_OVERFLOWS = 4  # of one request
+_MOST_EMPTY_REPLIES = 1  # one is usually a provider's slip
+
+# Text that was refused although we thought that it fits is taken to be this much over the limit.
+_DENSER_THAN_LIMIT = 1.1
+# With no limit named, the new window is the larger of these shares of what was refused.
+_SHARE_OF_PROMPT = 0.9
+_SHARE_OF_PROMPT_AND_REPLY = 0.6
+
+# Signs that a server cut the prompt.
+_FULL_WINDOW = 0.92  # its count is this share of the window, or more
+_LOW_COUNT = 0.9  # its count is below this share of what we are sure of
+_FAR_FROM_FULL = 0.6  # a cut below this share means that the window is smaller than we think
+_GROWTH_PER_CUT = 0.2  # of the window; each further cut shows the prompt to be that much longer
 
 
 class Recovery:
-    def __init__(
-        self, context: Conversation, model: Provider, emit: Callable[[Event], None]
-    ) -> None:
-        self._context, self._model, self._emit = context, model, emit
-        self.must_reduce = False  # whatever the gauge says
+    """Changes what is known about the model, so that the next attempt at a request does better."""
 
-    def learn(self, error: ContextOverflowError) -> bool:
+    def __init__(self, conversation: Conversation, address: str, emit: Emit) -> None:
+        self._conversation, self._address, self._emit = conversation, address, emit
+        self._must_reduce = False
+        self.begin_request()
+
+    def begin_request(self) -> None:
+        self._overflows = self._empty_replies = 0
+        self._max_output: int | None = None  # of the attempt that is under way
+
+    def next_request(self, purpose: Purpose) -> Request:
+        request = self._conversation.request(purpose, wary=self._overflows > 0)
+        self._max_output = request.max_output
+        return request
+
+    def take_order_to_reduce(self) -> bool:
+        """Whether the conversation must be compacted, whatever the gauge says."""
+        must_reduce, self._must_reduce = self._must_reduce, False
+        return must_reduce
+
+    def mend(self, error: ProviderError) -> bool:
+        """Whether the attempt is worth making again at once."""
+        max_output, self._max_output = self._max_output, None
+        if max_output is None:
+            return False  # the error came from a summary, before the request was made
+        if isinstance(error, ContextOverflowError):
+            self._overflows += 1
+            if self._overflows > _MOST_OVERFLOWS:
+                return False
+            self._after_overflow(error, max_output)
+            return True
+        if error.kind == "empty_reply":
+            self._empty_replies += 1
+            return self._empty_replies <= _MOST_EMPTY_REPLIES
+        return self._do_without(error, max_output)
+
+    def learn_limit(self, error: ContextOverflowError) -> bool:
         """Whether the error named a limit that we did not know."""
-        context, limit = self._context, error.limit or 0
-        news = limit >= SMALLEST_WINDOW and (limit < context.window.size or context.info.guessed)
-        if news:
-            remember_limit(context.log.db, self._model, context.info.id, limit)
-            context.info = replace(context.info, window=limit, guessed=False)
-            context.refresh()
-            self._emit(Notice(f"The model's real window is {figures.tokens(limit)} tokens."))
-        return news
+        conversation, limit = self._conversation, error.limit or 0
+        is_news = limit < conversation.window.size or conversation.model.guessed
+        if limit < SMALLEST_WINDOW or not is_news:
+            return False
+        remember_limit(conversation.log.db, self._address, conversation.model.id, limit)
+        self._set_window(limit)
+        self._emit(Notice(f"The model's real window is {figures.tokens(limit)} tokens."))
+        return True
 
-    def overflowed(self, error: ContextOverflowError, request: Request, attempt: int) -> None:
-        """Takes in a refusal, so that the next `fit` does better."""
-        context, used = self._context, self._context.report().used
-        most, explained = context.size().at_most, self.learn(error)
+    def _set_window(self, tokens: int) -> None:
+        model = replace(self._conversation.model, window=tokens, guessed=False)
+        self._conversation.reconfigure(model=model)
+
+    def _after_overflow(self, error: ContextOverflowError, max_output: int) -> None:
+        conversation, again = self._conversation, self._overflows > 1
+        used, most = conversation.report().used, conversation.size().at_most
+        explained = self.learn_limit(error)
         if error.tokens and error.tokens <= most:
-            context.observe(error.tokens)
-            explained |= error.tokens + request.max_output > (error.limit or sys.maxsize)
-        elif error.limit and used < error.limit - request.max_output < most:
-            # The text is denser than we thought. We only know the least that it can be.
-            context.observe(min(most, (error.limit - request.max_output) * 11 // 10))
-        self.must_reduce = not explained or attempt > 1
+            conversation.observe(error.tokens)
+            explained |= error.tokens + max_output > (error.limit or sys.maxsize)
+        elif error.limit and used < error.limit - max_output < most:
+            conversation.observe(min(most, int((error.limit - max_output) * _DENSER_THAN_LIMIT)))
+        self._must_reduce = not explained or again
         how = "Making room."
-        if not context.info.truncates and (not error.limit or attempt > 1):
+        if not conversation.model.truncates and (not error.limit or again):
             # All we know is that prompt and reply together were too much.
-            guess = max(used * 9 // 10, (used + request.max_output) * 6 // 10)
-            guess = min(context.window.size, max(guess, context.report().fixed * 2))
-            context.info = replace(context.info, window=guess, guessed=False)
-            context.refresh()
-            how = f"Going on with a window of {figures.tokens(guess)}; /model NAME resets that."
-        if not explained or attempt > 1:
+            guess = max(used * _SHARE_OF_PROMPT, (used + max_output) * _SHARE_OF_PROMPT_AND_REPLY)
+            window = min(conversation.window.size, max(int(guess), conversation.report().fixed * 2))
+            self._set_window(window)
+            how = f"Going on with a window of {figures.tokens(window)}; /model NAME resets that."
+        if self._must_reduce:
             self._emit(Notice(f"The provider found the request too long. {how}"))
 
-    def check_for_truncation(self, usage: Usage | None, attempt: int) -> None:
+    def check_for_truncation(self, usage: Usage | None) -> None:
         """For a server that cuts a long prompt and answers as if nothing had happened."""
-        context, anchor = self._context, self._context.estimator.anchor
-        if not (context.info.truncates and usage and usage.input):
+        conversation = self._conversation
+        if not (conversation.model.truncates and usage and usage.input):
             return
-        used, size = context.report().used, context.info.window
-        exact = anchor and context.extends_last_request and anchor.tokens <= used
-        expected = (anchor.tokens + used) // 2 * 9 // 10 if anchor and exact else used // 2
-        if usage.input < size * 92 // 100 and usage.input >= expected:
+        used, window = conversation.report().used, conversation.model.window
+        is_low = usage.input < self._least_true_count(used)
+        if usage.input < int(window * _FULL_WINDOW) and not is_low:
             return
         self._emit(
             Notice(
-                f"The server cut the prompt to fit its window of {figures.tokens(size)}, so that "
+                f"The server cut the prompt to fit its window of {figures.tokens(window)}, so that "
                 "reply is set aside. For more room, start Ollama with "
                 "OLLAMA_CONTEXT_LENGTH=32768, or set num_ctx in a Modelfile."
             )
         )
-        # A low count that is no news to the gauge means that the window is smaller than we think.
-        smaller = usage.input < expected and used < size * 6 // 10
-        if smaller:
-            context.info = replace(context.info, window=max(usage.input, SMALLEST_WINDOW))
-            context.refresh()
-        raise ContextOverflowError(
-            "The server keeps cutting the prompt. Raise its window, or use /clear.",
-            None if smaller else size,
-            None if smaller else min(context.size().at_most, max(used, size * (4 + attempt) // 5)),
-        )
+        message = "The server keeps cutting the prompt. Raise its window, or use /clear."
+        if is_low and used < window * _FAR_FROM_FULL:
+            smaller = max(usage.input, SMALLEST_WINDOW)
+            conversation.reconfigure(model=replace(conversation.model, window=smaller))
+            raise ContextOverflowError(message)
+        longer = max(used, int(window * (1 + _GROWTH_PER_CUT * self._overflows)))
+        raise ContextOverflowError(message, window, min(conversation.size().at_most, longer))
 
-    def adapt(self, error: ProviderError, request: Request) -> bool:
+    def _least_true_count(self, used: int) -> float:
+        """A server that counts fewer tokens than this has not read the whole prompt."""
+        anchor = self._conversation.estimator.anchor
+        if anchor and self._conversation.extends_last_request and anchor.tokens <= used:
+            return (anchor.tokens + used) // 2 * _LOW_COUNT
+        return used // 2
+
+    def _do_without(self, error: ProviderError, max_output: int) -> bool:
         """Whether the error refused something that requests can do without from now on."""
-        context = self._context
-        if error.kind == "no_tools" and context.has_tools:
-            context.info = replace(context.info, tools=False)
-            notice = chat_only_notice(context)
-        elif USEFUL_REPLY <= (most := error.max_output or 0) < request.max_output:
-            context.info = replace(context.info, max_output=most)
-            cause = str(error).partition(". ")[0]
-            notice = f"{cause}. Going on with replies of up to {figures.tokens(most)} tokens."
-        else:
-            return False
-        context.refresh()
-        self._emit(Notice(notice))
-        return True
+        conversation, accepted = self._conversation, error.max_output or 0
+        if error.kind == "no_tools" and conversation.has_tools:
+            conversation.reconfigure(model=replace(conversation.model, tools=False))
+            self._emit(Notice(chat_only_notice(conversation)))
+            return True
+        if USEFUL_REPLY_TOKENS <= accepted < max_output:
+            conversation.reconfigure(model=replace(conversation.model, max_output=accepted))
+            shorter = f"Going on with replies of up to {figures.tokens(accepted)} tokens."
+            self._emit(Notice(f"{error.cause}. {shorter}"))
+            return True
+        return False
 
 
-def chat_only_notice(context: Conversation) -> str:
-    why = (
-        f"Tools need a window of 4K, and this one is {figures.tokens(context.window.size)}"
-        if context.info.tools
-        else f"{context.info.id} cannot call tools"
-    )
+def chat_only_notice(conversation: Conversation) -> str:
+    why = f"{conversation.model.id} cannot call tools"
+    if conversation.model.tools:
+        window = figures.tokens(conversation.window.size)
+        why = f"Tools need a window of 4K, and this one is {window}"
     return f"{why}, so turbodev only chats. Attach files with @path."

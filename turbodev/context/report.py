@@ -7,7 +7,7 @@ from typing import Literal
 
 from turbodev import figures
 from turbodev.context.window import Window
-from turbodev.messages import Json
+from turbodev.result import ContextFigures
 
 CATEGORIES = {
     "system_prompt": "System prompt",
@@ -85,12 +85,8 @@ class Report:
         parts = (f"{_SHORT[name]} {figures.tokens(n)}" for name, n in self.categories.items() if n)
         return ", ".join(parts)
 
-    def as_json(self) -> Json:
-        return {
-            "used": self.used,
-            "window": self.window.size,
-            "percent": self.percent,
-            "reserved": self.window.reserved,
-            "available": self.available,
-            "categories": self.categories,
-        }
+    def as_figures(self) -> ContextFigures:
+        window = self.window
+        return ContextFigures(
+            self.used, window.size, self.percent, window.reserved, self.available, self.categories
+        )

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 
-from turbodev.billing.billed import BilledProvider, PromptSize
+from turbodev.billing.billed import BilledProvider
 from turbodev.context.checkpoint import Cut, current_request
 from turbodev.context.clipping import clip
 from turbodev.context.conversation import Conversation
@@ -13,13 +13,16 @@ from turbodev.context.steps import Step
 from turbodev.context.tokens import shape_of
 from turbodev.context.window import window_for
 from turbodev.errors import ContextOverflowError, ProviderError
-from turbodev.messages import Message, Request
+from turbodev.events import Emit
+from turbodev.messages import Message
 from turbodev.prompts import prompt
-from turbodev.providers.base import ModelInfo
+from turbodev.providers.base import ModelInfo, PromptSize, Request
+from turbodev.providers.retry import with_retries
 from turbodev.store.entries import Assistant
 
 _MOST_TOKENS = 4000
 _MOST_PIECES = 8
+_ATTEMPTS = 2  # dropping steps is better than a long wait
 _ROLE = "You summarise conversations between a user and a coding agent, who is called You in them."
 _AGAIN = "\n\nYour last attempt could not be used: {why}. Reply with a much shorter summary alone."
 # Dropping history would not get a request past these.
@@ -40,7 +43,9 @@ class Summariser:
         info: ModelInfo,
         focus: str,
         learn: Callable[[ContextOverflowError], object],
+        emit: Emit,
     ) -> None:
+        self._emit = emit
         self._context, self._model, self._info, self._learn = context, model, info, learn
         self._focus = f"\n\nThe user asks for special care with: {focus}" if focus else ""
         self._again = ""
@@ -62,9 +67,9 @@ class Summariser:
         context = self._context
         tail = [i for i in context.view.items if i.step >= cut.keep_from]
         self._replaced = context.report().categories["messages"] - context.tokens(tail)
-        while self._info.id == context.info.id and (asked := self._from_cache(cut)):
+        while self._info.id == context.model.id and (asked := self._from_cache(cut)):
             try:
-                if summary := await self._ask(*asked):
+                if summary := await self._ask(asked):
                     return summary
             except ContextOverflowError as error:
                 self._overflowed(error)
@@ -73,13 +78,13 @@ class Summariser:
 
     def _overflowed(self, error: ContextOverflowError) -> None:
         self._refuse("its request did not fit")
-        if self._info.id == self._context.info.id:
+        if self._info.id == self._context.model.id:
             self._learn(error)
-            self._info = self._context.info
+            self._info = self._context.model
         else:
             self._info = replace(self._info, window=error.limit or self._info.window // 2)
 
-    def _from_cache(self, cut: Cut) -> tuple[Request, PromptSize] | None:
+    def _from_cache(self, cut: Cut) -> Request | None:
         """The live prefix with the instruction after it, so that the provider has it cached."""
         context, items = self._context, self._context.view.items
         report, size = context.report(), context.size()
@@ -97,14 +102,14 @@ class Summariser:
             if upto and free >= self._target * 3 // 4:
                 request = context.request("summary", upto)
                 cached = min(upto, sent) or upto
-                request = replace(
+                at_most = size.at_most + len(self._instruction.encode()) + 16
+                return replace(
                     request,
-                    messages=(*request.messages, Message("user", self._instruction)),
+                    size=PromptSize(tokens, at_most, size.cached),
+                    messages=(*request.messages, Message.of("user", self._instruction)),
                     max_output=min(free, context.window.max_output),
                     keep_cached=(*(p for p in request.keep_cached if p < cached), cached),
                 )
-                at_most = size.at_most + len(self._instruction.encode()) + 16
-                return request, PromptSize(tokens, at_most, size.cached)
         return None
 
     async def _in_pieces(self, cut: Cut) -> str:
@@ -114,7 +119,7 @@ class Summariser:
         folded = context.view.folds[-1].upto if context.view.folds else 0
         steps = [s for s in context.view.steps if s.seq < cut.keep_from and s not in cut.oversized]
         if old and old.latest:
-            steps.insert(0, Step(Assistant(old.latest)))
+            steps.insert(0, Step(Assistant.of(old.latest)))
         asked = "\n\n".join(user.text for user in current_request(context))
         while True:
             window = window_for(self._info, context.settings)
@@ -142,32 +147,32 @@ class Summariser:
             text = "\n\n".join(filter(None, [task, earlier, *texts[:taken], self._instruction]))
             tokens = self._count(_ROLE + text) + 16
             request = Request(
-                (Message("system", _ROLE), Message("user", text)),
+                self._info,
+                (Message.of("system", _ROLE), Message.of("user", text)),
                 (),
+                PromptSize(tokens, len((_ROLE + text).encode()) + 100),
                 max(16, min(window.max_output, window.size - tokens * 13 // 10, 4 * self._target)),
                 "summary",
                 context.log.id,
             )
             try:
-                size = PromptSize(tokens, len((_ROLE + text).encode()) + 100)
-                if made := await self._ask(request, size):
+                if made := await self._ask(request):
                     summary, done = made, done + taken
                     if done >= len(steps):
                         return summary
             except ContextOverflowError as error:
                 self._overflowed(error)
 
-    async def _ask(self, request: Request, size: PromptSize) -> str:
+    async def _ask(self, request: Request) -> str:
         """The summary, or nothing if it is to be asked for again."""
         try:
-            answered = await self._model.call(self._info, request, size, attempts=2)
+            reply = await with_retries(
+                lambda: self._model.reply_to(request), self._emit, most_attempts=_ATTEMPTS
+            )
         except ProviderError as error:
             if isinstance(error, ContextOverflowError) or error.kind in _FATAL:
                 raise
-            raise NoSummary(str(error).partition(". ")[0]) from None
-        if answered.capped:
-            raise answered.capped
-        reply = answered.reply
+            raise NoSummary(error.cause) from None
         text = reply.text.rpartition("</think>")[2].strip()
         tokens = self._context.estimator.count(shape_of(text))
         for faulty, why in (

@@ -9,7 +9,7 @@ from itertools import groupby
 
 from turbodev.context.steps import Step
 from turbodev.context.tokens import Shape, shape_of, total
-from turbodev.messages import Json, Message
+from turbodev.messages import Message, Text, ToolResult
 from turbodev.store.entries import Assistant, Clear, Compaction, Entry, Fold, Note, Result, User
 from turbodev.text import one_line
 
@@ -35,18 +35,13 @@ class Item:
 
 def _item(message: Message, step: int, born: int, label: str, category: str = "messages") -> Item:
     calls = (f"{call.name} {call.arguments}" for call in message.calls)
-    text = "\n".join([message.text, *calls, *thoughts(message.passback)])
+    thoughts = (block.text for block in message.reasoning if block.text)
+    text = "\n".join([message.text, *calls, *thoughts])
     return Item(message, step, born, label, shape_of(text, 1 + len(message.calls)), category)
 
 
-def thoughts(passback: Json) -> list[str]:
-    """The readable part of the reasoning that goes back."""
-    details = (detail.get("text") for detail in passback.get("reasoning_details", ()))
-    return [t for t in (*details, passback.get("reasoning_content")) if isinstance(t, str)]
-
-
 def _said(text: str, step: int, born: int, label: str, category: str = "messages") -> Item:
-    return _item(Message("user", text), step, born, label, category)
+    return _item(Message.of("user", text), step, born, label, category)
 
 
 def _note_item(note: Note, step: int) -> Item:
@@ -172,7 +167,7 @@ class View:
         elif entry.calls and not self._native:
             yield _said(step.transcript(lambda text, id: text), seq, seq, "tool steps")
         elif entry.calls or entry.text.strip():
-            message = Message("assistant", entry.text, entry.calls, "", entry.passback, entry.model)
+            message = Message("assistant", entry.blocks, entry.model)
             about = entry.calls[0].name + " call" if entry.calls else one_line(entry.text, 50)
             item = _item(message, seq, seq, f"reply: {about}")
             yield replace(item, shape=item.shape._replace(hidden=entry.hidden))
@@ -180,7 +175,6 @@ class View:
                 if result.seq != seq and result.seq in kept:
                     yield kept[result.seq]
                     continue
-                answer = Message(
-                    "tool", result.text if result.text.strip() else "(blank)", (), call.id
-                )
+                text = Text(result.text if result.text.strip() else "(blank)")
+                answer = Message("tool", (ToolResult(call.id, (text,), result.failed),))
                 yield _item(answer, seq, result.seq, f"{call.name} {one_line(call.subject, 50)}")

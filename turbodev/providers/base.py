@@ -1,18 +1,21 @@
-"""What the rest of turbodev needs from a provider and its models."""
+"""What the rest of turbodev needs from a provider: models, requests, and the events of a reply."""
 
 from __future__ import annotations
 
+from collections.abc import AsyncGenerator
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from turbodev.messages import Json, Request, Usage
-from turbodev.providers.stream import ReplyBuilder
+from turbodev.events import Activity, CallDelta, ReasoningDelta, TextDelta
+from turbodev.messages import Json, Message, Purpose, Reply, ToolSpec, Usage
 
 FREE: Json = {"prompt": "0", "completion": "0"}
 
 
 @dataclass(frozen=True)
 class ModelInfo:
+    """What is known about a model."""
+
     id: str
     window: int
     guessed: bool = False  # nothing told us the window
@@ -20,6 +23,62 @@ class ModelInfo:
     pricing: Json = field(default_factory=dict)  # dollars per token, as OpenRouter lists them
     tools: bool = True
     truncates: bool = False  # its server cuts a long prompt without a word
+
+
+@dataclass(frozen=True)
+class PromptSize:
+    """The tokens of a prompt that the provider has not counted yet."""
+
+    tokens: int  # the best estimate
+    at_most: int  # what a cap must allow for
+    cached: int = 0  # how many the cache probably holds
+
+
+@dataclass(frozen=True)
+class Request:
+    """One call to a model. The first message is the system prompt."""
+
+    model: ModelInfo
+    messages: tuple[Message, ...]
+    tools: tuple[ToolSpec, ...]
+    size: PromptSize
+    max_output: int
+    purpose: Purpose
+    session: str
+    effort: str | None = None
+    keep_cached: tuple[int, ...] = ()  # places of the messages that end a prefix worth caching
+    long_cache: bool = False
+
+
+@dataclass(frozen=True)
+class Sent:
+    """The provider has the request. Unless it refuses it, the call may be billed from now on."""
+
+
+@dataclass(frozen=True)
+class Generation:
+    """The id by which `Provider.final_usage` can later ask what this call cost."""
+
+    id: str
+
+
+@dataclass(frozen=True)
+class Counted:
+    """The provider's count of the call's tokens. A later one replaces an earlier one."""
+
+    usage: Usage
+
+
+@dataclass(frozen=True)
+class Finished:
+    """The last event of a stream that did not fail."""
+
+    reply: Reply
+
+
+Delta = TextDelta | ReasoningDelta | CallDelta
+# An Activity tells of progress before the reply begins, as when a long prompt is being read.
+StreamEvent = Sent | Generation | Activity | Delta | Counted | Finished
 
 
 class Provider(Protocol):
@@ -35,8 +94,8 @@ class Provider(Protocol):
     async def check(self, model: str) -> None:
         """Raises ProviderError when the provider is known not to have this model."""
 
-    async def stream(self, model: ModelInfo, request: Request, reply: ReplyBuilder) -> None:
-        """Feeds one reply to `reply`, which keeps what arrived if this raises."""
+    def stream(self, request: Request) -> AsyncGenerator[StreamEvent, None]:
+        """Makes one attempt. It ends with Finished, or raises ProviderError."""
 
     async def final_usage(self, generation: str) -> Usage | None:
         """What a call that was cut short really cost, where the provider can tell."""

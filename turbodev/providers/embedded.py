@@ -5,17 +5,19 @@ from __future__ import annotations
 import asyncio
 import json
 import sys
+from collections.abc import AsyncGenerator
 from contextlib import suppress
 from pathlib import Path
 
 from turbodev import paths
 from turbodev.config.choices import DEFAULT_MODELS, QUICK_MODEL
 from turbodev.errors import ProviderError, UsageError
-from turbodev.messages import Json, Request, Usage
-from turbodev.providers import download, wire
-from turbodev.providers.base import FREE, ModelInfo
+from turbodev.messages import Json, Usage
+from turbodev.providers import download
+from turbodev.providers.base import FREE, Finished, ModelInfo, Request, Sent, StreamEvent
+from turbodev.providers.chat import request as wire
+from turbodev.providers.chat.reply import ReplyBuilder
 from turbodev.providers.sse import MAX_LINE_BYTES
-from turbodev.providers.stream import ReplyBuilder
 
 # Memory and time grow with the window, so a model's own maximum is not the default.
 _USUAL_WINDOW = 16_384
@@ -69,9 +71,10 @@ class EmbeddedProvider:
     async def check(self, model: str) -> None:
         """`describe` has loaded it, or failed to."""
 
-    async def stream(self, model: ModelInfo, request: Request, reply: ReplyBuilder) -> None:
+    async def stream(self, request: Request) -> AsyncGenerator[StreamEvent, None]:
+        reply = ReplyBuilder()
         async with self._turn:
-            await self.describe(model.id)
+            await self.describe(request.model.id)
             self._number += 1
             self._send(
                 {
@@ -82,18 +85,20 @@ class EmbeddedProvider:
                     "effort": request.effort,
                 }
             )
-            reply.sent = True
+            yield Sent()
             try:
                 while True:
                     answer = await self._receive()
                     if answer["number"] != self._number:
                         continue  # the rest of a reply that was cancelled
                     if "chunk" not in answer:
-                        return
-                    reply.add(answer["chunk"])
+                        break
+                    for event in reply.add(answer["chunk"]):
+                        yield event
             except asyncio.CancelledError:
                 self._send({})
                 raise
+            yield Finished(reply.finish())
 
     def _send(self, request: Json) -> None:
         assert self._process and self._process.stdin

@@ -5,28 +5,42 @@ from __future__ import annotations
 import asyncio
 import json
 import ssl
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
-
-# httpx would load its own command line, and with it rich and pygments: a third of its import time.
-sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
+from collections.abc import AsyncGenerator, Iterator
+from contextlib import aclosing, contextmanager
+from typing import Any, Protocol
 
 import httpx
 
 from turbodev import __version__
 from turbodev.errors import ProviderError, UsageError
-from turbodev.messages import Json
+from turbodev.messages import Json, Reply
+from turbodev.providers.base import Finished, Generation, Sent, StreamEvent
 from turbodev.providers.failures import failure, retry_after
 from turbodev.providers.sse import MAX_LINE_BYTES, EventReader, garbled
-from turbodev.providers.stream import ReplyBuilder
 
 _CONNECT_SECONDS = 10
 _LINGER_SECONDS = 0.2
 
 
+class ReplyReader(Protocol):
+    """Turns the chunks of one wire format into neutral events."""
+
+    @property
+    def generation(self) -> str | None:
+        """The provider's id for the reply, once it has named one."""
+
+    @property
+    def done(self) -> bool:
+        """Whether the stream has said that nothing follows."""
+
+    def add(self, chunk: Any) -> list[StreamEvent]: ...
+
+    def finish(self) -> Reply: ...
+
+
 class Http:
+    """One provider's connections, which are opened when they are first needed."""
+
     def __init__(self, base_url: str, key: str, timeout: float) -> None:
         self.base_url, self._key, self._timeout = base_url, key, timeout
         self._made: httpx.AsyncClient | None = None
@@ -62,38 +76,73 @@ class Http:
             ):
                 return await self._whole(response)
 
-    async def stream(self, url: str, body: bytes, headers: Json, reply: ReplyBuilder) -> None:
+    async def stream(
+        self, url: str, body: bytes, headers: Json, reply: ReplyReader
+    ) -> AsyncGenerator[StreamEvent, None]:
+        sent = asyncio.get_running_loop().create_future()
+
         async def trace(event: str, info: object) -> None:
-            reply.sent |= event.endswith("send_request_body.complete")
+            if event.endswith("send_request_body.complete") and not sent.done():
+                sent.set_result(None)
 
         headers = headers | {"Content-Type": "application/json"}
         with self._plain_errors(self._timeout):
-            async with self._client.stream(
+            request = self._client.build_request(
                 "POST", url, content=body, headers=headers, extensions={"trace": trace}
-            ) as response:
-                reply.sent = response.is_success
-                reply.generation = response.headers.get("x-generation-id")
-                if reply.sent and "json" not in response.headers.get("content-type", ""):
-                    await self._events(response, reply)
-                else:
-                    reply.add(await self._whole(response))
+            )
+            # A task of its own, so that Sent can be told while the answer is still awaited.
+            answer = asyncio.create_task(self._client.send(request, stream=True))
+            try:
+                await asyncio.wait([answer, sent], return_when=asyncio.FIRST_COMPLETED)
+                if sent.done():
+                    yield Sent()
+                async with aclosing(self._events(await answer, reply)) as events:
+                    async for event in events:
+                        yield event
+            finally:
+                answer.cancel()
+                await asyncio.wait([answer])
+                if not answer.cancelled() and not answer.exception():
+                    await answer.result().aclose()
+        yield Finished(reply.finish())
 
-    async def _events(self, response: httpx.Response, reply: ReplyBuilder) -> None:
-        reader, loop = EventReader(), asyncio.get_running_loop()
+    async def _events(
+        self, response: httpx.Response, reply: ReplyReader
+    ) -> AsyncGenerator[StreamEvent, None]:
+        if generation := response.headers.get("x-generation-id"):
+            yield Generation(generation)
+        async with aclosing(self._chunks(response, reply)) as chunks:
+            async for chunk in chunks:
+                events = reply.add(chunk)
+                if not generation and (generation := reply.generation):
+                    yield Generation(generation)
+                for event in events:
+                    yield event
+
+    async def _chunks(
+        self, response: httpx.Response, reply: ReplyReader
+    ) -> AsyncGenerator[Any, None]:
+        if not response.is_success or "json" in response.headers.get("content-type", ""):
+            yield await self._whole(response)
+            return
+        reader, loop, pieces = EventReader(), asyncio.get_running_loop(), response.aiter_bytes()
+        deadline = loop.time() + self._timeout
         try:
-            # Keep-alive comments do not put the deadline off: a stalled stream still sends them.
-            async with asyncio.timeout(self._timeout) as deadline:
-                async for piece in response.aiter_bytes():
-                    for chunk in reader.feed(piece):
-                        reply.add(chunk)
-                        # Reading on to the end lets the connection be used again.
-                        wait = _LINGER_SECONDS if reply.done else self._timeout
-                        deadline.reschedule(loop.time() + wait)
+            while True:
+                async with asyncio.timeout_at(deadline):
+                    piece = await anext(pieces, None)
+                if piece is None:
+                    break
+                # Keep-alive comments do not put the deadline off: a stalled stream sends them too.
+                for chunk in reader.feed(piece):
+                    yield chunk
+                    # Reading on to the end lets the connection be used again.
+                    deadline = loop.time() + (_LINGER_SECONDS if reply.done else self._timeout)
         except (TimeoutError, httpx.HTTPError):
             if not reply.done:
                 raise
         for chunk in reader.finish():
-            reply.add(chunk)
+            yield chunk
 
     async def _whole(self, response: httpx.Response) -> Any:
         data = bytearray()
@@ -111,7 +160,9 @@ class Http:
                 raise garbled("an answer that is not JSON") from None
         if not response.is_success:
             wait = retry_after(response.headers.get("retry-after"))
-            raise failure(response.status_code, body, wait)
+            error = failure(response.status_code, body, wait)
+            error.refused = True
+            raise error
         return body
 
     @contextmanager

@@ -3,27 +3,30 @@
 from __future__ import annotations
 
 import asyncio
-from contextlib import suppress
+from collections.abc import AsyncGenerator
+from contextlib import aclosing, suppress
 from dataclasses import replace
 from urllib.parse import quote
 
-from turbodev.config.choices import LOCAL_SERVERS
+from turbodev.config.profiles import PROFILES
 from turbodev.config.settings import Settings
 from turbodev.errors import ProviderError, UsageError, suggest
-from turbodev.messages import Request, Usage
-from turbodev.providers import wire
-from turbodev.providers.base import ModelInfo
+from turbodev.messages import Usage
+from turbodev.providers.base import Generation, ModelInfo, Request, StreamEvent
+from turbodev.providers.chat.reply import ReplyBuilder, charge
+from turbodev.providers.chat.request import body
 from turbodev.providers.http import Http
 from turbodev.providers.model_list import GUESSED_WINDOW, ModelList, dig, positive, read_models
-from turbodev.providers.stream import ReplyBuilder, charge
 
 _OPENAI_WINDOW = 128_000  # its list gives none; this is the least among its current models
 _OPENAI_OUTPUT = 16_384
 
 
 class RemoteProvider:
+    """A provider that is reached over HTTP, with its list of models."""
+
     def __init__(self, settings: Settings) -> None:
-        self.provider, self.address = settings.provider, settings.base_url
+        self._profile, self.address = PROFILES[settings.provider], settings.base_url
         self._configured = settings.models
         self._http = Http(self.address, settings.api_key, settings.timeout)
         self._list = ModelList(self.address)
@@ -39,7 +42,7 @@ class RemoteProvider:
             await self._fetch()
 
     async def describe(self, model: str) -> ModelInfo:
-        local = self.provider in LOCAL_SERVERS  # what it has loaded can change at any time
+        local = self._profile.local  # what it has loaded can change at any time
         if not model:
             if local or not self._list.models:
                 await self._fetch()
@@ -54,26 +57,27 @@ class RemoteProvider:
         if local:
             from turbodev.providers.servers import inspect
 
-            return await inspect(self.provider, self._http, info)
+            return await inspect(self._profile.name, self._http, info)
         return info
 
     def _info(self, model: str) -> ModelInfo:
         info = self._list.find(model) or ModelInfo(model, GUESSED_WINDOW, guessed=True)
-        if info.guessed and self.provider == "openai":
+        if info.guessed and self._profile.name == "openai":
             return replace(info, window=_OPENAI_WINDOW, max_output=_OPENAI_OUTPUT)
         return info
 
     def _only_choice(self) -> str:
         names = [name for name in self._list.models if "embed" not in name]
-        if len(names) == 1 or (names and self.provider in LOCAL_SERVERS):
+        if len(names) == 1 or (names and self._profile.local):
             return names[0]
+        shown = [*names[:8], "…"] if len(names) > 8 else names
         raise UsageError(
             f"Name a model with --model. {self.address} has "
-            f"{', '.join(names[:8]) or 'none: load or pull one first'}{', …' * (len(names) > 8)}."
+            f"{', '.join(shown) or 'none: load or pull one first'}."
         )
 
     async def catalogue(self) -> list[ModelInfo]:
-        if self.provider in LOCAL_SERVERS or not self._list.models:
+        if self._profile.local or not self._list.models:
             await self._fetch()
         elif self._list.stale:
             await self._try_fetch()
@@ -81,7 +85,7 @@ class RemoteProvider:
 
     async def check(self, model: str) -> None:
         # Only OpenRouter's list is known to be complete, and presets are not on it.
-        exempt = self.provider != "openrouter" or "@" in model or model in self._configured
+        exempt = not self._profile.router or "@" in model or model in self._configured
         if not exempt and self._fetched and self._list.models and not self._list.find(model):
             raise ProviderError(
                 f"OpenRouter has no model {model}. `turbodev models` lists the names."
@@ -90,25 +94,26 @@ class RemoteProvider:
             )
 
     async def check_key(self) -> None:
-        path = "key" if self.provider == "openrouter" else "models"
+        path = "key" if self._profile.router else "models"
         await self._http.json(f"{self.address}/{path}")
 
-    async def stream(self, model: ModelInfo, request: Request, reply: ReplyBuilder) -> None:
-        body = wire.body(self.provider, model, request)
-        headers = {"X-Turbodev-Purpose": request.purpose}
+    async def stream(self, request: Request) -> AsyncGenerator[StreamEvent, None]:
+        url, headers = f"{self.address}/chat/completions", {"X-Turbodev-Purpose": request.purpose}
+        events = self._http.stream(url, body(self._profile, request), headers, ReplyBuilder())
         try:
-            await self._http.stream(f"{self.address}/chat/completions", body, headers, reply)
+            async with aclosing(events):
+                async for event in events:
+                    # Only a router can be asked about a generation later.
+                    if self._profile.router or not isinstance(event, Generation):
+                        yield event
         except ProviderError as error:
             if error.kind == "unknown_model":
-                others = (name for name in self._list.models if name != model.id)
-                raise ProviderError(f"{error}{suggest(model.id, others)}", error.kind) from None
+                others = (name for name in self._list.models if name != request.model.id)
+                error.args = (f"{error}{suggest(request.model.id, others)}",)
             raise
-        finally:
-            if self.provider != "openrouter":
-                reply.generation = None  # no one else can be asked about it later
 
     async def final_usage(self, generation: str) -> Usage | None:
-        if self.provider != "openrouter":
+        if not self._profile.router:
             return None
         try:
             url = f"{self.address}/generation?id={quote(generation, safe='')}"

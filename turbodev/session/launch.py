@@ -1,9 +1,9 @@
-"""From the command line's options to a store, a session, settings and a workspace."""
+"""From options to a log, settings and a workspace. Nothing here uses the network."""
 
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from turbodev import paths
@@ -13,34 +13,19 @@ from turbodev.config.settings import Settings
 from turbodev.errors import UsageError
 from turbodev.permissions import trust
 from turbodev.providers.base import Provider
+from turbodev.session.options import Options, as_layer, working_folder
+from turbodev.store import sessions
 from turbodev.store.database import Database
 from turbodev.store.log import Log
+from turbodev.text import unicode
+from turbodev.tools import registry
 from turbodev.workspace.project import Workspace
-
-SAVED = ("model", "mode", "effort", "limit", "session_cap")
-
-
-@dataclass(frozen=True)
-class Options:
-    flags: Layer = field(default_factory=dict)
-    cwd: str | None = None
-    trust: bool = False
-
-    def folder(self) -> Path:
-        try:
-            folder = Path(self.cwd or ".").expanduser().resolve()
-        except (OSError, RuntimeError):
-            raise UsageError("The working folder is gone. Change to one that exists.") from None
-        if not os.path.isdir(folder):
-            raise UsageError(f"--cwd {self.cwd} is not a folder.")
-        return folder
-
-    def root(self) -> Path:
-        return paths.project_root(self.folder())
 
 
 @dataclass(frozen=True)
 class Launch:
+    """All that the disk says about a session that is about to open."""
+
     options: Options
     log: Log
     loaded: Loaded
@@ -62,37 +47,63 @@ class Launch:
         return list(dict.fromkeys([*self.loaded.problems, *self.workspace.reader.problems]))
 
 
+def project_of(options: Options) -> Path:
+    return paths.project_root(working_folder(options))
+
+
+def log_to_extend(options: Options, db: Database) -> Log | None:
+    """The stored session that the options name, if they name one."""
+    id = options.get("session")
+    if options.get("continue_"):
+        id = sessions.newest(db, str(project_of(options)))
+    return None if id is None else sessions.find(db, id)
+
+
 def prepare(options: Options, db: Database, log: Log | None = None) -> Launch:
     """With no log, the session is a new one."""
-    cwd, notices = options.folder(), []
-    if log and log.is_stored and not options.cwd and log.project != str(options.root()):
-        if not os.path.isdir(log.project):
-            raise UsageError(f"This session's folder, {log.project}, is gone. Pass --cwd FOLDER.")
-        cwd = Path(log.project)
-        notices.append(f"This session works in {paths.shown(cwd)}.")
+    notices: list[str] = []
+    cwd = _folder_for(options, log, notices)
     root = paths.project_root(cwd)
     log = log or Log(db, str(root))
-    trusted = options.trust or trust.is_trusted(db, root)
-    workspace = Workspace(cwd, trusted)
-    given = {key: value for key, value in options.flags.items() if value is not None}
+    trusted = options.get("trust") or trust.is_trusted(db, root)
+    workspace = Workspace(cwd, trusted, registry.NAMES)
+    given = as_layer(options)
     loaded = load(root, given, trusted)
     own_model = loaded.settings.model
-    saved = {key: log.state[key] for key in SAVED if key in log.state and key not in given}
-    if "model" in saved and log.state.get("provider") != loaded.settings.provider:
-        was = f"{saved.pop('model')} through {log.state.get('provider')}"
-        notices.append(f"This session used {was}; pass --provider to use that again.")
-    if saved.get("mode", "edit") not in workspace.modes:
-        notices.append(f"The mode {saved['mode']} is gone, so this session is in read mode.")
-        saved["mode"] = "read"
-    if saved:
+    if saved := _saved_settings(log, given, loaded.settings, workspace, notices):
         loaded = load(root, saved | given, trusted)
     mode = workspace.mode(loaded.settings.mode)
     if mode.model and "model" not in given and ("mode" in given or not log.is_stored):
         loaded = load(root, saved | given | {"model": mode.model}, trusted)
-    if saved.get("session_cap", "") is None:  # /budget off
+    if log.state.cap_lifted and "session_cap" not in given:
         loaded = replace(loaded, settings=replace(loaded.settings, session_cap=None))
     workspace.rules(mode.name)  # read now, so that their problems are among those shown
     return Launch(options, log, loaded, workspace, tuple(notices), own_model)
+
+
+def _folder_for(options: Options, log: Log | None, notices: list[str]) -> Path:
+    """A session of another project goes on in that project, unless a folder is named."""
+    cwd = working_folder(options)
+    if not log or options.get("cwd") or log.project == unicode(str(paths.project_root(cwd))):
+        return cwd
+    if not os.path.isdir(log.project):
+        raise UsageError(f"This session's folder, {log.project}, is gone. Pass --cwd FOLDER.")
+    notices.append(f"This session works in {paths.shown(Path(log.project))}.")
+    return Path(log.project)
+
+
+def _saved_settings(
+    log: Log, given: Layer, settings: Settings, workspace: Workspace, notices: list[str]
+) -> Layer:
+    """What the session remembers, as far as no option overrides it and it still applies."""
+    saved = {key: value for key, value in log.state.settings().items() if key not in given}
+    if "model" in saved and log.state.provider != settings.provider:
+        was = f"{saved.pop('model')} through {log.state.provider}"
+        notices.append(f"This session used {was}; pass --provider to use that again.")
+    if saved.get("mode", "edit") not in workspace.modes:
+        notices.append(f"The mode {saved['mode']} is gone, so this session is in read mode.")
+        saved["mode"] = "read"
+    return saved
 
 
 def connect(settings: Settings) -> Provider:

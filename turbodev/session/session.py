@@ -1,265 +1,175 @@
-"""A running session: the agent, all that it is wired to, and the switches that front ends use."""
+"""A session, as programs and front ends hold it."""
 
 from __future__ import annotations
 
-import asyncio
-import time
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
-from dataclasses import replace
-from decimal import Decimal
+from collections import deque
+from collections.abc import AsyncGenerator, Callable
+from contextlib import aclosing
+from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from pathlib import Path
 
-from turbodev.agent import Agent, Outcome, Prompt
-from turbodev.billing.billed import BilledProvider
-from turbodev.billing.caps import Caps
-from turbodev.config.settings import Settings
-from turbodev.context.conversation import Conversation
+from turbodev.context.conversation import Prompt
 from turbodev.context.limits import resolve
-from turbodev.context.prefix import PromptPrefix
-from turbodev.context.recovery import chat_only_notice
-from turbodev.errors import ToolError
-from turbodev.events import Activity, Frontend, Notice
-from turbodev.permissions.policy import Permissions
-from turbodev.providers.base import ModelInfo, Provider
-from turbodev.session import subagents
-from turbodev.session.launch import SAVED, Launch, connect
-from turbodev.store.ledger import Ledger
-from turbodev.store.log import Log
-from turbodev.tools import mcp_tools, reading, references
-from turbodev.tools.base import Arguments, Output, Tool
-from turbodev.tools.editing import Edit, Write
-from turbodev.tools.mcp_hub import Hub
-from turbodev.tools.recall import Recall
-from turbodev.tools.runner import Runner
-from turbodev.tools.search import Search
-from turbodev.tools.shell import Shell
-from turbodev.tools.skill import SkillTool
-from turbodev.tools.task import Task
-from turbodev.workspace.modes import BUILT_IN, Mode
+from turbodev.errors import UsageError
+from turbodev.events import Event, Notice
+from turbodev.result import ContextFigures, Cost
+from turbodev.session import switching
+from turbodev.session.budget import Budget
+from turbodev.session.changes import Changes
+from turbodev.session.history import History
+from turbodev.session.launch import Launch
+from turbodev.session.models import Models
+from turbodev.session.project import Project
+from turbodev.session.prompting import prompt_for
+from turbodev.session.rules import PermissionRules
+from turbodev.session.runtime import Runtime
+from turbodev.session.services import Services
+from turbodev.session.turn import Turn
+from turbodev.session.window import WindowControls
+
+_USER_COMMAND_SECONDS = 600
+
+
+@dataclass(frozen=True)
+class Status:
+    """How a session stands."""
+
+    id: str
+    stored: bool  # a session reaches the store with its first message
+    folder: Path
+    mode: str
+    model: str
+    effort: str | None
+    yes: bool  # every call that would ask is approved
+    context: ContextFigures
+    cost: Cost
 
 
 class Session:
-    def __init__(
-        self,
-        launch: Launch,
-        frontend: Frontend,
-        model: Provider,
-        info: ModelInfo,
-        clock: Callable[[], float],
-    ) -> None:
-        self.launch, self.frontend, self.model, self._clock = launch, frontend, model, clock
-        self.workspace, self.db = launch.workspace, launch.log.db
-        root, cwd = self.workspace.root, self.workspace.cwd
-        self.mode = self.workspace.mode(launch.settings.mode)
-        self.permissions = Permissions(launch.settings, self.db, root, cwd)
-        self.shell = Shell(cwd, launch.settings.api_key)
-        self.hub = Hub(self.workspace.servers, root, frontend.emit)
-        self.hub.on_change = self._servers_changed
-        self._tools_fixed = False
-        self._begin(launch.log, launch.settings, info)
+    """A conversation with the agent in one folder. `turbodev.open_session` gives one.
 
-    def _begin(self, log: Log, settings: Settings, info: ModelInfo) -> None:
-        self.log = log
-        # The model to return to after a mode that names another.
-        self._own_model = self.launch.own_model if info.id == self.mode.model else info.id
-        self.turn_start = Ledger(self.db).last_row()  # the last row before the latest turn
-        caps = Caps(Ledger(self.db), log.id, settings.session_cap, settings.daily_cap)
-        self.billed = BilledProvider(self.model, log, caps, self.frontend.emit)
-        self.context = Conversation(log, settings, info, self._equip, self._clock)
-        runner = Runner(self.workspace, self.permissions, self.frontend, lambda: [self.mode])
-        self.agent = Agent(self.context, self.billed, runner, self.frontend)
-        # A limit or a cap is saved only when it was given; one from a file follows the file.
-        given = (key for key in SAVED if self.launch.options.flags.get(key) is not None)
-        self.remember(**{key: getattr(settings, key) for key in given})
-        self.remember(provider=settings.provider, model=info.id, mode=self.mode.name)
-        self.remember(effort=settings.effort)
+    docs/python.md lists the methods that stay as they are from release to release. The facets
+    (`window`, `budget` and so on) hold the rest of what a user can do, for turbodev's front ends.
+    """
 
-    def remember(self, **values: Any) -> None:
-        self.log.state |= {k: str(v) if isinstance(v, Decimal) else v for k, v in values.items()}
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self._steering = deque[Prompt]()
+        self.id = runtime.log.id
+        self.window = WindowControls(runtime)
+        self.budget = Budget(runtime)
+        self.models = Models(runtime)
+        self.changes = Changes(runtime)
+        self.permissions = PermissionRules(runtime)
+        self.project = Project(runtime)
+        self.history = History(runtime.log)
 
-    @property
-    def settings(self) -> Settings:
-        return self.context.settings
+    def run(self, prompt: str, attachment: str = "") -> AsyncGenerator[Event, None]:
+        """Runs one turn and yields its events. The last is a Result, however the turn ends.
 
-    def equip(
-        self, mode: Mode, window: int, has_tools: bool, subagent: bool = False
-    ) -> PromptPrefix:
-        workspace = self.workspace
-        may_read = partial(self.permissions.may_read, modes=[self.mode, mode])
-        custom = [name for name in workspace.modes if name not in (m.name for m in BUILT_IN)]
-        tools: list[Tool] = [
-            reading.Read(workspace),
-            Search(workspace, may_read),
-            Edit(workspace, self.log.record_change),
-            Write(workspace, self.log.record_change),
-            self.shell,
-            Recall(),
-            *([] if subagent else [Task(self._spawn, custom)]),
-            *([SkillTool(workspace, may_read)] if workspace.skills else []),
-        ]
-        names = set(mode.tools) & set(self.mode.tools) if has_tools else set()
-        mcp = mcp_tools.offer(self.hub, window) if "mcp" in names else mcp_tools.Offer()
-        offered = [tool for tool in tools if tool.spec.name in names]
-        return PromptPrefix(workspace, mode, window, offered, mcp, subagent)
+        `attachment` is added to the prompt as piped input is. Leaving the loop cancels the turn.
+        """
+        if not isinstance(prompt, str) or not (prompt.strip() or attachment.strip()):
+            raise UsageError('There is nothing to ask. Give a prompt, such as "explain @main.py".')
+        return self._turn(partial(prompt_for, self._runtime, prompt, attachment))
 
-    def _equip(self, window: int, has_tools: bool) -> PromptPrefix:
-        return self.equip(self.mode, window, has_tools)
+    def go_on(self) -> AsyncGenerator[Event, None]:
+        """Takes up a turn that a cap stopped, with no new message."""
+        return self._turn(None)
 
-    async def _spawn(self, kind: str, prompt: str, progress: Callable[[str], None]) -> Output:
-        mode = subagents.mode_for(kind, self.mode, self.workspace, self.settings)
-        return await subagents.run(self.agent, mode, self.equip, prompt, progress)
+    async def _turn(self, make_prompt: Callable[[], Prompt] | None) -> AsyncGenerator[Event, None]:
+        turn = Turn(self._runtime, make_prompt, self._steering)
+        async with aclosing(self._runtime.events.follow(turn.run)) as events:
+            async for event in events:
+                yield event
+        yield turn.result
 
-    def _servers_changed(self) -> None:
-        if not self._tools_fixed:  # after the first request, a change would break the cache
-            self.context.refresh()
+    def steer(self, message: str) -> None:
+        """Adds a message to the running turn, or else to the next. The model's next step has it."""
+        if message.strip():
+            self._steering.append(prompt_for(self._runtime, message))
 
-    def start_servers(self) -> None:
-        for name in self.hub.links:
-            if name not in self.log.state.get("mcp_off", ()):
-                self.hub.start(name)
-        if self.hub.links:
-            self.context.refresh()
+    def unheard(self) -> list[str]:
+        """The messages from `steer` that the model has not been given yet."""
+        return [prompt.text for prompt in self._steering]
 
-    async def settle_servers(self) -> None:
-        if not self._tools_fixed and self.hub.in_state("starting"):
-            self.frontend.emit(Activity("Waiting for MCP servers"))
-            await self.hub.settle()
-        self._tools_fixed = True
+    def withdraw_unheard(self) -> list[str]:
+        messages = self.unheard()
+        self._steering.clear()
+        return messages
 
-    async def switch_server(self, name: str, on: bool) -> None:
-        if on:
-            self.hub.start(name)
-        else:
-            await self.hub.stop(name)
-        self._tools_fixed = False
-        self.remember(mcp_off=[link.server.name for link in self.hub.in_state("off")])
-        self.changed()
+    def cancel(self) -> bool:
+        """Interrupts the running turn, whose Result then says so. False if none was running."""
+        return self._runtime.events.cancel()
 
-    def notices(self) -> list[str]:
-        """What the user should know at the start."""
-        found = [*self.launch.notices, *self.launch.problems]
-        if withheld := self.launch.withheld:
-            found.append(
-                f"This project is not trusted, so these are ignored: {'; '.join(withheld)}. "
-                "Run `turbodev trust` to use them."
-            )
-        return found + self.model_notices()
+    def status(self) -> Status:
+        runtime, conversation = self._runtime, self._runtime.conversation
+        return Status(
+            self.id,
+            runtime.log.is_stored,
+            runtime.workspace.cwd,
+            conversation.mode.name,
+            conversation.model.id,
+            conversation.settings.effort,
+            conversation.settings.yes,
+            self.window.report().as_figures(),
+            runtime.cost(),
+        )
 
-    def model_notices(self) -> list[str]:
-        context, found = self.context, []
-        if not context.has_tools:
-            found.append(chat_only_notice(context))
-        if context.window.guessed:
-            found.append(
-                f"The window of {context.info.id} is a guess. Set it with --context-limit, or as "
-                f'`window` under [models."{context.info.id}"] in config.toml.'
-            )
-        if context.view.items and (report := context.report()).used >= report.trigger:
-            how = "is compacted" if self.settings.auto_compact else "needs /compact"
-            found.append(f"The conversation takes {report.fill}, so it {how} before it goes on.")
-        return found
+    async def set_model(self, name: str) -> None:
+        await self.models.switch(name)
 
-    def prompt(self, typed: str, text: str | None = None) -> Prompt:
-        """With the files attached that `typed` refers to. `text` is sent in its place."""
-        attachments, notes = [], []
-        for reference in references.find(typed, self.workspace.cwd):
-            try:
-                if not reference.exists:
-                    raise ToolError("there is no such file, so it stays text.")
-                action = reading.Read(self.workspace).prepare(Arguments({"path": reference.path}))
-                assert action.path
-                if (verdict := self.permissions.judge(action, [self.mode])).answer == "deny":
-                    raise ToolError(f"{verdict.reason}.")
-                output = reading.read(self.workspace, action.path, reference.first, reference.limit)
-            except (ToolError, OSError) as error:
-                self.frontend.emit(Notice(f"@{reference.path} is not attached: {error}"))
-                continue
-            attachments.append(f"[Attached: {reference.path}]\n{output.text}")
-            notes += self.workspace.nested_rules(action.path)
-        return Prompt(typed if text is None else text, tuple(attachments), tuple(notes))
+    async def set_mode(self, name: str) -> None:
+        """A mode that names a model brings that model with it."""
+        runtime, model = self._runtime, None
+        mode = runtime.workspace.mode(name)
+        if (wanted := mode.model or runtime.own_model) != runtime.conversation.model.id:
+            model = await runtime.describe(wanted)
+            runtime.events.emit(Notice(f"In {name} mode, the model is {model.id}."))
+        runtime.change(model=model, mode=mode)
 
-    async def turn(self, prompt: Prompt | None) -> Outcome:
-        async def ready() -> None:
-            known = self.context.info
-            if known.guessed and self._tools_fixed:
-                await self._look_again(known)
-            await self.model.check(known.id)
-            await self.settle_servers()
+    def take_notices(self) -> list[Notice]:
+        """Those that came between turns. Any that nobody takes open the next turn."""
+        return self._runtime.events.waiting_notices()
 
-        if prompt:
-            self.turn_start = self.billed.ledger.last_row()
-            self.agent.runner.denied.clear()
-        return await self.agent.turn(prompt, ready)
+    async def next_notice(self) -> Notice:
+        """Waits for a notice between turns, such as that an MCP server failed to start."""
+        return await self._runtime.events.next_notice()
 
-    async def _look_again(self, known: ModelInfo) -> None:
-        """A server that was down at the start, or had not loaded the model, may tell more now."""
-        info = await resolve(self.model, known.id, self.settings, self.db)
-        if not info.guessed:
-            self.context.info = replace(info, tools=info.tools and known.tools)
-            self.context.refresh()
+    async def run_command(self, command: str, progress: Callable[[str], None]) -> str:
+        """Runs the user's own command, and adds its output to the conversation."""
+        conversation = self._runtime.conversation
+        output = await self._runtime.services.shell.run(command, _USER_COMMAND_SECONDS, progress)
+        conversation.add_prompt(Prompt(f"I ran: {command}", (output.text,)), "shell")
+        conversation.save()
+        return output.text
 
-    def turn_cost(self) -> tuple[Decimal | None, bool]:
-        spend = self.billed.spend(self.turn_start)
-        return spend.cost, spend.estimated
-
-    def cost(self) -> tuple[Decimal | None, bool]:
-        """The session's total, and whether any of it is estimated."""
-        spend = self.billed.spend()
-        unknown = not spend.calls and self.context.rates() is None
-        return None if unknown else spend.cost, spend.estimated
-
-    def changed(self, **settings: Any) -> None:
-        """Applies new settings or rules, and saves those that belong to the session."""
-        self.context.settings = replace(self.settings, **settings)
-        self.billed.caps.session = self.settings.session_cap
-        self.remember(**{key: value for key, value in settings.items() if key in SAVED})
-        self.context.refresh()
-        self.context.save()
-
-    async def describe(self, name: str) -> ModelInfo:
-        info = await resolve(self.model, name, self.settings, self.db)
-        await self.model.check(info.id)
-        return info
-
-    def switch_model(self, info: ModelInfo) -> None:
-        self.context.info, self._own_model = info, info.id
-        self.changed(model=info.id)
-
-    async def switch_mode(self, name: str) -> None:
-        mode = self.workspace.mode(name)
-        if (wanted := mode.model or self._own_model) != self.context.info.id:
-            self.context.info = await self.describe(wanted)
-            self.frontend.emit(Notice(f"In {name} mode, the model is {self.context.info.id}."))
-        self.mode = mode
-        self.changed(mode=name, model=self.context.info.id)
-
-    async def switch_log(self, log: Log, settings: Settings, info: ModelInfo) -> None:
-        await self.billed.close()
-        self.log.release()
-        self.permissions.all_edits = False
-        self.mode = self.workspace.mode(settings.mode)
-        self.workspace.reread_rules()
-        self._begin(log, settings, info)
-
-    async def close(self) -> None:
-        await asyncio.gather(self.shell.close(), self.hub.close(), self.billed.close())
+    async def switch(self, id: str | None = None) -> Session:
+        """Closes this session, and gives another of the project: a new one, or that with the id."""
+        runtime = self._runtime
+        launch = switching.launch_after(runtime, id)
+        try:
+            following = await start_session(launch, runtime.services)
+        except BaseException:
+            launch.log.release()
+            raise
+        await runtime.close()
+        return following
 
 
-@asynccontextmanager
-async def open_session(
-    launch: Launch, frontend: Frontend, clock: Callable[[], float] = time.time
-) -> AsyncIterator[Session]:
-    model, session = connect(launch.settings), None
-    try:
-        info = await resolve(model, launch.settings.model, launch.settings, launch.log.db)
-        session = Session(launch, frontend, model, info, clock)
-        session.start_servers()
-        session.billed.correct_estimates()
-        yield session
-    finally:
-        if session:
-            await session.close()
-            session.log.release()
-        await model.close()
+async def start_session(launch: Launch, services: Services) -> Session:
+    settings, emit = launch.settings, services.events.emit
+    model = await resolve(services.provider, settings.model, settings, launch.log.db)
+    runtime = Runtime(launch, services, model)
+    services.closing.push_async_callback(runtime.close)
+    session = Session(runtime)
+    for text in (*launch.notices, *launch.problems):
+        emit(Notice(text))
+    if launch.withheld:
+        ignored = (
+            f"This project is not trusted, so these are ignored: {'; '.join(launch.withheld)}."
+        )
+        emit(Notice(f"{ignored} Run `turbodev trust` to use them."))
+    session.models.tell_of_limits()
+    return session

@@ -2,71 +2,99 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
-from turbodev.agent import Agent, Prompt
-from turbodev.config.settings import Settings
-from turbodev.context.conversation import Conversation
+from turbodev.agent import Agent
+from turbodev.billing.billed import BilledProvider
+from turbodev.context.conversation import Conversation, Prompt, Setup
 from turbodev.context.limits import resolve
-from turbodev.context.prefix import PromptPrefix
-from turbodev.errors import CostLimitError, ProviderError, StoreError, ToolError, UsageError
-from turbodev.events import Answer, Approval, Event, Frontend, ToolStarted
+from turbodev.context.requester import Requester
+from turbodev.errors import (
+    CostLimitError,
+    ProviderError,
+    StoreError,
+    ToolError,
+    TurbodevError,
+    UsageError,
+)
+from turbodev.events import Answer, Approval, Event, Listener, ToolStarted
 from turbodev.store.log import Log
 from turbodev.text import count_of, one_line
 from turbodev.tools.base import Output
+from turbodev.tools.runner import Runner
+from turbodev.tools.toolbox import Toolbox
 from turbodev.workspace.modes import Mode
-from turbodev.workspace.project import Workspace
+
+_SUBJECT_WIDTH = 80
 
 
-class _Quiet:
+@dataclass(frozen=True)
+class Parent:
+    """What a subagent takes over from the session that starts it."""
+
+    conversation: Conversation
+    toolbox: Toolbox
+    billed: BilledProvider
+    runner: Runner
+
+
+class _QuietListener:
     """A subagent's steps show as one changing line, and its questions go to the user."""
 
-    def __init__(self, frontend: Frontend, progress: Callable[[str], None]) -> None:
-        self._frontend, self._progress, self.calls = frontend, progress, 0
+    def __init__(self, outer: Listener, progress: Callable[[str], None]) -> None:
+        self._outer, self._progress = outer, progress
+        self.calls = 0
 
     def emit(self, event: Event) -> None:
         if isinstance(event, ToolStarted):
             self.calls += 1
-            self._progress(f"{self.calls}. {event.call.name} {one_line(event.call.subject, 80)}")
+            subject = one_line(event.call.subject, _SUBJECT_WIDTH)
+            self._progress(f"{self.calls}. {event.call.name} {subject}")
+
+    async def caught_up(self) -> None:
+        await self._outer.caught_up()
 
     async def approve(self, approval: Approval) -> Answer | None:
-        return await self._frontend.approve(replace(approval, title=f"{approval.title} (subagent)"))
+        return await self._outer.approve(replace(approval, title=f"{approval.title} (subagent)"))
 
 
-def mode_for(kind: str, current: Mode, workspace: Workspace, settings: Settings) -> Mode:
+async def run(parent: Parent, kind: str, prompt: str, progress: Callable[[str], None]) -> Output:
+    """Gives the subagent's report. Only a cap or a failing store stops the session's turn too."""
+    conversation = await _conversation_for(parent, _mode_for(parent, kind))
+    listener = _QuietListener(parent.runner.listener, progress)
+    requester = Requester(conversation, parent.billed, listener.emit, "subagent")
+    runner = replace(parent.runner, listener=listener)
+    agent = Agent(conversation, requester, runner, listener, deque())
+    pins = tuple(note for note in parent.conversation.view.notes.values() if note.kind == "pin")
+    try:
+        agent.hear(Prompt(prompt, notes=pins))
+        await agent.work()
+    except (CostLimitError, StoreError):
+        raise
+    except TurbodevError as error:
+        text = f"The subagent did not finish. {error}\n{requester.last_text}"
+        return Output(text.strip(), str(error), failed=True)
+    return Output(requester.last_text or "(no report)", count_of(listener.calls, "tool call"))
+
+
+def _mode_for(parent: Parent, kind: str) -> Mode:
+    current = parent.conversation.mode
     if kind == "explore":
-        reading = ("read", "search", "recall", "skill")
-        return replace(current, tools=reading, model=settings.explore_model)
-    return replace(current, model="") if kind == "general" else workspace.mode(kind)
+        return replace(current, effects=("read",), model=parent.conversation.settings.explore_model)
+    if kind == "general":
+        return replace(current, model="")
+    return parent.toolbox.workspace.mode(kind)
 
 
-async def run(
-    parent: Agent,
-    mode: Mode,
-    equip: Callable[[Mode, int, bool, bool], PromptPrefix],
-    prompt: str,
-    progress: Callable[[str], None],
-) -> Output:
-    above, info = parent.context, parent.context.info
+async def _conversation_for(parent: Parent, mode: Mode) -> Conversation:
+    above, model = parent.conversation, parent.conversation.model
     if mode.model:
         try:
-            info = await resolve(parent.model.model, mode.model, above.settings, above.log.db)
+            model = await resolve(parent.billed.provider, mode.model, above.settings, above.log.db)
         except (ProviderError, UsageError) as error:
             raise ToolError(str(error)) from None
     log = Log(above.log.db, above.log.project, parent=above.log.id)
-    context = Conversation(
-        log, above.settings, info, lambda size, tools: equip(mode, size, tools, True), above.now
-    )
-    quiet = _Quiet(parent.runner.frontend, progress)
-    runner = replace(parent.runner, frontend=quiet, modes=lambda: [*parent.runner.modes(), mode])
-    pins = tuple(note for note in above.view.notes.values() if note.kind == "pin")
-    outcome = await Agent(context, parent.model, runner, quiet, "subagent").turn(
-        Prompt(prompt, notes=pins)
-    )
-    if isinstance(outcome.error, CostLimitError | StoreError):
-        raise outcome.error
-    if outcome.error:
-        text = f"The subagent did not finish. {outcome.error}\n{outcome.text}"
-        return Output(text.strip(), str(outcome.error), failed=True)
-    return Output(outcome.text or "(no report)", count_of(quiet.calls, "tool call"))
+    setup = Setup(above.settings, model, (above.mode, mode))
+    return Conversation(log, setup, replace(parent.toolbox, spawn=None), above.now)

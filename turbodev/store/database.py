@@ -13,56 +13,26 @@ from typing import Any
 
 from turbodev import paths
 from turbodev.errors import StoreError
+from turbodev.store.schema import FORMAT, migration
 
-FORMAT = 1
-
-_SCHEMA = f"""
-BEGIN IMMEDIATE;
-CREATE TABLE sessions (
-    id TEXT PRIMARY KEY, parent TEXT, project TEXT NOT NULL, title TEXT NOT NULL,
-    created REAL NOT NULL, updated REAL NOT NULL, state TEXT NOT NULL
-);
-CREATE INDEX sessions_by_project ON sessions (project, updated);
-CREATE INDEX sessions_by_age ON sessions (updated);
-CREATE TABLE entries (
-    id INTEGER PRIMARY KEY, session TEXT NOT NULL, seq INTEGER NOT NULL, kind TEXT NOT NULL,
-    at REAL NOT NULL, data TEXT NOT NULL, whole BLOB, UNIQUE (session, seq)
-);
-CREATE INDEX entries_by_kind ON entries (session, kind, seq);
-CREATE VIRTUAL TABLE prose USING fts5 (text, tokenize = 'trigram');
-CREATE TABLE changes (
-    id INTEGER PRIMARY KEY, session TEXT NOT NULL, seq INTEGER NOT NULL, path BLOB NOT NULL,
-    before BLOB, after BLOB NOT NULL
-);
-CREATE INDEX changes_by_session ON changes (session, seq);
-CREATE TABLE ledger (
-    id INTEGER PRIMARY KEY, at REAL NOT NULL, day TEXT NOT NULL, session TEXT NOT NULL,
-    project TEXT NOT NULL, purpose TEXT NOT NULL, model TEXT NOT NULL, state TEXT NOT NULL,
-    input INTEGER NOT NULL, cached INTEGER NOT NULL, cache_write INTEGER NOT NULL,
-    output INTEGER NOT NULL, cost INTEGER, saved INTEGER NOT NULL, held INTEGER NOT NULL,
-    pid INTEGER NOT NULL, generation TEXT
-);
-CREATE INDEX ledger_by_session ON ledger (session);
-CREATE INDEX ledger_by_day ON ledger (day);
-CREATE INDEX ledger_unsettled ON ledger (state) WHERE state != 'booked';
-CREATE TABLE facts (key TEXT PRIMARY KEY, value TEXT NOT NULL);
-PRAGMA user_version = {FORMAT};
-COMMIT;
-"""
+_BUSY_SECONDS = 30
 
 
 class Database:
+    """One connection to the store. Opening it brings an older format up to date."""
+
     def __init__(self, folder: Path | None = None) -> None:
         self.folder = folder or paths.data_dir()
         self.path = self.folder / "turbodev.db"
         with self._plain_errors():
             self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            # SQLite does not wait for its turn while a new file switches to WAL, so we do.
+            # SQLite does not wait for its turn while a new file switches to WAL. This lock
+            # does, and also lets only one process at a time migrate.
             with open(self.folder / "setup.lock", "w") as lock:
                 fcntl.flock(lock, fcntl.LOCK_EX)
                 if not self.path.exists():
                     os.close(os.open(self.path, os.O_CREAT | os.O_WRONLY, 0o600))
-                self._db = sqlite3.connect(self.path, timeout=30, isolation_level=None)
+                self._db = sqlite3.connect(self.path, timeout=_BUSY_SECONDS, isolation_level=None)
                 self._prepare()
 
     def _prepare(self) -> None:
@@ -75,8 +45,8 @@ class Database:
         self._db.execute("PRAGMA journal_mode = WAL")
         self._db.execute("PRAGMA synchronous = NORMAL")
         self._db.execute("PRAGMA secure_delete = ON")
-        if found == 0:
-            self._db.executescript(_SCHEMA)
+        if found < FORMAT:
+            self._db.executescript(migration(found))
 
     def close(self) -> None:
         self._db.close()

@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
-import json
-from dataclasses import dataclass, field, fields
-from typing import Any, Literal
+from dataclasses import dataclass
+from typing import Literal
 
-from turbodev.messages import Json, ToolCall, compact_json
-from turbodev.text import unicode
+from turbodev.messages import Block, HasBlocks, Text, ToolCall
 
 
 @dataclass(frozen=True, kw_only=True)
 class Entry:
+    """One thing that happened in a session. It is never changed once it is stored."""
+
     seq: int = 0  # its place in the log, and its id for `recall`
 
 
 @dataclass(frozen=True)
 class User(Entry):
+    """A message from the user, with the files or piped input that came with it."""
+
     text: str
     attached: str = ""
     # "request" opens a turn, "aside" was typed during one, "shell" is the output of !command
@@ -28,22 +30,32 @@ class User(Entry):
 
 
 @dataclass(frozen=True)
-class Assistant(Entry):
-    text: str
-    calls: tuple[ToolCall, ...] = ()
-    passback: Json = field(default_factory=dict)
+class Assistant(Entry, HasBlocks):
+    """A reply of the model."""
+
+    blocks: tuple[Block, ...]
     model: str = ""
-    hidden: int = 0  # tokens of reasoning that `passback` holds in encrypted form
+    hidden: int = 0  # tokens of reasoning that the blocks hold in encrypted form
+
+    @classmethod
+    def of(cls, text: str, calls: tuple[ToolCall, ...] = ()) -> Assistant:
+        return cls((Text(text), *calls))
 
 
 @dataclass(frozen=True)
 class Result(Entry):
+    """What one tool call gave, as far as it fits the window."""
+
     call_id: str
     text: str
     outcome: str = ""
     failed: bool = False
-    file: str = ""  # the file that was read or changed
-    complete: bool = False  # the text is that whole file
+    # The rest is what tools.base.FileUse says. Format 1 has only the first two of them.
+    file: str = ""
+    complete: bool = False
+    changed: bool = False
+    lines: tuple[int, int] | None = None
+    digest: str = ""
 
 
 @dataclass(frozen=True)
@@ -57,6 +69,8 @@ class Note(Entry):
 
 @dataclass(frozen=True)
 class Fold(Entry):
+    """Old tool steps leave the window, but for one line each."""
+
     upto: int  # tool steps that begin at or before this entry are one line each
     files: str  # the text of files that stays in view
     deep: bool  # `files` replaces that of all earlier folds
@@ -64,6 +78,8 @@ class Fold(Entry):
 
 @dataclass(frozen=True)
 class Compaction(Entry):
+    """A record that takes the place of the older conversation."""
+
     keep_from: int  # entries before this one are out of the window
     record: str  # what stands in for them
     summary: str = ""
@@ -77,11 +93,13 @@ class Compaction(Entry):
 
 @dataclass(frozen=True)
 class Clear(Entry):
-    pass
+    """The window starts empty again."""
 
 
 @dataclass(frozen=True)
 class Revert(Entry):
+    """Earlier entries are taken back."""
+
     spans: tuple[tuple[int, int], ...]  # first and last of each run of entries taken back
 
 
@@ -89,27 +107,7 @@ KINDS: dict[str, type[Entry]] = {
     kind.__name__.lower(): kind
     for kind in (User, Assistant, Result, Note, Fold, Compaction, Clear, Revert)
 }
-_NESTED: dict[str, Any] = {"calls": ToolCall, "notes": Note, "current": User}
 
 
 def kind_of(entry: Entry) -> str:
     return type(entry).__name__.lower()
-
-
-def as_json(item: Any) -> Json:
-    data = {part.name: getattr(item, part.name) for part in fields(item)}
-    return data | {key: [as_json(inner) for inner in data[key]] for key in _NESTED if key in data}
-
-
-def encode(entry: Entry) -> str:
-    return unicode(compact_json(as_json(entry)))
-
-
-def decode(kind: str, text: str) -> Entry:
-    data = json.loads(text)
-    for key, value in data.items():
-        if key in _NESTED:
-            data[key] = tuple(_NESTED[key](**inner) for inner in value)
-        elif isinstance(value, list):
-            data[key] = tuple(tuple(inner) if key == "spans" else inner for inner in value)
-    return KINDS[kind](**data)

@@ -11,7 +11,7 @@ import time
 from collections.abc import Collection
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import Any
+from typing import Any, NamedTuple
 
 from turbodev.messages import Usage
 from turbodev.store.database import Database
@@ -26,8 +26,19 @@ _SUMS = (
 )
 
 
+class Payer(NamedTuple):
+    """Whose call a row is, and what it was for."""
+
+    session: str
+    project: str
+    purpose: str
+    model: str
+
+
 @dataclass(frozen=True)
 class Spend:
+    """The sum of some rows."""
+
     calls: int
     usage: Usage
     known: Decimal  # the cost of the calls that have one
@@ -81,17 +92,17 @@ def _is_running(pid: int) -> bool:
 
 
 class Ledger:
+    """The table of model calls."""
+
     def __init__(self, db: Database) -> None:
         self.db = db
 
-    def open(
-        self, who: tuple[str, str, str, str], guess: Usage, cost: Decimal | None, held: Decimal
-    ) -> int:
-        """`who` is session, project, purpose and model."""
+    def open(self, payer: Payer, guess: Usage, cost: Decimal | None, held: Decimal) -> int:
+        """Adds a row for a call that is about to be made, and gives its id."""
         return self.db.run(
             "INSERT INTO ledger VALUES "
             "(NULL, ?, ?, ?, ?, ?, ?, 'open', ?, ?, ?, 0, ?, 0, ?, ?, NULL)",
-            *(time.time(), today(), *who, guess.input, guess.cached, guess.cache_write),
+            *(time.time(), today(), *payer, guess.input, guess.cached, guess.cache_write),
             *(_units(cost), _units(held), os.getpid()),
         )
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import fcntl
-import json
 import os
 import time
 from collections.abc import Iterator
@@ -12,10 +11,10 @@ from pathlib import Path
 from typing import IO, TypeVar, cast
 
 from turbodev.errors import StoreError
-from turbodev.messages import Json
-from turbodev.store import entries
+from turbodev.store import codec, entries
 from turbodev.store.database import Database
 from turbodev.store.entries import Assistant, Clear, Compaction, Entry, Revert, User
+from turbodev.store.state import SessionState
 from turbodev.text import one_line, printable, unicode
 
 E = TypeVar("E", bound=Entry)
@@ -23,6 +22,8 @@ E = TypeVar("E", bound=Entry)
 
 @dataclass(frozen=True)
 class Change:
+    """One file, before and after an edit."""
+
     path: Path
     before: bytes | None  # None when the file was made
     after: bytes
@@ -39,7 +40,7 @@ class Log:
     def __init__(self, db: Database, project: str, id: str = "", parent: str | None = None) -> None:
         self.db, self.project, self.id, self.parent = db, unicode(project), id or new_id(), parent
         self.title = ""
-        self.state: Json = {}
+        self.state = SessionState()
         self.next_seq = 1
         self._lock: IO[str] | None = None
         self._reverted: list[tuple[int, int]] = []
@@ -52,8 +53,8 @@ class Log:
         ):
             self.project, self.title = project, title
             try:
-                self.state = json.loads(state)
-            except ValueError as error:
+                self.state = SessionState.decode(state)
+            except (ValueError, TypeError, AttributeError, ArithmeticError) as error:
                 raise self.db.damaged(f"session {self.id}") from error
         last = self.db.rows("SELECT max(seq) FROM entries WHERE session = ?", self.id)[0][0]
         self.next_seq = (last or 0) + 1
@@ -95,9 +96,9 @@ class Log:
         """Stores an entry, with the whole of a text that it holds clipped, and the state."""
         if not self._lock and not self.parent:
             self.own()
-        data = entries.encode(replace(entry, seq=self.next_seq))
+        data = codec.encode(replace(entry, seq=self.next_seq))
         # What is returned is what a later run will load, so both send the same bytes.
-        stored = entries.decode(entries.kind_of(entry), data)
+        stored = codec.decode(entries.kind_of(entry), data)
         now = time.time()
         if isinstance(stored, User) and not self.title:
             self.title = one_line(printable((stored.text or stored.attached)[:2000]), 70)
@@ -106,7 +107,7 @@ class Log:
                 "INSERT INTO sessions VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE "
                 "SET updated = excluded.updated, state = excluded.state, "
                 "title = iif(title = '', excluded.title, title)",
-                *(self.id, self.parent, self.project, self.title, now, now, json.dumps(self.state)),
+                *(self.id, self.parent, self.project, self.title, now, now, self.state.encode()),
             )
             row = self.db.run(
                 "INSERT INTO entries VALUES (NULL, ?, ?, ?, ?, ?, ?)",
@@ -121,7 +122,7 @@ class Log:
         return cast(E, stored)
 
     def save_state(self) -> None:
-        self.db.run("UPDATE sessions SET state = ? WHERE id = ?", json.dumps(self.state), self.id)
+        self.db.run("UPDATE sessions SET state = ? WHERE id = ?", self.state.encode(), self.id)
 
     def rename(self, title: str) -> None:
         self.title = one_line(printable(title), 200)
@@ -135,7 +136,7 @@ class Log:
         for seq, kind, data in self.db.each(query, self.id, *values):
             if self.stands(seq):
                 try:
-                    yield entries.decode(kind, data)
+                    yield codec.decode(kind, data)
                 except (ValueError, TypeError, KeyError, AttributeError) as error:
                     raise self.db.damaged(f"entry {seq} of session {self.id}") from error
 

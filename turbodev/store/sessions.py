@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +9,7 @@ from turbodev.errors import UsageError
 from turbodev.store.database import Database
 from turbodev.store.ledger import Ledger, Spend
 from turbodev.store.log import Log
+from turbodev.store.state import SessionState
 from turbodev.text import one_line, unicode
 
 _COLUMNS = "s.id, s.project, s.title, s.updated, s.state"
@@ -17,6 +17,8 @@ _COLUMNS = "s.id, s.project, s.title, s.updated, s.state"
 
 @dataclass(frozen=True)
 class Listing:
+    """A session as a list shows it."""
+
     id: str
     project: str
     title: str
@@ -30,12 +32,9 @@ class Listing:
 
 def _listing(db: Database, row: Any, excerpt: str = "") -> Listing:
     id, project, title, updated, state = row[:5]
-    saved = json.loads(state)
-    used, window = saved.get("fill", (0, 0))
+    saved = SessionState.decode(state)
     spend = Ledger(db).spend(id)
-    return Listing(
-        id, project, title, updated, saved.get("model", ""), used, window, spend, excerpt
-    )
+    return Listing(id, project, title, updated, saved.model or "", *saved.fill, spend, excerpt)
 
 
 def recent(db: Database, project: str | None, most: int) -> list[Listing]:
@@ -85,7 +84,7 @@ def search(db: Database, query: str, project: str | None, most: int) -> list[Lis
         raise UsageError("Give a word to search for.")
     # The index holds runs of three characters, so shorter words are looked for directly.
     indexed = " ".join('"' + word.replace('"', '""') + '"' for word in words if len(word) >= 3)
-    tests = ["prose MATCH ?"] * bool(indexed)
+    tests = ["prose MATCH ?"] if indexed else []
     short = [word for word in words if len(word) < 3]
     tests += ["instr(lower(prose.text), ?)"] * len(short)
     in_title = " AND ".join(["instr(lower(title), ?)"] * len(words))
@@ -115,5 +114,6 @@ def delete(log: Log) -> None:
         db.run(f"DELETE FROM entries WHERE session IN {family}", log.id)
         db.run("DELETE FROM changes WHERE session = ?", log.id)
         db.run("DELETE FROM sessions WHERE ? IN (id, parent)", log.id)
+    db.rows("PRAGMA wal_checkpoint(TRUNCATE)")  # until then, the old pages are still on disk
     (db.folder / "locks" / log.id).unlink(missing_ok=True)
     log.release()

@@ -1,47 +1,63 @@
-"""What a tool is."""
+"""What a tool is. To add one, subclass kit.BuiltInTool and list it in registry.py."""
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, Protocol
+from typing import Literal
 
 from turbodev.errors import ToolError
 from turbodev.messages import Json, ToolSpec
 from turbodev.store.entries import Note
 from turbodev.store.log import Log
+from turbodev.workspace.modes import Effect
+
+NO_PERMISSION = ""  # the kind of an action that always runs unasked
+
+
+@dataclass(frozen=True)
+class FileUse:
+    """Which text of which file a call showed or changed."""
+
+    name: str  # from the working folder, as the model would write it
+    changed: bool = False
+    complete: bool = False  # the result's text is the whole file
+    lines: tuple[int, int] | None = None  # the first and the last, where a part was shown
+    digest: str = ""  # of the whole file as the call left it; empty for a very large one
 
 
 @dataclass(frozen=True)
 class Output:
-    text: str
+    """What a call gave."""
+
+    text: str  # for the model
     outcome: str = ""  # a few words for the screen, and for the step once it is folded
     failed: bool = False
-    file: str = ""
-    complete: bool = False  # the text is the whole file
-    diff: str = ""
-    notes: tuple[Note, ...] = ()
+    file: FileUse | None = None
+    diff: str = ""  # for the screen
+    notes: tuple[Note, ...] = ()  # instructions that now stay in view, such as a skill's
 
 
 @dataclass(frozen=True)
 class Scope:
     """What a running call may use."""
 
-    log: Log
-    room: int  # bytes of output that surely arrive unclipped
-    progress: Callable[[str], None]
+    log: Log  # of the conversation that made the call, which may be a subagent's
+    unclipped_bytes: int  # so much output surely reaches the model whole
+    progress: Callable[[str], None]  # shows the end of the output so far
 
 
 @dataclass(frozen=True)
 class Action:
     """A call that has been understood but has touched nothing yet."""
 
-    kind: str  # the name that permission rules use
-    target: str  # as the model wrote it
+    kind: str  # the name that permission rules use, such as "read" or "bash"; or NO_PERMISSION
+    target: str  # the path or the command, as the model wrote it
     run: Callable[[Scope], Awaitable[Output]]
-    path: Path | None = None
-    title: str = ""
+    path: Path | None = None  # where the target really is
+    title: str = ""  # these three are shown when the call needs approval
     preview: Callable[[], str] = str
     style: Literal["diff", "bash", "json"] = "json"
 
@@ -70,18 +86,35 @@ class Arguments:
         return str(self.values.get(name)).lower() in ("true", "1")
 
 
-class Tool(Protocol):
+class Tool(ABC):
+    """Something that the model can call. The attributes are all that the core knows about it."""
+
+    spec: ToolSpec  # see `spec` below
+    effect: Effect  # "read", "edit" or "run": it decides which modes offer the tool
+    subject: tuple[str, ...] = ()  # the first of these arguments that is given names the call
+    long_output: bool = False  # its output is usually wanted whole, so it is clipped later
+    parallel: bool = False  # neighbouring calls of it may run at the same time
+
     @property
-    def spec(self) -> ToolSpec: ...
+    def is_available(self) -> bool:
+        """False leaves the tool out, as when there is nothing for it to work on."""
+        return True
 
-    def prepare(self, args: Arguments) -> Action: ...
+    @abstractmethod
+    def prepare(self, args: Arguments) -> Action:
+        """Checks the arguments and touches nothing. A ToolError goes to the model as the result."""
 
 
-def spec(name: str, description: str, needs: str, /, **parameters: str) -> ToolSpec:
-    """Each parameter is written "type" or "type: description"."""
+def spec(name: str, description: str, required: str, /, **parameters: str) -> ToolSpec:
+    """A tool's definition. `required` names parameters, with spaces between them.
+
+    Each parameter is written "type" or "type: description", with a type of JSON Schema.
+    """
     properties = {}
     for key, written in parameters.items():
         kind, _, about = written.partition(": ")
         properties[key] = {"type": kind} | ({"description": about} if about else {})
     schema: Json = {"type": "object", "properties": properties}
-    return ToolSpec(name, description, schema | ({"required": needs.split()} if needs else {}))
+    if required:
+        schema["required"] = required.split()
+    return ToolSpec(name, description, schema)

@@ -10,9 +10,9 @@ from turbodev.errors import ToolError
 from turbodev.store.log import Change
 from turbodev.text import MAX_TEXT_BYTES, MAX_TEXT_LABEL, write_atomically
 from turbodev.tools import patching
-from turbodev.tools.base import Action, Arguments, Output, Scope, spec
-from turbodev.tools.reading import locate, missing, name_of
-from turbodev.workspace.project import Workspace
+from turbodev.tools.base import Action, Arguments, FileUse, Output, Scope, spec
+from turbodev.tools.kit import BuiltInTool
+from turbodev.tools.reading import digest_of, locate, missing, name_of
 
 
 def _contents(name: str, path: Path) -> bytes | None:
@@ -30,15 +30,17 @@ def _contents(name: str, path: Path) -> bytes | None:
     return path.read_bytes()
 
 
-class _Changing:
-    def __init__(self, workspace: Workspace, record: Callable[[Change], None]) -> None:
-        self._workspace, self._record = workspace, record
+class _Changing(BuiltInTool):
+    """What the tools that change one file have in common."""
+
+    effect = "edit"
+    subject = ("path",)
 
     def _action(self, verb: str, written: str, change: Callable[[bytes | None], bytes]) -> Action:
         if written.endswith("/"):
             raise ToolError(f"{written} names a folder. Give the path of a file.")
-        path = locate(self._workspace, written)
-        name = name_of(self._workspace, path)
+        path = locate(self.kit.workspace, written)
+        name = name_of(self.kit.workspace, path)
         previewed: list[bytes | None] = []
 
         def preview() -> str:
@@ -50,14 +52,17 @@ class _Changing:
             if previewed and previewed[-1] != before:
                 raise ToolError(f"{name} changed while the user was deciding. Read it again.")
             after = change(before)
-            self._record(Change(path, before, after))  # first, so that a crash loses no undo
+            self.kit.record_change(
+                Change(path, before, after)
+            )  # first, so that a crash loses no undo
             write_atomically(path, after)
             diff = patching.diff(name, before, after)
             signs = [line[:1] for line in diff.split("\n")[2:]]
             outcome = f"+{signs.count('+')} -{signs.count('-')}"
             done = "Created" if before is None else "Changed"
+            file = FileUse(name, changed=True, digest=digest_of(after))
             return Output(
-                f"{done} ({outcome}).", outcome, file=name, diff="" if previewed else diff
+                f"{done} ({outcome}).", outcome, file=file, diff="" if previewed else diff
             )
 
         return Action("edit", written, run, path, f"{verb} {name}", preview, "diff")
@@ -80,7 +85,7 @@ class Edit(_Changing):
 
         def change(before: bytes | None) -> bytes:
             if before is None:
-                raise missing(path, locate(self._workspace, path))
+                raise missing(path, locate(self.kit.workspace, path))
             return patching.replaced(before, old, new, args.flag("all"))
 
         return self._action("Edit", path, change)

@@ -70,7 +70,6 @@ class Hub:
         self, servers: dict[str, Server], root: Path, emit: Callable[[Event], None]
     ) -> None:
         self.links = {name: Link(server) for name, server in servers.items()}
-        self.on_change: Callable[[], None] = lambda: None
         self._root, self._emit = root, emit
 
     def start(self, name: str) -> None:
@@ -102,14 +101,12 @@ class Hub:
                 link.instructions = unicode(connection.instructions).strip()
                 link.connection, link.state = connection, "ready"
                 link.settled.set()
-                self.on_change()
                 await asyncio.Event().wait()
         except Exception as error:  # whatever a server does must not end the session
             if link.state != "off":
                 where = f" Its log is {paths.shown(log)}." if log and not link.server.url else ""
                 link.state, link.problem = "failed", f"{_cause(error)}.{where}"
                 self._emit(Notice(f"The MCP server {name} failed: {link.problem}"))
-                self.on_change()
         finally:
             link.connection = None
             link.settled.set()
@@ -122,6 +119,11 @@ class Hub:
                     await link.settled.wait()
         except TimeoutError:
             return
+
+    @property
+    def states(self) -> dict[str, str]:
+        """When this changes, so does what the servers offer."""
+        return {name: link.state for name, link in self.links.items()}
 
     def in_state(self, *states: str) -> list[Link]:
         return [link for link in self.links.values() if link.state in states]

@@ -26,7 +26,12 @@ def _action(hub: Hub, tool: RemoteTool, arguments: Json) -> Action:
     return Action("mcp", f"{tool.server}/{tool.name}", run, None, title, lambda: preview)
 
 
-class Direct:
+class Direct(Tool):
+    """A server's tool, offered as it is."""
+
+    effect = "run"
+    subject = ("command", "pattern", "path", "glob", "query", "prompt", "name", "id")
+
     def __init__(self, hub: Hub, tool: RemoteTool) -> None:
         self._hub, self._tool, self.spec = hub, tool, tool.spec
 
@@ -39,7 +44,12 @@ def _words(text: str) -> set[str]:
     return {word.removesuffix("s") for word in re.findall(r"[^\W_]+", spaced)}
 
 
-class McpSearch:
+class McpSearch(Tool):
+    """Finds the tools of servers that are too large to be offered directly."""
+
+    effect = "run"
+    subject = ("query",)
+
     def __init__(self, hub: Hub, servers: list[str]) -> None:
         self._hub = hub
         about = f"Find tools on MCP servers ({one_line(', '.join(servers), 600)}) by keywords."
@@ -83,7 +93,11 @@ class McpSearch:
         return Output("\n\n".join(lines) or "No server has tools.", count_of(len(best), "tool"))
 
 
-class McpCall:
+class McpCall(Tool):
+    """Calls a tool that McpSearch found."""
+
+    effect = "run"
+    subject = ("tool",)
     spec = spec(
         "mcp_call",
         "Call a tool that mcp_search found.",

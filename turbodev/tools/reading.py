@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import hashlib
 import os
 from pathlib import Path
 from typing import TextIO
@@ -10,7 +11,8 @@ from typing import TextIO
 from turbodev import figures, paths
 from turbodev.errors import ToolError, suggest
 from turbodev.text import MAX_TEXT_BYTES, MAX_TEXT_LABEL, count_of, unicode
-from turbodev.tools.base import Action, Arguments, Output, Scope, spec
+from turbodev.tools.base import Action, Arguments, FileUse, Output, Scope, spec
+from turbodev.tools.kit import BuiltInTool
 from turbodev.workspace.project import Workspace
 
 _MOST_NAMES = 1000
@@ -34,6 +36,10 @@ def name_of(workspace: Workspace, path: Path) -> str:
 def missing(name: str, path: Path) -> ToolError:
     neighbours = os.listdir(path.parent)[:2000] if path.parent.is_dir() else []
     return ToolError(f"{name} does not exist.{suggest(path.name, neighbours)}")
+
+
+def digest_of(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:32]
 
 
 def is_binary(start: bytes) -> bool:
@@ -65,11 +71,15 @@ def read(workspace: Workspace, path: Path, first: int = 1, limit: int = 0) -> Ou
     if not text:
         said = f"{name} has only {count_of(skipped, 'line')}." if size else f"{name} is empty."
         return Output(said, "no lines")
+    digest = digest_of(path.read_bytes()) if size <= MAX_TEXT_BYTES else ""
     if first == 1 and not more:
-        return Output(text, count_of(lines, "line"), file=name, complete=True)
+        return Output(
+            text, count_of(lines, "line"), file=FileUse(name, complete=True, digest=digest)
+        )
     span = f"lines {first}-{first + lines - 1}"
     end = "more follow" if more else "end of file"
-    return Output(f"{text.removesuffix(chr(10))}\n[{span}; {end}]", span, file=name)
+    file_use = FileUse(name, lines=(first, first + lines - 1), digest=digest)
+    return Output(f"{text.removesuffix(chr(10))}\n[{span}; {end}]", span, file=file_use)
 
 
 def _skip(file: TextIO, lines: int) -> int:
@@ -101,7 +111,18 @@ def _listing(workspace: Workspace, folder: Path) -> Output:
     return Output(text, count_of(len(names), "item"))
 
 
-class Read:
+def read_action(workspace: Workspace, written: str, first: int, limit: int) -> Action:
+    path = locate(workspace, written)
+
+    async def run(scope: Scope) -> Output:
+        return await asyncio.to_thread(read, workspace, path, first, limit)
+
+    return Action("read", written, run, path, f"Read {name_of(workspace, path)}")
+
+
+class Read(BuiltInTool):
+    """Shows a file, some of its lines, or the names in a folder."""
+
     spec = spec(
         "read",
         "Read a file, or list a folder. For a large file, search first and read only that part.",
@@ -110,16 +131,10 @@ class Read:
         offset="integer: first line, from 1",
         limit="integer: number of lines",
     )
-
-    def __init__(self, workspace: Workspace) -> None:
-        self._workspace = workspace
+    effect = "read"
+    subject = ("path",)
+    long_output = True
 
     def prepare(self, args: Arguments) -> Action:
-        path = locate(self._workspace, args.text("path"))
         first, limit = max(1, args.number("offset", 1)), args.number("limit", 0)
-
-        async def run(scope: Scope) -> Output:
-            return await asyncio.to_thread(read, self._workspace, path, first, limit)
-
-        name = name_of(self._workspace, path)
-        return Action("read", args.text("path"), run, path, f"Read {name}")
+        return read_action(self.kit.workspace, args.text("path"), first, limit)

@@ -13,6 +13,7 @@ from turbodev.store.entries import Assistant, Clear, Compaction, Entry, Note, Re
 from turbodev.store.log import Log
 from turbodev.text import count_of, one_line
 from turbodev.tools.base import Action, Arguments, Output, Scope, spec
+from turbodev.tools.kit import BuiltInTool
 
 _MOST_HITS = 30
 _HITS_IN_ONE = 5
@@ -62,7 +63,7 @@ def _hits(text: str, pattern: re.Pattern[str]) -> Iterator[str]:
         yield f"offset={start}: {text[start:at]}"
 
 
-class Recall:
+class Recall(BuiltInTool):
     spec = spec(
         "recall",
         "Get back what was clipped, folded or summarised in this session: by id, or search by "
@@ -72,6 +73,9 @@ class Recall:
         query="string: plain text",
         offset="integer: characters to skip",
     )
+    effect = "read"
+    subject = ("query", "id")
+    long_output = True
 
     def prepare(self, args: Arguments) -> Action:
         written = re.search(r"\d{1,12}", str(args.values.get("id") or ""))
@@ -85,7 +89,7 @@ class Recall:
                 return await self._search(scope.log, query, id)
             for entry, _, call in _texts(scope.log):
                 if entry.seq == id:
-                    room = max(200, min(_PAGE, scope.room) - 80)
+                    room = max(200, min(_PAGE, scope.unclipped_bytes) - 80)
                     return _page(_whole(scope.log, entry, call), id, offset, room)
             raise ToolError(f"Nothing has the id {id}. Try `query`.")
 

@@ -3,40 +3,35 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
 from turbodev.errors import ToolError, suggest
-from turbodev.events import Approval, Frontend
-from turbodev.messages import Json, ToolCall
+from turbodev.events import Approval, Listener
+from turbodev.messages import ToolCall
 from turbodev.permissions.policy import Permissions, Verdict
-from turbodev.tools.base import Action, Arguments, Output, Scope, Tool
+from turbodev.result import Denied
+from turbodev.tools.base import NO_PERMISSION, Action, Arguments, Output, Scope, Tool
+from turbodev.tools.toolbox import Toolset
 from turbodev.workspace.modes import Mode
 from turbodev.workspace.project import Workspace
 
 
-@dataclass
+@dataclass(frozen=True)
 class Runner:
+    """Runs a session's calls. Its subagents use a copy with a listener of their own."""
+
     workspace: Workspace
     permissions: Permissions
-    frontend: Frontend
-    modes: Callable[[], list[Mode]]  # a subagent is bound by its own mode and the session's
-    denied: list[Json] = field(default_factory=list)
-    asking: asyncio.Lock = field(default_factory=asyncio.Lock)
+    listener: Listener
+    denied: list[Denied] = field(default_factory=list)  # in the latest turn
+    asking: asyncio.Lock = field(default_factory=asyncio.Lock)  # one question at a time
 
-    async def run(self, call: ToolCall, tools: Mapping[str, Tool], scope: Scope) -> Output:
+    async def run(self, call: ToolCall, toolset: Toolset, scope: Scope) -> Output:
+        """A call that cannot run gives a failed output, which tells the model why."""
         try:
-            if call.flaw:
-                raise ToolError(f"Not run. {call.flaw}")
-            if call.name not in tools:
-                known = ", ".join(tools) or "none"
-                missing = f"There is no tool {call.name} in this mode. The tools are: {known}."
-                if call.name in ("edit", "write", "bash"):
-                    self._note_denied(call, f"{call.name} is not offered in this mode")
-                raise ToolError(missing + suggest(call.name, tools))
-            action = tools[call.name].prepare(Arguments(call.args))
-            if refusal := await self._refusal(call, action):
-                self._note_denied(call, refusal)
+            action = self._tool_for(call, toolset).prepare(Arguments(call.args))
+            if refusal := await self._refusal(call, action, list(toolset.modes)):
+                self.denied.append(Denied(call.name, call.args, refusal))
                 told = f"Not run: {refusal.rstrip('.')}. Do not try to get around this."
                 return Output(told, f"refused: {refusal}", failed=True)
             output = await action.run(scope)
@@ -47,15 +42,27 @@ class Runner:
         rules = self.workspace.nested_rules(action.path) if action.path else []
         return replace(output, notes=(*output.notes, *rules))
 
-    def _note_denied(self, call: ToolCall, reason: str) -> None:
-        self.denied.append({"tool": call.name, "arguments": call.args, "reason": reason})
+    def _tool_for(self, call: ToolCall, toolset: Toolset) -> Tool:
+        if call.flaw:
+            raise ToolError(f"Not run. {call.flaw}")
+        if tool := toolset.by_name.get(call.name):
+            return tool
+        if any(tool.spec.name == call.name for tool in toolset.withheld):
+            reason = f"{call.name} is not offered in this mode"
+            self.denied.append(Denied(call.name, call.args, reason))
+        known = ", ".join(toolset.by_name) or "none"
+        near = suggest(call.name, toolset.by_name)
+        raise ToolError(f"There is no tool {call.name} in this mode. The tools are: {known}.{near}")
 
-    async def _refusal(self, call: ToolCall, action: Action) -> str:
-        verdict = self.permissions.judge(action, self.modes())
+    async def _refusal(self, call: ToolCall, action: Action, modes: list[Mode]) -> str:
+        """Why the call may not run. Empty when it may."""
+        if action.kind == NO_PERMISSION:
+            return ""
+        verdict = self.permissions.judge(action, modes)
         if verdict.answer == "ask":
             async with self.asking:
                 # An answer given to another subagent in the meantime may cover this call.
-                verdict = self.permissions.judge(action, self.modes())
+                verdict = self.permissions.judge(action, modes)
                 if verdict.answer == "ask":
                     return await self._ask(call, action, verdict)
         return verdict.reason if verdict.answer == "deny" else ""
@@ -67,7 +74,7 @@ class Runner:
             if not verdict.reason:
                 raise
             preview, style = call.arguments, "json"  # the error could quote a guarded file
-        answer = await self.frontend.approve(
+        answer = await self.listener.approve(
             Approval(call, action.title, preview, style, verdict.reason, verdict.rules)
         )
         if answer is None:
@@ -77,5 +84,6 @@ class Runner:
             return f"the user declined: {answer.reason}" if answer.reason else "the user declined"
         if answer.choice == "always":
             self.permissions.save(verdict.rules)
-        self.permissions.all_edits |= answer.choice == "edits"
+        if answer.choice == "edits":
+            self.permissions.all_edits = True
         return ""

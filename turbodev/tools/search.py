@@ -6,15 +6,15 @@ import asyncio
 import re
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from turbodev.errors import ToolError
 from turbodev.text import MAX_TEXT_BYTES, count_of
 from turbodev.tools.base import Action, Arguments, Output, Scope, spec
+from turbodev.tools.kit import BuiltInTool
 from turbodev.tools.reading import is_binary, locate, missing, name_of
-from turbodev.workspace.project import Workspace
 
 if TYPE_CHECKING:
     import regex
@@ -54,7 +54,7 @@ def _matches(path: Path, pattern: regex.Pattern[str]) -> Iterator[tuple[int, str
             number += text.count("\n", at)
 
 
-class Search:
+class Search(BuiltInTool):
     spec = spec(
         "search",
         "Find lines by regular expression, as path:line:text. With no pattern, list files. "
@@ -64,12 +64,11 @@ class Search:
         path="string: file or folder",
         glob="string: such as *.py",
     )
-
-    def __init__(self, workspace: Workspace, may_read: Callable[[Path], bool]) -> None:
-        self._workspace, self._may_read = workspace, may_read
+    effect = "read"
+    subject = ("pattern", "path", "glob")
 
     def prepare(self, args: Arguments) -> Action:
-        top = locate(self._workspace, args.text("path", "") or ".")
+        top = locate(self.kit.workspace, args.text("path", "") or ".")
         pattern, glob = args.text("pattern", ""), args.text("glob", "")
 
         async def run(scope: Scope) -> Output:
@@ -79,15 +78,15 @@ class Search:
             finally:
                 stop.set()
 
-        name = name_of(self._workspace, top)
+        name = name_of(self.kit.workspace, top)
         return Action("read", args.text("path", ""), run, top, f"Search {name}")
 
     def _files(self, top: Path, glob: str) -> Iterator[Path]:
         if top.is_file():
             return iter([top])
         if not top.is_dir():
-            raise missing(name_of(self._workspace, top), top)
-        files = self._workspace.ignores.walk(top)
+            raise missing(name_of(self.kit.workspace, top), top)
+        files = self.kit.workspace.ignores.walk(top)
         if not glob:
             return files
         from pathspec import GitIgnoreSpec
@@ -100,7 +99,7 @@ class Search:
             file
             for file in files
             if wanted.match_file(file.relative_to(top))
-            or ("/" in glob and wanted.match_file(name_of(self._workspace, file)))
+            or ("/" in glob and wanted.match_file(name_of(self.kit.workspace, file)))
         )
 
     def _search(self, top: Path, written: str, glob: str, stop: threading.Event) -> Output:
@@ -113,11 +112,11 @@ class Search:
         found: list[str] = []
         note, deadline = "", time.monotonic() + _SECONDS
         for file in self._files(top, glob):
-            name = name_of(self._workspace, file)
+            name = name_of(self.kit.workspace, file)
             try:
                 if not written:
                     found.append(name)
-                elif file == top or self._may_read(file):
+                elif file == top or self.kit.may_read(file):
                     for number, line in _matches(file, pattern):
                         found.append(f"{name}:{number}:{line}")
                         if len(found) > _MOST_RESULTS:

@@ -17,6 +17,7 @@ from turbodev.config.choices import KEY_VARIABLES
 from turbodev.errors import ToolError
 from turbodev.text import MAX_TEXT_BYTES, count_of, without_escapes
 from turbodev.tools.base import Action, Arguments, Output, Scope, spec
+from turbodev.tools.kit import BuiltInTool
 
 _DEFAULT_SECONDS = 120
 _TAIL_BYTES = 64 * 1024
@@ -68,33 +69,11 @@ async def _end(process: subprocess.Popen[bytes]) -> None:
 
 
 class Shell:
-    spec = spec(
-        "bash",
-        "Run a command in the project folder, in a new shell with no input. Prefer read, search "
-        "and edit for files. Long output is clipped, so filter it.",
-        "command",
-        command="string",
-        timeout=f"integer: seconds, default {_DEFAULT_SECONDS}",
-        background="boolean: for servers; returns a pid and a log file",
-    )
+    """Runs the commands of a session, and ends those that are left when it closes."""
 
     def __init__(self, cwd: Path, key: str) -> None:
         self._cwd, self._key = cwd, key
         self._lingering: list[subprocess.Popen[bytes]] = []
-
-    def prepare(self, args: Arguments) -> Action:
-        command = args.text("command")
-        if not command.strip() or "\0" in command:
-            raise ToolError("`command` is empty or holds a NUL character.")
-        timeout, background = args.number("timeout", 0) or _DEFAULT_SECONDS, args.flag("background")
-
-        async def run(scope: Scope) -> Output:
-            if background:
-                return self._start_background(command)
-            return await self.run(command, timeout, scope.progress)
-
-        title = "Run in the background" if background else "Run"
-        return Action("bash", command, run, None, title, lambda: command, "bash")
 
     def _start(self, command: str, output: int | IO[bytes]) -> subprocess.Popen[bytes]:
         env = {
@@ -114,7 +93,7 @@ class Shell:
             start_new_session=True,  # its own process group, and no way to the terminal
         )
 
-    def _start_background(self, command: str) -> Output:
+    def start_background(self, command: str) -> Output:
         log = paths.new_log(f"command-{os.urandom(4).hex()}")
         with log.open("wb") as file:
             self._lingering.append(process := self._start(command, file))
@@ -178,3 +157,31 @@ class Shell:
 
         await asyncio.gather(*map(_end, filter(is_ours, self._lingering)))
         self._lingering.clear()
+
+
+class Bash(BuiltInTool):
+    spec = spec(
+        "bash",
+        "Run a command in the project folder, in a new shell with no input. Prefer read, search "
+        "and edit for files. Long output is clipped, so filter it.",
+        "command",
+        command="string",
+        timeout=f"integer: seconds, default {_DEFAULT_SECONDS}",
+        background="boolean: for servers; returns a pid and a log file",
+    )
+    effect = "run"
+    subject = ("command",)
+
+    def prepare(self, args: Arguments) -> Action:
+        command = args.text("command")
+        if not command.strip() or "\0" in command:
+            raise ToolError("`command` is empty or holds a NUL character.")
+        timeout, background = args.number("timeout", 0) or _DEFAULT_SECONDS, args.flag("background")
+
+        async def run(scope: Scope) -> Output:
+            if background:
+                return self.kit.shell.start_background(command)
+            return await self.kit.shell.run(command, timeout, scope.progress)
+
+        title = "Run in the background" if background else "Run"
+        return Action("bash", command, run, None, title, lambda: command, "bash")

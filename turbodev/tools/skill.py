@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from itertools import islice
-from pathlib import Path
 
 from turbodev.errors import ToolError, suggest
 from turbodev.store.entries import Note
 from turbodev.tools.base import Action, Arguments, Output, Scope, spec
+from turbodev.tools.kit import BuiltInTool
 from turbodev.tools.reading import locate, read
 from turbodev.workspace.project import Workspace
 from turbodev.workspace.skills import Skill
@@ -24,7 +23,7 @@ def note_for(workspace: Workspace, skill: Skill) -> Note:
     return Note("skill", skill.name, (skill.body or skill.description) + more)
 
 
-class SkillTool:
+class SkillTool(BuiltInTool):
     spec = spec(
         "skill",
         "Load a skill's instructions before a task that it covers, or read one of its files.",
@@ -32,13 +31,16 @@ class SkillTool:
         name="string",
         file="string",
     )
+    effect = "read"
+    subject = ("name",)
 
-    def __init__(self, workspace: Workspace, may_read: Callable[[Path], bool]) -> None:
-        self._workspace, self._may_read = workspace, may_read
+    @property
+    def is_available(self) -> bool:
+        return bool(self.kit.workspace.skills)
 
     def prepare(self, args: Arguments) -> Action:
         name, file = args.text("name").strip().lower(), args.text("file", "")
-        skills = self._workspace.skills
+        skills = self.kit.workspace.skills
         if name not in skills:
             others = suggest(name, skills) or f" The skills: {', '.join(skills)}"
             raise ToolError(f"There is no skill {name}.{others}")
@@ -46,13 +48,13 @@ class SkillTool:
 
         async def run(scope: Scope) -> Output:
             if not file or file.lower() == "skill.md":
-                note = note_for(self._workspace, skills[name])
+                note = note_for(self.kit.workspace, skills[name])
                 return Output(f"The skill {name} is loaded; follow it.", "loaded", notes=(note,))
-            path = locate(self._workspace, str(folder / file))
+            path = locate(self.kit.workspace, str(folder / file))
             if not path.is_relative_to(folder):
                 raise ToolError(f"{file} is not in the skill's folder.")
-            if not (self._may_read(path) and self._may_read(folder / file)):
+            if not (self.kit.may_read(path) and self.kit.may_read(folder / file)):
                 raise ToolError(f"{file} may hold secrets, or a rule guards it.")
-            return read(self._workspace, path)
+            return read(self.kit.workspace, path)
 
         return Action("skill", name, run, title=f"Load the skill {name}")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from turbodev import paths
@@ -14,10 +15,10 @@ from turbodev.workspace.rules import Rule
 
 
 class Workspace:
-    def __init__(self, cwd: Path, trusted: bool) -> None:
+    def __init__(self, cwd: Path, trusted: bool, known_tools: Sequence[str]) -> None:
         self.cwd, self.root = cwd, paths.project_root(cwd)
         self.reader = Reader(self.root, trusted)
-        self.modes = modes.load(self.reader)
+        self.modes = modes.load(self.reader, known_tools)
         self.skills = skills.load_skills(self.reader)
         self.commands = skills.load_commands(self.reader)
         self.servers = servers.load(self.reader)

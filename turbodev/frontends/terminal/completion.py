@@ -2,83 +2,53 @@
 
 from __future__ import annotations
 
-import os
 import re
-import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from itertools import islice
 
 from turbodev import figures
-from turbodev.config.choices import EFFORTS
+from turbodev.api import Session
 from turbodev.frontends.terminal import slash
 from turbodev.frontends.terminal.screen import Suggestion
-from turbodev.providers.model_list import ModelList
-from turbodev.session.session import Session
-from turbodev.store import sessions
 
 _MOST = 50
-_WALK_SECONDS = 0.1  # typing must not wait for a huge tree
+_LONGEST_PATH = 500
+
+Choices = Iterable[tuple[str, str]]  # each text, with a few words about it
 
 
-class Suggester:
-    def __init__(self, session: Session) -> None:
-        self._session = session
-        self._files: list[str] = []
-        self._listed_at = 0.0
+def suggestions(session: Session, typed: str) -> list[Suggestion]:
+    """For the text before the cursor."""
+    choices: Choices
+    if found := re.search(r"(?:^|\s)@(\S*)\Z", typed[-_LONGEST_PATH:]):
+        word, choices = found[1], _paths(session, found[1])
+    elif re.fullmatch(r"/[\w-]*", typed):
+        word, known = typed, slash.described(session).items()
+        choices = ((f"/{name}", about) for name, about in known if name.startswith(typed[1:]))
+    elif found := re.fullmatch(r"/(\w+) +(?:(?:on|off) +)?(\S*)", typed):
+        word = found[2]
+        choices = (c for c in _arguments(session, found[1]) if word.lower() in " ".join(c).lower())
+    else:
+        return []
+    return [Suggestion(text, len(word), about) for text, about in islice(choices, _MOST)]
 
-    def suggest(self, typed: str) -> Iterable[Suggestion]:
-        if found := re.search(r"(?:^|\s)@(\S*)\Z", typed[-500:]):
-            word, options = found[1], self._paths(found[1])
-        elif re.fullmatch(r"/[\w-]*", typed):
-            word, known = typed, slash.described(self._session).items()
-            options = ((f"/{name}", about) for name, about in known if name.startswith(typed[1:]))
-        elif found := re.fullmatch(r"/(\w+) +(?:(?:on|off) +)?(\S*)", typed):
-            word = found[2]
-            options = (o for o in self._arguments(found[1]) if word.lower() in " ".join(o).lower())
-        else:
-            return []
-        return [Suggestion(text, len(word), about) for text, about in islice(options, _MOST)]
 
-    def _arguments(self, command: str) -> Iterable[tuple[str, str]]:
-        session = self._session
-        if command == "model":
-            known = ModelList(session.model.address).models
-            return ((name, figures.tokens(facts["window"])) for name, facts in known.items())
-        if command == "sessions":
-            return (
-                (s.id, s.title) for s in sessions.recent(session.db, session.log.project, _MOST)
-            )
-        fixed: dict[str, list[tuple[str, str]]] = {
-            "mode": [(mode.name, mode.description) for mode in session.workspace.modes.values()],
-            "effort": [(effort, "") for effort in (*EFFORTS, "default")],
-            "mcp": [(name, link.state) for name, link in session.hub.links.items()],
-        }
-        return fixed.get(command, [])
+def _paths(session: Session, typed: str) -> Choices:
+    for path in session.project.complete_path(typed, _MOST):
+        yield path.replace(" ", "\\ "), "folder" if path.endswith("/") else ""
 
-    def _paths(self, word: str) -> Iterator[tuple[str, str]]:
-        """What is in the folder typed so far, then any file with that in its path."""
-        workspace = self._session.workspace
-        start = word.rpartition("/")[2]
-        folder = word.removesuffix(start)
-        base = workspace.cwd / os.path.expanduser(folder)
-        near: list[str] = []
-        try:
-            for name in sorted(os.listdir(base)):
-                hidden = name.startswith(".") and not start.startswith(".")
-                fits = name.lower().startswith(start.lower()) and not hidden
-                if fits and len(near) < _MOST and not workspace.ignores.hides(base / name):
-                    near.append(folder + name + "/" * (base / name).is_dir())
-        except (OSError, ValueError):
-            near = []
-        far = (f for f in self._project_files() if word.lower() in f.lower()) if start else ()
-        for path in dict.fromkeys([*near, *islice(far, _MOST)]):
-            yield path.replace(" ", "\\ "), "folder" if path.endswith("/") else ""
 
-    def _project_files(self) -> list[str]:
-        if (now := time.monotonic()) - self._listed_at > 10:
-            workspace, self._files, self._listed_at = self._session.workspace, [], now
-            for path in workspace.ignores.walk(workspace.cwd):
-                self._files.append(str(path.relative_to(workspace.cwd)))
-                if time.monotonic() - now > _WALK_SECONDS:
-                    break
-        return self._files
+def _arguments(session: Session, command: str) -> Choices:
+    match command:
+        case "model":
+            windows = session.models.known_windows().items()
+            return ((name, figures.tokens(window)) for name, window in windows)
+        case "sessions":
+            return ((other.id, other.title) for other in session.history.other_sessions(_MOST))
+        case "mode":
+            return session.project.modes().items()
+        case "effort":
+            return ((effort, "") for effort in (*session.models.efforts, "default"))
+        case "mcp":
+            return ((server.name, server.state) for server in session.project.servers())
+    return ()

@@ -2,24 +2,17 @@
 
 from __future__ import annotations
 
-from decimal import Decimal
-
 from rich.console import Group, RenderableType
 from rich.text import Text
 
 from turbodev import figures
-from turbodev.context.conversation import Conversation
-from turbodev.context.report import CATEGORIES, Report, Row
+from turbodev.api import CATEGORIES, Report, WindowDetails
 from turbodev.frontends.terminal import drawing
 
 _COLOURS = dict(zip(CATEGORIES, ("blue", "cyan", "magenta", "yellow", "red", "green"), strict=True))
 _ITEMISED = ("mcp_tools", "rules", "skills")
-_MOST_ITEMS = 5
-
-
-def next_input_cost(context: Conversation, warm: bool = True) -> Decimal | None:
-    size, price = context.size(), context.rates()
-    return price.of(price.likely(size.tokens, size.cached * warm)) if price else None
+_MOST_PARTS = 12
+_MOST_MESSAGES = 5
 
 
 def _bar(report: Report, cells: int) -> RenderableType:
@@ -36,8 +29,8 @@ def _bar(report: Report, cells: int) -> RenderableType:
     return Group(bar, Text(mark, "dim"))
 
 
-def hint(context: Conversation, rows: list[Row]) -> str:
-    report, size = context.report(), context.window.size
+def _hint(details: WindowDetails) -> str:
+    report, rows, size = details.report, details.rows, details.report.window.size
     heavy = next((row for row in rows if row.category in _ITEMISED), None)
     if heavy and heavy.tokens >= min(2000, size // 20):
         advice = (
@@ -57,8 +50,9 @@ def hint(context: Conversation, rows: list[Row]) -> str:
     return "There is plenty of room. One task a session keeps it that way."
 
 
-def draw(context: Conversation, width: int, itemised: int = 12) -> RenderableType:
-    report, rows = context.report(), context.rows()
+def draw(details: WindowDetails, width: int, everything: bool) -> RenderableType:
+    report, rows = details.report, details.rows
+    itemised = len(rows) if everything else _MOST_PARTS
     table = drawing.table("", ">", ">")
 
     def add(label: Text, tokens: int) -> None:
@@ -79,20 +73,23 @@ def draw(context: Conversation, width: int, itemised: int = 12) -> RenderableTyp
         drawing.cut(f"{figures.tokens(row.tokens):>7}  {row.label}")
         for row in rows
         if row.category == "messages"
-    ][:_MOST_ITEMS]
-    cached = context.size().cached
-    price = f"Next request: {figures.money(next_input_cost(context), True)} for its input"
+    ][: len(rows) if everything else _MOST_MESSAGES]
+    cached = details.cached_tokens
+    price = f"Next request: {figures.money(details.next_input_cost, True)} for its input"
     price += f", with {figures.tokens(cached)} cached." if cached else "."
-    notes = [price, f"Hint: {hint(context, rows)}"]
-    notes += ["Automatic compaction is off."] * (not context.settings.auto_compact)
-    notes += ["The window's size is a guess."] * report.window.guessed
+    notes = [price, f"Hint: {_hint(details)}"]
+    if not details.auto_compact:
+        notes.append("Automatic compaction is off.")
+    if report.window.guessed:
+        notes.append("The window's size is a guess.")
+    if largest:
+        largest.insert(0, Text("\nLargest messages", "bold"))
     return Group(
         Text.assemble(
-            (report.fill, f"bold {report.colour}"), " ", drawing.text(context.info.id, "dim")
+            (report.fill, f"bold {report.colour}"), " ", drawing.text(details.model, "dim")
         ),
         _bar(report, min(width - 2, 60)),
         table,
-        *[Text("\nLargest messages", "bold")] * bool(largest),
         *largest,
         "",
         *map(drawing.text, notes),

@@ -32,7 +32,8 @@ class DumbScreen:
         return shutil.get_terminal_size().columns
 
     @asynccontextmanager
-    async def running(self) -> AsyncIterator[None]:
+    async def running(self, hooks: Hooks) -> AsyncIterator[None]:
+        self.hooks = hooks
         loop = asyncio.get_running_loop()
 
         def interrupt() -> None:

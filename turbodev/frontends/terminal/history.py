@@ -2,41 +2,40 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from itertools import islice
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
 
 from rich.console import RenderableType
 
+from turbodev.events import Heard, ReplyFinished, ToolFinished
 from turbodev.frontends.terminal import drawing, markdown
 from turbodev.frontends.terminal.transcript import tool_line
-from turbodev.messages import ToolCall
-from turbodev.store.entries import Assistant, Clear, Compaction, Result, User
-from turbodev.store.log import Log
 
-_MOST_ENTRIES = 40
+if TYPE_CHECKING:
+    from turbodev.api import PastEvent
 
-
-def last_exchanges(log: Log, turns: int = 2) -> int:
-    """The entry at which they begin."""
-    requests = list(islice((u for u in log.of_kind(User) if u.origin == "request"), turns))
-    return max(requests[-1].seq if requests else 0, log.next_seq - _MOST_ENTRIES)
+_LONGEST_MESSAGE = 2000
 
 
-def replay(log: Log, since: int, width: int) -> Iterator[RenderableType]:
-    calls: dict[str, ToolCall] = {}
+def replay(events: Iterable[PastEvent], width: int) -> Iterator[RenderableType]:
     after_tool = False
-    for entry in log.since(since):
-        shown: RenderableType | None = None
-        if isinstance(entry, User):
-            shown = drawing.said(entry.text if len(entry.text) < 2000 else entry.text[:2000] + "…")
-        elif isinstance(entry, Assistant):
-            calls = {call.id: call for call in entry.calls}
-            shown = markdown.whole(entry.text) if entry.text.strip() else None
-        elif isinstance(entry, Result) and entry.call_id in calls:
-            shown = tool_line(calls[entry.call_id], entry.outcome, entry.failed, width)
-        elif isinstance(entry, Compaction | Clear):
-            shown = drawing.text("Cleared" if isinstance(entry, Clear) else "Compacted", "cyan")
-        if shown is not None:
-            yield from [""] * (not (after_tool and isinstance(entry, Result)))
-            yield shown
-            after_tool = isinstance(entry, Result)
+    for event in events:
+        is_tool = isinstance(event, ToolFinished)
+        if not (after_tool and is_tool):
+            yield ""
+        yield _drawn(event, width)
+        after_tool = is_tool
+
+
+def _drawn(event: PastEvent, width: int) -> RenderableType:
+    match event:
+        case Heard(text):
+            return drawing.said(
+                text if len(text) < _LONGEST_MESSAGE else text[:_LONGEST_MESSAGE] + "…"
+            )
+        case ReplyFinished(text):
+            return markdown.whole(text)
+        case ToolFinished():
+            return tool_line(event.call, event.outcome, event.failed, width)
+        case _:
+            return drawing.text(event.text, "cyan")

@@ -65,10 +65,6 @@ class LiveScreen:
     def hooks(self) -> Hooks:
         return self._keys.hooks
 
-    @hooks.setter
-    def hooks(self, hooks: Hooks) -> None:
-        self._keys.hooks = hooks
-
     @property
     def width(self) -> int:
         return self._app.output.get_size().columns
@@ -127,7 +123,7 @@ class LiveScreen:
         self._above = rows[-max(1, app.output.get_size().rows - 4) :]
 
     @asynccontextmanager
-    async def running(self) -> AsyncIterator[None]:
+    async def running(self, hooks: Hooks) -> AsyncIterator[None]:
         async def tick() -> None:
             while True:
                 await asyncio.sleep(0.1)
@@ -139,7 +135,7 @@ class LiveScreen:
             self._keys.stop()
             self._keys.inbox.put_nowait(None)
 
-        started = asyncio.Event()
+        self._keys.hooks, started = hooks, asyncio.Event()
         task = asyncio.create_task(self._app.run_async(started.set, set_exception_handler=False))
         task.add_done_callback(ended)
         await started.wait()
@@ -147,7 +143,7 @@ class LiveScreen:
         try:
             yield
         finally:
-            self.hooks = Hooks()
+            self._keys.hooks = Hooks()
             with suppress(EOFError, OSError):  # the terminal has gone
                 if self._app.is_running and not self._app.is_done:
                     self._app.exit()

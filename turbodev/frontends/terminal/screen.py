@@ -48,12 +48,12 @@ class Hooks:
 
 
 class Screen(Protocol):
-    hooks: Hooks
+    """A capable terminal, or plain lines."""
 
     @property
     def width(self) -> int: ...
 
-    def running(self) -> AbstractAsyncContextManager[None]: ...
+    def running(self, hooks: Hooks) -> AbstractAsyncContextManager[None]: ...
 
     def print(self, *renderables: RenderableType) -> None: ...
 

@@ -5,17 +5,18 @@ from __future__ import annotations
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from rich.console import RenderableType
 from rich.text import Text
 
 from turbodev import figures, paths
-from turbodev.billing.prices import rates
 from turbodev.frontends.terminal import drawing
-from turbodev.providers.base import ModelInfo
-from turbodev.store.database import Database
-from turbodev.store.ledger import Spend
-from turbodev.store.sessions import Listing, recent
+
+if TYPE_CHECKING:  # the reports that draw these tables start quicker without the core
+    from turbodev.api import Listing, ModelCard, Spend
+
+MOST_TO_PICK_FROM = 500
 
 
 def cost_of(spend: Spend) -> str:
@@ -55,24 +56,23 @@ def spend_table(
     return table
 
 
-def model_cells(info: ModelInfo) -> list[str]:
-    price = rates(info.pricing)
+def model_cells(info: ModelCard) -> list[str]:
     return [
         figures.tokens(info.window) + "?" * info.guessed,
-        figures.per_million(price.input if price else None),
-        figures.per_million(price.output if price else None),
+        figures.per_million(info.input_price),
+        figures.per_million(info.output_price),
         "yes" if info.tools else "no",
     ]
 
 
-def model_table(models: Sequence[ModelInfo]) -> RenderableType:
+def model_table(models: Sequence[ModelCard]) -> RenderableType:
     table = drawing.table("model", ">window", ">$/M in", ">$/M out", "=tools")
     for info in models:
         table.add_row(drawing.text(info.id), *model_cells(info))
     return table
 
 
-def model_label(info: ModelInfo, width: int) -> str:
+def model_label(info: ModelCard, width: int) -> str:
     window, paid_in, paid_out, _ = model_cells(info)
     name = info.id.ljust(min(44, width - 36))
     return (
@@ -85,9 +85,9 @@ def _facts(listing: Listing) -> list[str]:
     return [figures.age(time.time() - listing.updated), fill, cost_of(listing.spend)]
 
 
-def session_rows(db: Database, project: str | None) -> list[tuple[str, str]]:
+def session_rows(listings: Sequence[Listing], with_project: bool) -> list[tuple[str, str]]:
     """For a picker."""
-    return [(one.id, _session_label(one, project is None)) for one in recent(db, project, 500)]
+    return [(one.id, _session_label(one, with_project)) for one in listings]
 
 
 def _session_label(listing: Listing, with_project: bool) -> str:

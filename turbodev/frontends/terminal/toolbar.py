@@ -9,7 +9,7 @@ from rich.cells import cell_len
 from rich.text import Text
 
 from turbodev import figures, git
-from turbodev.context.report import Report
+from turbodev.api import Report
 from turbodev.text import printable
 
 _GIT_SECONDS = 3

@@ -12,7 +12,7 @@ from turbodev import events
 from turbodev.frontends.terminal import code, drawing
 from turbodev.frontends.terminal.markdown import MarkdownStream
 from turbodev.frontends.terminal.screen import Screen
-from turbodev.messages import ToolCall, compact_json
+from turbodev.messages import ToolCall
 from turbodev.text import one_line, printable, spelled_out
 
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
@@ -34,6 +34,8 @@ def tool_line(call: ToolCall, outcome: str, failed: bool, width: int) -> Rendera
 
 
 class Transcript:
+    """Prints what is finished, and keeps what is under way for the live area."""
+
     def __init__(self, screen: Screen) -> None:
         self._screen = screen
         self._reply: MarkdownStream | None = None
@@ -61,7 +63,7 @@ class Transcript:
 
     def follow(self, command: str) -> Callable[[str], None]:
         """Shows the tail of a command that the user runs, until `end`."""
-        call = ToolCall("", "bash", compact_json({"command": command}))
+        call = ToolCall("", "bash", "{}", subject=command)
         return lambda tail: self.emit(events.ToolProgress(call, tail))
 
     def end(self) -> None:
@@ -86,12 +88,17 @@ class Transcript:
 
     def emit(self, event: events.Event) -> None:
         match event:
-            case events.Text(text):
+            case events.TextDelta(text):
                 self._think("\n" * bool(self._thought))
                 self._reply, self._activity = self._reply or MarkdownStream(), "Writing"
                 self.print("reply", *self._reply.feed(text))
-            case events.Reasoning(text):
+            case events.ReasoningDelta(text):
                 self._think(text)
+            case events.ReplyStarted():
+                self._flush()
+                self._activity = "Thinking"
+            case events.ReplyFinished() | events.ReplyDiscarded():
+                self._flush()
             case events.Activity(label):
                 self._flush()
                 self._activity = label

@@ -1,21 +1,26 @@
-"""Slash commands. Each is a function whose docstring is its line in /help."""
+"""Slash commands. Each is a function, whose docstring is its line in /help, listed in COMMANDS."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Awaitable, Callable
-from dataclasses import replace
-from typing import TYPE_CHECKING
 
+from turbodev.api import Session
 from turbodev.errors import UsageError, suggest
 from turbodev.frontends.terminal import drawing
-from turbodev.frontends.terminal.slash import changes, extensions, model, sessions, window
-from turbodev.session.session import Session
-from turbodev.tools.skill import note_for
+from turbodev.frontends.terminal.chat import Chat
+from turbodev.frontends.terminal.slash import (
+    changes,
+    extensions,
+    model,
+    money,
+    permissions,
+    sessions,
+    window,
+)
 
-if TYPE_CHECKING:
-    from turbodev.frontends.terminal.repl import Repl
-
+_DESCRIPTION_WIDTH = 100
+_TAKE_SEVERAL_LINES = ("pin", "compact")
 _KEYS = {
     "@path, @path:10-40": "Attach a file, some of its lines, or a folder's listing",
     "!command": "Run a command and add its output to the conversation",
@@ -27,26 +32,21 @@ _KEYS = {
 }
 
 
-async def show_help(repl: Repl, argument: str) -> None:
+async def show_help(chat: Chat, argument: str) -> None:
     """Commands and keys"""
     table = drawing.table("", "")
-    for name, about in described(repl.session, skills=False).items():
+    for name, about in described(chat.session, skills=False).items():
         table.add_row(drawing.text(f"/{name}", "cyan"), drawing.text(about))
     table.add_row()
     for keys, about in _KEYS.items():
         table.add_row(drawing.text(keys, "cyan"), about)
-    repl.out.print("note", table)
+    chat.out.print("note", table)
 
 
-async def leave(repl: Repl, argument: str) -> None:
-    """Leave"""
-    repl.leaving = True
-
-
-COMMANDS: dict[str, Callable[[Repl, str], Awaitable[None]]] = {
+COMMANDS: dict[str, Callable[[Chat, str], Awaitable[None]]] = {
     "help": show_help,
     "context": window.context,
-    "cost": model.cost,
+    "cost": money.cost,
     "compact": window.compact,
     "uncompact": window.uncompact,
     "pin": window.pin,
@@ -59,25 +59,27 @@ COMMANDS: dict[str, Callable[[Repl, str], Awaitable[None]]] = {
     "model": model.model,
     "effort": model.effort,
     "mode": extensions.mode,
-    "budget": model.budget,
+    "budget": money.budget,
     "skills": extensions.skills,
     "mcp": extensions.mcp,
     "memory": extensions.memory,
     "init": extensions.init,
-    "permissions": changes.permissions,
+    "permissions": permissions.permissions,
     "diff": changes.diff,
     "undo": changes.undo,
     "rewind": changes.rewind,
-    "exit": leave,
+    "exit": sessions.leave,
 }
 _ALIASES = {"quit": "exit", "resume": "sessions"}
 
 
 def described(session: Session, skills: bool = True) -> dict[str, str]:
     found = {name: command.__doc__ or "" for name, command in COMMANDS.items()}
-    workspace = session.workspace
-    for name, own in [*workspace.commands.items(), *(workspace.skills.items() if skills else ())]:
-        found.setdefault(name, own.description[:100])
+    own = session.project.commands()
+    if skills:
+        own = {skill.name: skill.description for skill in session.project.skills()} | own
+    for name, description in own.items():
+        found.setdefault(name, description[:_DESCRIPTION_WIDTH])
     return found
 
 
@@ -86,23 +88,20 @@ def parse(line: str, session: Session) -> tuple[str, str] | None:
     if not (found := re.fullmatch(r"/([\w-]+)(?:\s+(.*))?", line, re.S)):
         return None
     name = _ALIASES.get(found[1].lower(), found[1].lower())
-    takes_text = name in ("pin", "compact") or (name not in COMMANDS and name in described(session))
+    takes_text = name in _TAKE_SEVERAL_LINES or (
+        name not in COMMANDS and name in described(session)
+    )
     if "\n" in line and not takes_text:
         return None
     return name, found[2] or ""
 
 
-async def run(repl: Repl, name: str, argument: str) -> None:
-    session, workspace = repl.session, repl.session.workspace
+async def run(chat: Chat, name: str, argument: str) -> None:
+    session = chat.session
     if name in COMMANDS:
-        await COMMANDS[name](repl, argument)
-    elif name in workspace.commands:
-        # Only what the user typed can attach files; a cloned template cannot.
-        await repl.turn(session.prompt(argument, workspace.commands[name].prompt(argument)))
-    elif name in workspace.skills:
-        prompt = session.prompt(argument, f"Use the skill {name}. {argument}".strip())
-        note = note_for(workspace, workspace.skills[name])
-        await repl.turn(replace(prompt, notes=(note, *prompt.notes)))
+        await COMMANDS[name](chat, argument)
+    elif name in described(session):  # the project's own, which the session expands
+        await chat.turn(f"/{name} {argument}".strip())
     else:
         near = suggest(f"/{name}", (f"/{known}" for known in described(session)))
         raise UsageError(f"There is no command /{name}. /help lists them.{near}")

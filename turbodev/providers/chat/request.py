@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable
 from weakref import WeakKeyDictionary
 
-from turbodev.messages import Json, Message, Request, compact_json
-from turbodev.providers.base import ModelInfo
+from turbodev.config.profiles import Profile
+from turbodev.messages import Json, Message, ToolResult, compact_json
+from turbodev.providers.base import Request
 
 _MOST_MARKERS = 4
 _encoded: WeakKeyDictionary[Message, bytes] = WeakKeyDictionary()
@@ -22,9 +23,13 @@ def as_json(message: Message, model: str) -> Json:
             | (call.passback if own else {})
             for call in message.calls
         ]
-    if message.role == "tool":
-        data["tool_call_id"] = message.call_id
-    return data | message.passback if own else data
+    for block in message.blocks:
+        if isinstance(block, ToolResult):
+            data["tool_call_id"] = block.call_id
+    if own:
+        for reasoning in message.reasoning:
+            data |= reasoning.passback
+    return data
 
 
 def alternating(messages: Iterable[Message]) -> list[Message]:
@@ -32,7 +37,7 @@ def alternating(messages: Iterable[Message]) -> list[Message]:
     joined: list[Message] = []
     for message in messages:
         if joined and joined[-1].role == message.role == "user":
-            joined[-1] = Message("user", f"{joined[-1].text}\n\n{message.text}")
+            joined[-1] = Message.of("user", f"{joined[-1].text}\n\n{message.text}")
         else:
             joined.append(message)
     return joined
@@ -52,8 +57,9 @@ def _encode(message: Message, model: str, marker: Json | None) -> bytes:
     return encoded
 
 
-def _markers(model: ModelInfo, request: Request, fields: Json) -> dict[int, Json]:
+def _markers(request: Request, fields: Json) -> dict[int, Json]:
     """Which messages carry a cache marker. Other vendors cache unasked, or charge for markers."""
+    model = request.model
     vendor = model.id.lstrip("~").partition("/")[0]
     if vendor != "anthropic" and not (vendor == "qwen" and "input_cache_write" in model.pricing):
         return {}
@@ -67,23 +73,23 @@ def _markers(model: ModelInfo, request: Request, fields: Json) -> dict[int, Json
     return {place: marker for place in places if request.messages[place].text.strip()}
 
 
-def body(provider: str, model: ModelInfo, request: Request) -> bytes:
-    fields: Json = {"model": model.id, "stream": True}
-    fields["max_completion_tokens" if provider == "openai" else "max_tokens"] = request.max_output
+def body(profile: Profile, request: Request) -> bytes:
+    model = request.model
+    fields: Json = {"model": model.id, "stream": True, profile.output_field: request.max_output}
     messages, markers = list(request.messages), {}
-    if provider == "openrouter":
+    if profile.router:
         fields["session_id"] = request.session
         # Left on, it cuts the middle out of the prompt on small windows.
         fields["plugins"] = [{"id": "context-compression", "enabled": False}]
         if request.effort:
             fields["reasoning"] = {"effort": request.effort}
-        markers = _markers(model, request, fields)
+        markers = _markers(request, fields)
     else:
         fields["stream_options"] = {"include_usage": True}
         if request.effort:
             fields["reasoning_effort"] = request.effort
-        if provider != "openai":
-            messages = alternating(messages)
+    if profile.joins_user_messages:
+        messages = alternating(messages)
     parts = [compact_json(fields)[:-1].encode(errors="replace")]
     if request.tools:
         definitions = ",".join(tool.definition for tool in request.tools)

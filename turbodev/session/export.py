@@ -7,7 +7,8 @@ import re
 
 from turbodev import figures
 from turbodev.messages import ToolCall
-from turbodev.store import entries
+from turbodev.result import json_dollars
+from turbodev.store import codec, entries
 from turbodev.store.entries import Assistant, Clear, Compaction, Note, Result, User
 from turbodev.store.ledger import Ledger
 from turbodev.store.log import Log
@@ -21,16 +22,18 @@ def _fenced(text: str, language: str = "") -> str:
 def as_markdown(log: Log) -> str:
     spend = Ledger(log.db).spend(log.id)
     cost = figures.money(spend.cost, spend.estimated)
-    facts = f"Session {log.id} · {log.state.get('model')} · {cost}"
+    facts = f"Session {log.id} · {log.state.model} · {cost}"
     parts, calls = [f"# {log.title}", facts], dict[str, ToolCall]()
     for entry in log.since():
         if isinstance(entry, User):
             whole = log.whole(entry.seq)
             parts += ["## User", whole or entry.text]
-            parts += [_fenced(entry.attached)] * bool(entry.attached and not whole)
+            if entry.attached and not whole:
+                parts.append(_fenced(entry.attached))
         elif isinstance(entry, Assistant):
             calls = {call.id: call for call in entry.calls}
-            parts += ["## turbodev", entry.text] * bool(entry.text.strip())
+            if entry.text.strip():
+                parts += ["## turbodev", entry.text]
         elif isinstance(entry, Result) and (call := calls.get(entry.call_id)):
             parts += [f"### {call.name}", _fenced(call.arguments, "json")]
             parts.append(_fenced(log.whole(entry.seq) or entry.text))
@@ -48,10 +51,9 @@ def as_json(log: Log) -> str:
     listed = []
     for entry in log.since():
         whole = {"whole": text} if (text := log.whole(entry.seq)) else {}
-        listed.append({"type": entries.kind_of(entry)} | entries.as_json(entry) | whole)
+        listed.append({"type": entries.kind_of(entry)} | codec.exported(entry) | whole)
     head = {"session": log.id, "title": log.title, "project": log.project}
-    cost = {"cost": None if spend.cost is None else float(spend.cost), "estimated": spend.estimated}
+    cost = {"cost": json_dollars(spend.cost), "estimated": spend.estimated}
     return (
-        json.dumps(head | {"model": log.state.get("model")} | cost | {"entries": listed}, indent=1)
-        + "\n"
+        json.dumps(head | {"model": log.state.model} | cost | {"entries": listed}, indent=1) + "\n"
     )

@@ -3,15 +3,25 @@
 from __future__ import annotations
 
 import json
-import os
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any
 
 from turbodev.errors import ProviderError
-from turbodev.events import Reasoning, Text
-from turbodev.messages import Json, Reply, ToolCall, Usage, compact_json
+from turbodev.events import CallDelta, ReasoningDelta, TextDelta
+from turbodev.messages import (
+    Block,
+    Json,
+    Reasoning,
+    Reply,
+    Text,
+    ToolCall,
+    Usage,
+    compact_json,
+    new_call_id,
+    readable_thoughts,
+)
+from turbodev.providers.base import Counted, StreamEvent
 from turbodev.providers.failures import failure
 from turbodev.providers.sse import DONE, garbled
 from turbodev.text import unicode
@@ -28,10 +38,6 @@ class _Draft:
     name: str = ""
     arguments: list[str] = field(default_factory=list)
     passback: Json = field(default_factory=dict)
-
-
-def new_call_id() -> str:
-    return os.urandom(5).hex()[:9]  # Mistral takes nine letters or digits and nothing else
 
 
 def _string(value: object) -> str:
@@ -70,9 +76,10 @@ def read_usage(usage: Json) -> Usage:
 
 
 class ReplyBuilder:
-    def __init__(self, on_delta: Callable[[Text | Reasoning], None] = lambda delta: None) -> None:
-        self.on_delta = on_delta
-        self.sent = False  # the provider may be working on the request, and so may bill it
+    """Takes a stream's chunks one by one, and gives the reply at the end."""
+
+    def __init__(self) -> None:
+        self._news: list[StreamEvent] = []
         self.generation: str | None = None
         self.usage: Usage | None = None
         self.size = 0  # bytes that the model has produced
@@ -92,16 +99,19 @@ class ReplyBuilder:
     def done(self) -> bool:
         return self._done
 
-    def add(self, chunk: Any) -> None:
+    def add(self, chunk: Any) -> list[StreamEvent]:
+        """What the chunk brought."""
+        self._news = []
         if chunk is DONE:
             self._done = True
-            return
+            return []
         try:
             self._add(chunk)
         except (TypeError, ValueError, AttributeError, KeyError, ArithmeticError):
             raise garbled("a reply in a shape that turbodev does not know") from None
         if self.size > MAX_REPLY_BYTES:
             raise ProviderError("The reply passed 16 MB and was stopped. Try another model.")
+        return self._news
 
     def _add(self, chunk: Json) -> None:
         self.generation = self.generation or unicode(str(chunk.get("id") or "")) or None
@@ -109,14 +119,17 @@ class ReplyBuilder:
             found = read_usage(usage)
             if found.input or found.cost:  # some servers send zeros for "not counted"
                 self.usage = found
+                self._news.append(Counted(found))
         elif (timings := chunk.get("timings")) and not self.usage:
             cached = _count(timings.get("cache_n"))
             prompt = cached + _count(timings.get("prompt_n"))
             self.usage = Usage(prompt, cached, output=_count(timings.get("predicted_n")))
+            self._news.append(Counted(self.usage))
         choice = (chunk.get("choices") or [{}])[0]
         if chunk.get("error") or choice.get("error") or choice.get("finish_reason") == "error":
-            self.sent = bool(self.size)  # an error in place of a reply is not billed
-            raise failure(200, choice if choice.get("error") else chunk)
+            error = failure(200, choice if choice.get("error") else chunk)
+            error.refused = True
+            raise error
         self._finish = _string(choice.get("finish_reason")) or self._finish
         delta = choice.get("delta") or choice.get("message") or {}
         self._plain_reasoning |= bool(delta.get("reasoning_content"))
@@ -128,7 +141,7 @@ class ReplyBuilder:
             if text := _string(part.get("text")):
                 self._text.append(text)
                 self.size += len(text.encode(errors="replace"))
-                self.on_delta(Text(unicode(text)))
+                self._news.append(TextDelta(unicode(text)))
         for detail in delta.get("reasoning_details") or []:
             self._add_detail(detail)
         for call in delta.get("tool_calls") or []:
@@ -138,7 +151,7 @@ class ReplyBuilder:
         if text := _string(value):
             self._reasoning.append(text)
             self.size += len(text.encode(errors="replace"))
-            self.on_delta(Reasoning(unicode(text)))
+            self._news.append(ReasoningDelta(unicode(text)))
 
     def _add_detail(self, detail: Json) -> None:
         last = self._details[-1] if self._details else {}
@@ -162,6 +175,7 @@ class ReplyBuilder:
         piece = compact_json(arguments) if isinstance(arguments, dict) else _string(arguments)
         draft.arguments.append(piece)
         self.size += len(piece.encode(errors="replace")) + 1
+        self._news.append(CallDelta(unicode(draft.name), unicode(piece)))
         if delta.get("extra_content"):
             draft.passback["extra_content"] = delta["extra_content"]
 
@@ -182,7 +196,12 @@ class ReplyBuilder:
             passback["reasoning_details"] = self._details
         elif self._plain_reasoning and calls:
             passback["reasoning_content"] = reasoning
-        return Reply(self.text, calls, passback, cut_off, self.usage)
+        blocks: list[Block] = []
+        if passback:
+            blocks.append(Reasoning(readable_thoughts(passback), passback))
+        if self.text:
+            blocks.append(Text(self.text))
+        return Reply((*blocks, *calls), cut_off, self.usage)
 
 
 def _finished(draft: _Draft, cut_off: bool) -> ToolCall:

@@ -1,0 +1,95 @@
+"""All that a front end may use of the core.
+
+`turbodev` itself hands out the names that docs/python.md promises. The rest are the types that
+Session's facets give, and may change from release to release.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections.abc import Sequence
+from contextlib import AbstractAsyncContextManager
+from typing import Unpack
+
+from turbodev.billing.caps import Balance
+from turbodev.context.report import CATEGORIES, Report, Row
+from turbodev.errors import TurbodevError, UsageError
+from turbodev.result import Result
+from turbodev.session.changes import PastTurn
+from turbodev.session.history import PastEvent
+from turbodev.session.models import ModelCard
+from turbodev.session.opening import opened
+from turbodev.session.options import Options, checked
+from turbodev.session.session import Session, Status
+from turbodev.session.stream import Approve
+from turbodev.session.window import WindowDetails
+from turbodev.store.ledger import Spend
+from turbodev.store.sessions import Listing
+from turbodev.tools.function import FunctionTool as Tool
+
+__all__ = [
+    "CATEGORIES",
+    "Balance",
+    "Listing",
+    "ModelCard",
+    "Options",
+    "PastEvent",
+    "PastTurn",
+    "Report",
+    "Row",
+    "Session",
+    "Spend",
+    "Status",
+    "Tool",
+    "WindowDetails",
+    "ask",
+    "open_session",
+]
+
+
+def open_session(
+    *, approve: Approve | None = None, tools: Sequence[Tool] = (), **options: Unpack[Options]
+) -> AbstractAsyncContextManager[Session]:
+    """Use it with `async with`. Leaving that block ends all that the session started.
+
+    `approve` answers the calls that need approval; without it, they are refused. `tools` are
+    offered beside the built-in ones. Raises UsageError for a wrong option or setting, and another
+    TurbodevError when the store or the provider cannot be opened.
+    """
+    return opened(checked(options), approve, tuple(tools), time.time)
+
+
+def ask(
+    prompt: str,
+    attachment: str = "",
+    *,
+    approve: Approve | None = None,
+    tools: Sequence[Tool] = (),
+    **options: Unpack[Options],
+) -> Result:
+    """Runs one turn, as `turbodev ask` does, and waits for it.
+
+    Raises UsageError for a wrong option or setting. Any other failure is in the result.
+    """
+
+    async def run() -> Result:
+        async with open_session(approve=approve, tools=tools, **options) as session:
+            return await anext(
+                event
+                async for event in session.run(prompt, attachment)
+                if isinstance(event, Result)
+            )
+
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        pass
+    else:
+        raise UsageError("turbodev.ask would block the running event loop. Use open_session there.")
+    try:
+        return asyncio.run(run())
+    except UsageError:
+        raise
+    except TurbodevError as error:
+        return Result("error", error=error)

@@ -1,0 +1,97 @@
+"""Before a call: finding how long a reply the caps allow, and holding that much in the ledger."""
+
+from __future__ import annotations
+
+import asyncio
+from dataclasses import dataclass
+from decimal import Decimal
+
+from turbodev.billing.caps import Balance, Caps
+from turbodev.billing.prices import Rates, rates
+from turbodev.errors import CostLimitError
+from turbodev.figures import money
+from turbodev.messages import Usage
+from turbodev.providers.base import Request
+from turbodev.store.ledger import Ledger, Payer
+
+USEFUL_REPLY_TOKENS = 256  # a call that can afford fewer is not made
+_POLL_SECONDS = 0.05
+
+
+@dataclass(frozen=True)
+class Reservation:
+    """A call's open row in the ledger."""
+
+    row: int
+    max_output: int
+    lowered_by: Balance | None  # the cap that made the reply shorter than was asked for
+
+
+def worst_case(price: Rates, prompt_tokens: int, output_tokens: int) -> Decimal:
+    output = output_tokens * max(price.output, price.reasoning)
+    return prompt_tokens * price.fresh + output + price.request
+
+
+def likely_usage(request: Request) -> Usage:
+    """How the prompt will probably be billed."""
+    size = request.size
+    price = rates(request.model.pricing, size.tokens, request.long_cache)
+    return price.likely(size.tokens, size.cached) if price else Usage(size.tokens)
+
+
+async def reserve(request: Request, payer: Payer, ledger: Ledger, caps: Caps) -> Reservation:
+    """Raises CostLimitError when no useful reply can be afforded."""
+    while not (reservation := _try_to_reserve(request, payer, ledger, caps)):
+        await asyncio.sleep(_POLL_SECONDS)
+        ledger.close_abandoned()
+    return reservation
+
+
+def _try_to_reserve(
+    request: Request, payer: Payer, ledger: Ledger, caps: Caps
+) -> Reservation | None:
+    """None means wait: calls under way hold their worst case, and will give most of it back."""
+    pricing, size = request.model.pricing, request.size
+    dearest = rates(pricing, size.at_most, request.long_cache)
+    likely = rates(pricing, size.tokens, request.long_cache)
+    guess = likely_usage(request)
+    # In one transaction, so that no other process can reserve the same dollars.
+    with ledger.db.transaction():
+        balance, output = caps.tightest(), request.max_output
+        if balance and not dearest:
+            _check_unpriced(request, balance, caps)
+        elif balance and dearest:
+            output = _affordable_output(request, dearest, balance.dollars_left)
+            if output < request.max_output and balance.running:
+                return None
+            if output < min(USEFUL_REPLY_TOKENS, request.max_output):
+                needed = money(worst_case(dearest, size.at_most, USEFUL_REPLY_TOKENS))
+                raise balance.reached(f"the next request could cost {needed}")
+        held = worst_case(dearest, size.at_most, output) if dearest else Decimal(0)
+        row = ledger.open(payer, guess, likely.of(guess) if likely else None, held)
+    return Reservation(row, output, balance if output < request.max_output else None)
+
+
+def _affordable_output(request: Request, price: Rates, dollars: Decimal) -> int:
+    if price.free:
+        return request.max_output
+    for_output = dollars - worst_case(price, request.size.at_most, 0)
+    per_token = max(price.output, price.reasoning)
+    if for_output < 0:
+        return 0
+    if not per_token:
+        return request.max_output
+    return min(request.max_output, int(for_output / per_token))
+
+
+def _check_unpriced(request: Request, balance: Balance, caps: Caps) -> None:
+    model = request.model.id
+    if not caps.unpriced_accepted:
+        raise CostLimitError(
+            f"The price of {model} is unknown, so the {balance.name} cap cannot be promised. Set "
+            f'input_price and output_price under [models."{model}"] in config.toml, or run '
+            "without a cap.",
+            "unpriced",
+        )
+    if balance.spent >= balance.cap:
+        raise balance.reached("nothing is left")

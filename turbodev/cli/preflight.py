@@ -1,0 +1,53 @@
+"""What may have to be asked, or fetched, before a session can open."""
+
+from __future__ import annotations
+
+import sys
+from contextlib import closing
+
+import click
+
+from turbodev import paths
+from turbodev.config.choices import DEFAULT_MODELS
+from turbodev.permissions import trust
+from turbodev.session.launch import Launch, log_to_extend, prepare
+from turbodev.session.options import Options
+from turbodev.store.database import Database
+from turbodev.text import spelled_out
+
+
+def preflight(options: Options, may_ask: bool) -> Options:
+    """Sees to trust, a provider and the embedded model's weights. Gives the final options."""
+    with closing(Database()) as db:
+        log = log_to_extend(options, db)
+        launch = prepare(options, db, log)
+        if may_ask and launch.withheld and _user_trusts(launch):
+            trust.set_trusted(db, launch.workspace.root, True)
+            launch = prepare(options, db, log)
+        if may_ask and not launch.loaded.is_set_up:
+            from turbodev.cli.first_run import guide
+
+            guide(launch.settings)
+            launch = prepare(options, db, log)
+    if launch.settings.provider == "embedded":
+        return options | Options(model=_downloaded_model(launch))
+    return options
+
+
+def _user_trusts(launch: Launch) -> bool:
+    import termios
+
+    click.echo(f"{spelled_out(paths.shown(launch.workspace.root))} asks for:")
+    for item in launch.withheld:
+        click.echo(f"  - {spelled_out(item)}")
+    termios.tcflush(sys.stdin, termios.TCIFLUSH)  # what was typed ahead must not answer
+    return click.confirm("These can run programs or change what is allowed. Trust this project?")
+
+
+def _downloaded_model(launch: Launch) -> str:
+    from turbodev.cli.download import ensure_downloaded
+
+    named = launch.settings.model != DEFAULT_MODELS["embedded"] or "model" in launch.options
+    model = ensure_downloaded(launch.settings, named)
+    click.echo(f"Loading {model}…", err=True)
+    return model

@@ -1,0 +1,106 @@
+"""How a message, a reply or a result becomes an entry of the log, and how much of it stays."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from turbodev.context.clipping import Allowance, Count, clip
+from turbodev.context.report import Report
+from turbodev.context.view import View
+from turbodev.context.window import Window
+from turbodev.messages import Block, Reply, ToolCall, new_call_id
+from turbodev.store.entries import Assistant, Result, User
+from turbodev.tools.base import Output
+from turbodev.tools.toolbox import Toolset
+
+# Percentages of the tokens that messages may take between two compactions.
+_ONE_TEXT_PERCENT = 65
+_BATCH_PERCENT = 50
+_TYPED_PERCENT = 80
+
+# Percentages of the window, for one result.
+_LONG_OUTPUT_PERCENT = 25
+_OTHER_OUTPUT_PERCENT = 20
+_GROWTH_PERCENT = 5  # other output gets this much on top of _BASE_OUTPUT_TOKENS
+_BASE_OUTPUT_TOKENS = 4000
+_WHOLE_FILE_SHARE = 7  # a file of a seventh of the window arrives whole, however dense it looks
+
+_USUAL_CHARACTERS_A_TOKEN = 4
+_THOUGHT_CHARACTERS_A_TOKEN = 3
+_FEWEST_BYTES_A_TOKEN = 2  # in text that is worth reading
+
+
+def allowance(report: Report, texts: int, count: Count) -> Allowance:
+    percent = _ONE_TEXT_PERCENT if texts == 1 else _BATCH_PERCENT
+    return Allowance(report.room * percent // 100, texts, count)
+
+
+def _most_tokens(window: Window, long_output: bool) -> int:
+    if long_output:
+        return window.size * _LONG_OUTPUT_PERCENT // 100
+    grown = _BASE_OUTPUT_TOKENS + window.size * _GROWTH_PERCENT // 100
+    return min(window.size * _OTHER_OUTPUT_PERCENT // 100, grown)
+
+
+def most_for_output(window: Window, long_output: bool, output: Output) -> int:
+    """The cap on one result, in tokens."""
+    usual_tokens = len(output.text) // _USUAL_CHARACTERS_A_TOKEN
+    if output.file and usual_tokens <= window.size // _WHOLE_FILE_SHARE:
+        return window.size
+    return _most_tokens(window, long_output)
+
+
+def unclipped_bytes(window: Window, long_output: bool, shared: Allowance) -> int:
+    return min(shared.next, _most_tokens(window, long_output)) * _FEWEST_BYTES_A_TOKEN
+
+
+def user_entry(
+    user: User, attachments: Sequence[str], seq: int, report: Report, count: Count
+) -> User:
+    """`seq` is the place that the entry will have, which a note about clipped text names."""
+    text = clip(user.text, report.room * _TYPED_PERCENT // 100, count, seq)
+    shared = allowance(report, len(attachments), count)
+    most = _most_tokens(report.window, long_output=user.origin != "shell")
+    gap = "\n\n"
+    kept, start = [], len(user.text + gap) if user.text else 0
+    for attachment in attachments:
+        kept.append(shared.take(attachment, most, seq, start))
+        start += len(attachment) + len(gap)
+    return replace(user, text=text, attached=gap.join(kept))
+
+
+def result_entry(call: ToolCall, output: Output, text: str) -> Result:
+    """`text` is the output's, clipped if need be."""
+    result = Result(call.id, text, output.outcome, output.failed)
+    if not (file := output.file):
+        return result
+    return replace(
+        result,
+        file=file.name,
+        complete=file.complete and text is output.text,
+        changed=file.changed,
+        lines=file.lines,
+        digest=file.digest,
+    )
+
+
+def reply_entry(reply: Reply, model: str, view: View, toolset: Toolset) -> Assistant:
+    # Some servers number their calls from 0 in every reply, and others refuse a repeated id.
+    used_ids = {call.id for step in view.steps for call in step.calls} if reply.calls else set()
+    blocks: list[Block] = []
+    for block in reply.blocks:
+        if isinstance(block, ToolCall):
+            id = new_call_id() if block.id in used_ids else block.id
+            used_ids.add(id)
+            block = toolset.with_subject(replace(block, id=id))
+        blocks.append(block)
+    return Assistant(tuple(blocks), model, _hidden_tokens(reply))
+
+
+def _hidden_tokens(reply: Reply) -> int:
+    """The reasoning that goes back in encrypted form, and so cannot be measured by its text."""
+    if not (reply.usage and reply.reasoning):
+        return 0
+    readable = sum(len(block.text) for block in reply.reasoning) // _THOUGHT_CHARACTERS_A_TOKEN
+    return max(0, reply.usage.reasoning - readable)

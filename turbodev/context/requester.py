@@ -1,0 +1,117 @@
+"""Gets a conversation its next reply: make the request fit, send it, and store what comes back."""
+
+from __future__ import annotations
+
+import asyncio
+from contextlib import aclosing
+
+from turbodev.billing.billed import BilledProvider, CutByCapError
+from turbodev.context.compactor import Compactor
+from turbodev.context.conversation import Conversation
+from turbodev.context.recovery import Recovery
+from turbodev.context.steps import STOPPED
+from turbodev.errors import ProviderError
+from turbodev.events import (
+    Activity,
+    CallDelta,
+    Emit,
+    Notice,
+    ReasoningDelta,
+    ReplyDiscarded,
+    ReplyFinished,
+    ReplyStarted,
+    TextDelta,
+)
+from turbodev.messages import Purpose, Reply, ToolCall
+from turbodev.providers.base import Finished, Request
+from turbodev.providers.retry import with_retries
+from turbodev.store.entries import Assistant
+from turbodev.text import unicode
+
+
+class Requester:
+    """Serves one turn."""
+
+    def __init__(
+        self, conversation: Conversation, billed: BilledProvider, emit: Emit, purpose: Purpose
+    ) -> None:
+        self._conversation, self._billed = conversation, billed
+        self._emit, self._purpose = emit, purpose
+        self._recovery = Recovery(conversation, billed.provider.address, emit)
+        self.compactor = Compactor(conversation, billed, self._recovery, emit)
+        self.last_text = ""  # of the newest reply that was stored
+        self._replies = 0
+        self._arrived: list[str] = []
+
+    async def next_reply(self) -> tuple[ToolCall, ...]:
+        """Stores the model's next reply, and gives its calls. None of them means an answer."""
+        self._recovery.begin_request()
+        try:
+            return await with_retries(self._attempt, self._emit, self._recovery.mend)
+        except ProviderError as error:
+            if error.kind != "empty_reply" or not self._replies:
+                raise
+            self._emit(Notice("The model ended the turn without a word."))
+            return ()
+
+    async def _attempt(self) -> tuple[ToolCall, ...]:
+        await self.compactor.fit()
+        request = self._recovery.next_request(self._purpose)
+        asked_at, replies_before = self._conversation.now(), self._replies
+        self._emit(ReplyStarted())
+        try:
+            reply = await self._receive(request)
+            self._recovery.check_for_truncation(reply.usage)
+            _check_not_empty(reply)
+            calls = self._store(reply, asked_at)
+        except CutByCapError as error:
+            if not error.reply.is_empty:
+                self._store(error.reply, asked_at)
+            raise
+        except asyncio.CancelledError:
+            self._store_what_arrived()
+            raise
+        finally:
+            stored = self._replies > replies_before
+            self._emit(ReplyFinished(self.last_text) if stored else ReplyDiscarded())
+        if reply.cut_off and not calls:
+            self._emit(Notice("The reply was cut off at its length limit."))
+        return calls
+
+    async def _receive(self, request: Request) -> Reply:
+        reply, self._arrived = Reply(), []
+        try:
+            async with aclosing(self._billed.stream(request)) as events:
+                async for event in events:
+                    match event:
+                        case Finished():
+                            reply = event.reply
+                        case TextDelta(piece) | ReasoningDelta(piece) | CallDelta(_, piece):
+                            if isinstance(event, TextDelta):
+                                self._arrived.append(piece)
+                            self._conversation.reply_grew(piece)
+                            self._emit(event)
+                        case Activity():
+                            self._emit(event)
+        finally:
+            self._conversation.reply_ended()
+        return reply
+
+    def _store(self, reply: Reply, asked_at: float) -> tuple[ToolCall, ...]:
+        calls = self._conversation.add_reply(reply, asked_at)
+        self.last_text, self._replies = reply.text, self._replies + 1
+        return calls
+
+    def _store_what_arrived(self) -> None:
+        """The user has read it, so the model should know that it said it."""
+        text = unicode("".join(self._arrived))
+        if text.strip():
+            self._conversation.add(Assistant.of(f"{text}\n{STOPPED}"))
+            self.last_text, self._replies = text, self._replies + 1
+
+
+def _check_not_empty(reply: Reply) -> None:
+    if reply.is_empty:
+        why = "hit its length limit with no answer" if reply.cut_off else "sent an empty reply"
+        advice = "Try again, with a lower --effort or another model."
+        raise ProviderError(f"The model {why}. {advice}", "empty_reply")

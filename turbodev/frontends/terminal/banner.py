@@ -1,0 +1,52 @@
+"""What the REPL prints when a session opens."""
+
+from __future__ import annotations
+
+from rich.text import Text
+
+from turbodev import __version__, figures, paths
+from turbodev.events import Notice
+from turbodev.frontends.terminal import drawing, history
+from turbodev.frontends.terminal.chat import Chat
+from turbodev.text import count_of
+
+LARGE_CONTEXT = 20_000  # tokens; from here on, reading them without the cache is worth a warning
+
+
+def greet(chat: Chat) -> None:
+    session, out, status = chat.session, chat.out, chat.session.status()
+    where = drawing.text(f" · {status.model} · {paths.shown(status.folder)}")
+    out.print("banner", Text.assemble((f"turbodev {__version__}", "bold"), where))
+    out.print("banner", drawing.text(" · ".join(_loaded(chat)), "dim"))
+    if status.stored:
+        out.print("banner", *history.replay(session.history.recent_events(), chat.screen.width))
+    for notice in session.take_notices():
+        out.emit(notice)
+    if status.context.used >= LARGE_CONTEXT and status.stored:
+        _warn_of_a_cold_cache(chat)
+
+
+def _loaded(chat: Chat) -> list[str]:
+    project = chat.session.project
+    rules = project.rule_files()
+    parts = [f"Rules: {', '.join(rules)}" if rules else "No rules (/init writes an AGENTS.md)"]
+    if skills := project.skills():
+        parts.append(count_of(len(skills), "skill"))
+    if servers := project.servers():
+        parts.append(count_of(len(servers), "MCP server"))
+    return [*parts, "/help for commands"]
+
+
+def _warn_of_a_cold_cache(chat: Chat) -> None:
+    window = chat.session.window.details()
+    if not window.is_warm and window.next_input_cost != 0:
+        tokens, cost = (
+            figures.tokens(window.report.used),
+            figures.money(window.next_input_cost, True),
+        )
+        chat.out.emit(
+            Notice(
+                f"The cache has gone cold: the next request reads {tokens} again, for {cost}. "
+                "For a new topic, /new is cheaper."
+            )
+        )

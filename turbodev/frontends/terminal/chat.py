@@ -1,0 +1,93 @@
+"""What the REPL and its slash commands act on: the open session, the screen and the transcript."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from decimal import Decimal
+
+from turbodev import figures
+from turbodev.api import Session
+from turbodev.errors import CostLimitError, UsageError
+from turbodev.events import Event
+from turbodev.frontends.closing_line import closing_line
+from turbodev.frontends.terminal.screen import Screen
+from turbodev.frontends.terminal.transcript import Transcript
+from turbodev.result import Result
+
+_LEAST_RAISE = Decimal("0.5")  # dollars
+
+
+class Chat:
+    """Runs turns on the screen, and knows which session is open."""
+
+    def __init__(self, session: Session, screen: Screen, out: Transcript) -> None:
+        self.session, self.screen, self.out = session, screen, out
+        self.in_turn = self.leaving = False
+
+    def leave(self) -> None:
+        self.leaving = True
+
+    async def switch_session(self, id: str | None = None) -> None:
+        self.session = await self.session.switch(id)
+
+    async def show(self, events: AsyncGenerator[Event, None]) -> Event | None:
+        """Draws each event, and gives the last."""
+        event = None
+        async with aclosing(events):
+            async for event in events:
+                self.out.emit(event)
+        return event
+
+    async def turn(self, message: str) -> Result:
+        """Where a cap stops it, the user is offered a way to go on."""
+        events, self.in_turn = self.session.run(message), True
+        try:
+            while True:
+                result = await self.show(events)
+                assert isinstance(result, Result)
+                self._say_how_it_ended(result)
+                if not (
+                    isinstance(result.error, CostLimitError) and await self._lift(result.error)
+                ):
+                    break
+                self.out.begin()
+                events = self.session.go_on()
+        finally:
+            self.in_turn = False
+        self.out.say(closing_line(result, self.session.window.report()), "dim")
+        return result
+
+    def _say_how_it_ended(self, result: Result) -> None:
+        self.out.end()
+        if result.status == "interrupted":
+            self.out.say("Interrupted.", "yellow")
+        elif result.error and result.status == "error":
+            self.out.say(str(result.error), "red")
+            if result.error.kind != "store":
+                self.out.say("Your message is kept: ↑ and Enter send it again.", "dim")
+        elif result.error:
+            self.out.say(str(result.error), "yellow")
+
+    async def _lift(self, error: CostLimitError) -> bool:
+        """Whether the user chose to go on past the cap."""
+        budget = self.session.budget
+        if error.cap == "unpriced":
+            choices = {"y": "go on, although the cap may be passed", "n": "stop"}
+            accepted = await self.screen.choose("Go on?", choices) == "y"
+            if accepted:
+                budget.accept_unpriced()
+            return accepted
+        old = next(balance for balance in budget.balances() if balance.name == error.cap)
+        raised = max(old.cap * 2, old.cap + _LEAST_RAISE)
+        choices = {"y": f"raise it to {figures.money(raised)} and go on", "o": "another amount"}
+        key = await self.screen.choose(f"Raise the {old.name} cap?", choices | {"n": "stop here"})
+        if key == "n":
+            return False
+        amount = raised if key == "y" else await self.screen.ask("The new cap, in dollars:")
+        try:
+            budget.set_cap(amount, old.name)
+        except UsageError as wrong:
+            self.out.say(f"{wrong}. /budget sets it.", "red")
+            return False
+        return True

@@ -1,0 +1,46 @@
+"""Commands about what the session costs."""
+
+from __future__ import annotations
+
+from turbodev import figures
+from turbodev.api import Spend
+from turbodev.frontends.terminal import tables
+from turbodev.frontends.terminal.chat import Chat
+
+
+async def cost(chat: Chat, argument: str) -> None:
+    """What this turn and this session cost"""
+    budget = chat.session.budget
+    cost, total = budget.cost(), budget.total()
+    turn = figures.money(cost.turn, cost.turn_estimated)
+    whole = figures.money(cost.session, cost.estimated)
+    chat.out.say(f"This turn: {turn} · this session: {whole}", "bold")
+    if total.calls:
+        table = tables.spend_table("purpose", budget.by_purpose(), total, chat.screen.width)
+        chat.out.print("note", table)
+        chat.out.say(_about_the_cache(total))
+    for line in _caps(chat):
+        chat.out.say(line)
+
+
+def _about_the_cache(total: Spend) -> str:
+    served, amount = f"The cache served {tables.hit_rate(total)} of the input", abs(total.saved)
+    if total.saved > 0:
+        return f"{served}, which saved {figures.money(amount)}."
+    if total.saved < 0:
+        return f"{served}, and writing to it has so far cost an extra {figures.money(amount)}."
+    return f"{served}."
+
+
+async def budget(chat: Chat, argument: str) -> None:
+    """Show or set the session's cost cap: /budget [dollars | off]"""
+    if argument:
+        chat.session.budget.set_cap(None if argument.lower() in ("off", "none") else argument)
+    chat.out.say("\n".join(_caps(chat)) or "There is no cap. /budget 5 sets one of five dollars.")
+
+
+def _caps(chat: Chat) -> list[str]:
+    return [
+        f"The {one.name} cap is {figures.money(one.cap)}, with {figures.money(one.spent)} spent."
+        for one in chat.session.budget.balances()
+    ]

@@ -1,0 +1,57 @@
+"""The one loop that tries a model call again."""
+
+from __future__ import annotations
+
+import asyncio
+import random
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+from turbodev.errors import ProviderError
+from turbodev.events import Emit, Notice
+
+T = TypeVar("T")
+
+FIRST_PAUSE_SECONDS = 0.5  # it doubles with each failure
+_LONGEST_PAUSE_SECONDS = 120
+_ATTEMPTS = 6
+_FEWER_ATTEMPTS = {"unreachable": 3, "timeout": 3}  # waiting seldom mends these
+
+
+async def with_retries(
+    attempt: Callable[[], Awaitable[T]],
+    emit: Emit,
+    mend: Callable[[ProviderError], bool] = lambda error: False,
+    most_attempts: int = _ATTEMPTS,
+) -> T:
+    """Runs `attempt` until it works.
+
+    `mend` sees each error first. If it changed something that makes another attempt worth while,
+    it returns True, and that attempt follows at once; it must not do so for ever. An error that
+    may pass by itself is tried again after a pause. Any other is raised.
+    """
+    failures = 0
+    while True:
+        try:
+            return await attempt()
+        except ProviderError as error:
+            if mend(error):
+                continue
+            failures += 1
+            allowed = min(most_attempts, _FEWER_ATTEMPTS.get(error.kind, most_attempts))
+            if not error.retry or failures >= allowed:
+                error.retry = False  # a request that needed this call must not try it again
+                raise
+            pause = _pause_after(error, failures)
+            emit(Notice(f"{error.cause}. Retry {failures} of {allowed - 1} in {pause:.1f} s."))
+            await asyncio.sleep(pause)
+
+
+def _pause_after(error: ProviderError, failures: int) -> float:
+    if error.wait is None:
+        jitter = random.uniform(0.8, 1.2)  # so that subagents do not all come back at once
+        return FIRST_PAUSE_SECONDS * 2.0 ** (failures - 1) * jitter
+    if error.wait > _LONGEST_PAUSE_SECONDS:
+        message = f"{error} It asks for a pause of {error.wait / 60:.0f} minutes."
+        raise ProviderError(message, error.kind) from None
+    return error.wait

@@ -1,0 +1,92 @@
+"""How a turn ended. `Result.as_json` is what `turbodev ask --format json` prints."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass, field
+from decimal import Decimal
+from typing import Literal
+
+from turbodev.errors import TurbodevError
+from turbodev.messages import Json, Usage
+
+TurnStatus = Literal["ok", "error", "cost_limit", "step_limit", "interrupted"]
+
+_EXIT_STATUSES = {"ok": 0, "error": 1, "cost_limit": 3, "step_limit": 3, "interrupted": 130}
+
+
+def json_dollars(amount: Decimal | None) -> float | None:
+    return None if amount is None else float(amount)
+
+
+@dataclass(frozen=True)
+class ContextFigures:
+    """How full the window is, in tokens. The categories add up to `used`."""
+
+    used: int
+    window: int
+    percent: int
+    reserved: int
+    available: int
+    categories: dict[str, int]
+
+    def as_json(self) -> Json:
+        return asdict(self)
+
+
+@dataclass(frozen=True)
+class Cost:
+    """Dollars for the latest turn and for the whole session. None means an unknown price."""
+
+    turn: Decimal | None = Decimal(0)
+    session: Decimal | None = None
+    estimated: bool = False  # some of the session's cost is an estimate
+    turn_estimated: bool = False
+
+
+@dataclass(frozen=True)
+class Denied:
+    """A call that was refused."""
+
+    tool: str
+    arguments: Json
+    reason: str
+
+
+@dataclass(frozen=True)
+class Result:
+    """The last event of every turn. The defaults describe a run that failed before it began."""
+
+    status: TurnStatus
+    text: str = ""  # the model's last message
+    error: TurbodevError | None = None
+    session: str | None = None
+    model: str | None = None
+    context: ContextFigures | None = None
+    usage: Usage = field(default_factory=Usage)
+    cost: Cost = field(default_factory=Cost)
+    compactions: int = 0
+    denied: tuple[Denied, ...] = ()
+
+    @property
+    def exit_status(self) -> int:
+        if self.status == "error" and self.error:
+            return self.error.exit_code
+        return _EXIT_STATUSES[self.status]
+
+    def as_json(self) -> Json:
+        return {
+            "status": self.status,
+            "session": self.session,
+            "model": self.model,
+            "text": self.text,
+            "error": {"kind": self.error.kind, "message": str(self.error)} if self.error else None,
+            "context": self.context.as_json() if self.context else None,
+            "usage": self.usage.as_json(),
+            "cost": {
+                "turn": json_dollars(self.cost.turn),
+                "session": json_dollars(self.cost.session),
+                "estimated": self.cost.estimated,
+            },
+            "compactions": self.compactions,
+            "denied": [dict(vars(call)) for call in self.denied],
+        }

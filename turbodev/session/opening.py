@@ -1,0 +1,51 @@
+"""Opening a session, and closing all that it started."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+
+from turbodev.config.load import NOT_SET_UP
+from turbodev.errors import UsageError
+from turbodev.session.launch import log_to_extend, prepare
+from turbodev.session.options import Options
+from turbodev.session.services import start_services
+from turbodev.session.session import Session, start_session
+from turbodev.session.stream import Approve, EventStream
+from turbodev.store.database import Database
+from turbodev.tools import registry
+from turbodev.tools.base import Tool
+
+
+@asynccontextmanager
+async def opened(
+    options: Options,
+    approve: Approve | None,
+    tools: Sequence[Tool],
+    clock: Callable[[], float],
+    only_to_look: bool = False,
+) -> AsyncIterator[Session]:
+    """`only_to_look` is for reports: they need no key, and may open a session that is in use."""
+    _check_tools(tools)
+    async with AsyncExitStack() as closing:
+        db = Database()
+        closing.callback(db.close)
+        log = log_to_extend(options, db)
+        if log and not only_to_look:
+            log.own()
+            closing.callback(log.release)
+        launch = prepare(options, db, log)
+        if not launch.loaded.is_set_up and not only_to_look:
+            raise UsageError(NOT_SET_UP, "not_set_up")
+        services = start_services(launch, EventStream(approve), tools, clock, closing)
+        yield await start_session(launch, services)
+
+
+def _check_tools(tools: Sequence[Tool]) -> None:
+    names = set(registry.NAMES)
+    for tool in tools:
+        if not isinstance(tool, Tool):
+            raise UsageError(f"Each of `tools` must be a turbodev.Tool, not {tool!r}.")
+        if tool.spec.name in names:
+            raise UsageError(f"There is a tool {tool.spec.name} already. Give yours another name.")
+        names.add(tool.spec.name)

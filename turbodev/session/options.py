@@ -1,0 +1,90 @@
+"""The options of a session: those of the command line, with underscores."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from decimal import Decimal
+from pathlib import Path
+from typing import Any, TypedDict, cast
+
+from turbodev.config.file import Layer
+from turbodev.errors import UsageError, suggest
+
+
+class Options(TypedDict, total=False):
+    """An option that is left out, or None, comes from the environment and the settings."""
+
+    model: str | None
+    provider: str | None
+    base_url: str | None
+    local: bool | None
+    mode: str | None
+    effort: str | None
+    cwd: str | os.PathLike[str] | None
+    trust: bool | None
+    context_limit: int | str | None
+    max_cost: float | Decimal | str | None
+    max_steps: int | None
+    allow: Sequence[str] | None
+    deny: Sequence[str] | None
+    yes: bool | None
+    session: str | None  # the start of the id of a session to extend
+    continue_: bool | None  # extend this project's newest session
+
+
+_SWITCHES = ("local", "trust", "yes", "continue_")
+_TEXTS = ("model", "provider", "base_url", "mode", "effort", "session")
+# These say which session to open and where. All others are settings.
+_NOT_SETTINGS = ("local", "cwd", "trust", "session", "continue_")
+_SETTING_NAMES = {"context_limit": "limit", "max_cost": "session_cap"}
+
+
+def checked(given: Mapping[str, Any]) -> Options:
+    """Checks names and types. The values are checked as settings are, when they are loaded."""
+    options = {("continue_" if name == "continue" else name): v for name, v in given.items()}
+    for name, value in options.items():
+        if name not in Options.__annotations__:
+            raise UsageError(f"There is no option {name}.{suggest(name, Options.__annotations__)}")
+        if value is not None and (wanted := _wanted_instead(name, value)):
+            raise UsageError(f"The option {name} must be {wanted}, not {value!r}.")
+    if options.get("continue_") and options.get("session") is not None:
+        raise UsageError("Pass --continue or --session, not both.")
+    is_remote = options.get("provider") not in (None, "embedded") or options.get("base_url")
+    if options.get("local") and is_remote:
+        raise UsageError("--local runs the model here, so it takes no --provider or --base-url.")
+    return cast(Options, {name: value for name, value in options.items() if value is not None})
+
+
+def _wanted_instead(name: str, value: object) -> str:
+    if name in _SWITCHES and not isinstance(value, bool):
+        return "True or False"
+    if name in _TEXTS and not isinstance(value, str):
+        return "a string"
+    if name == "cwd" and not isinstance(value, str | os.PathLike):
+        return "a path"
+    if name == "max_steps" and (type(value) is not int or value < 1):
+        return "a whole number from 1 up"
+    return ""
+
+
+def as_layer(options: Options) -> Layer:
+    """The settings that the options give."""
+    layer = {
+        _SETTING_NAMES.get(name, name): value
+        for name, value in options.items()
+        if name not in _NOT_SETTINGS and value is not None
+    }
+    if options.get("local"):
+        layer["provider"] = "embedded"
+    return layer
+
+
+def working_folder(options: Options) -> Path:
+    try:
+        folder = Path(options.get("cwd") or ".").expanduser().resolve()
+    except (OSError, RuntimeError, ValueError):
+        raise UsageError("The working folder is gone. Change to one that exists.") from None
+    if not os.path.isdir(folder):
+        raise UsageError(f"--cwd {options.get('cwd')} is not a folder.")
+    return folder

@@ -1,0 +1,156 @@
+"""What the project and the user add to a session: modes, rules, skills, commands and servers."""
+
+from __future__ import annotations
+
+import os
+import time
+from dataclasses import dataclass
+from itertools import islice
+
+from turbodev import paths
+from turbodev.config.file import read_user_text
+from turbodev.errors import UsageError
+from turbodev.prompts import prompt
+from turbodev.session.runtime import Runtime
+from turbodev.text import write_atomically
+from turbodev.tools.patching import rewritten
+
+_BYTES_A_TOKEN = 4
+_WALK_SECONDS = 0.1  # typing must not wait for a huge tree
+_RELIST_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class SkillCard:
+    """A skill as a list shows it."""
+
+    name: str
+    description: str
+    tokens: int  # what loading it adds
+    loaded: bool
+
+
+@dataclass(frozen=True)
+class ServerCard:
+    """An MCP server as a list shows it."""
+
+    name: str
+    state: str  # "starting", "ready", "failed" or "off"
+    problem: str
+    tools: int
+    tokens: int  # what its tools take when they are offered directly
+    offered_tokens: int | None  # what they take now; None while they are not offered directly
+
+
+class Project:
+    """`Session.project`."""
+
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime, self._workspace = runtime, runtime.workspace
+        self._files: list[str] = []
+        self._listed_at = 0.0
+
+    def modes(self) -> dict[str, str]:
+        """Names and descriptions."""
+        return {name: mode.description for name, mode in self._workspace.modes.items()}
+
+    def rule_files(self) -> list[str]:
+        return [rule.name for rule in self._workspace.rules(self._runtime.conversation.mode.name)]
+
+    def commands(self) -> dict[str, str]:
+        """Names and descriptions. `Session.run("/name ...")` runs one, as it does a skill."""
+        return {name: command.description for name, command in self._workspace.commands.items()}
+
+    def skills(self) -> list[SkillCard]:
+        notes = self._runtime.conversation.view.notes
+        return [
+            SkillCard(
+                name,
+                skill.description,
+                len(skill.body.encode()) // _BYTES_A_TOKEN,
+                ("skill", name) in notes,
+            )
+            for name, skill in self._workspace.skills.items()
+        ]
+
+    def servers(self) -> list[ServerCard]:
+        self._runtime.take_in_servers()
+        rows = self._runtime.conversation.gauge.rows()
+        offered = {row.label: row.tokens for row in rows if row.category == "mcp_tools"}
+        return [
+            ServerCard(
+                name, link.state, link.problem, len(link.tools), link.tokens, offered.get(name)
+            )
+            for name, link in self._runtime.services.hub.links.items()
+        ]
+
+    async def wait_for_servers(self) -> None:
+        """For a few seconds at most, as the first request does."""
+        await self._runtime.wait_for_servers()
+
+    async def switch_server(self, name: str, on: bool) -> None:
+        hub = self._runtime.services.hub
+        if on:
+            hub.start(name)
+        else:
+            await hub.stop(name)
+        self._runtime.servers_were_switched()
+
+    def memory(self) -> dict[str, str]:
+        """The lasting notes, by the name of their file."""
+        reader = self._workspace.reader
+        return {
+            paths.shown(path, reader.root): reader.text(path).strip()
+            for path in reader.homes("memory.md")
+            if path.is_file()
+        }
+
+    def remember(self, note: str, for_every_project: bool = False) -> None:
+        users, projects = self._workspace.reader.homes("memory.md")
+        path = users if for_every_project else projects
+        if path == projects and not path.resolve().is_relative_to(self._workspace.root):
+            raise UsageError(f"{paths.shown(path)} links outside the project, so it is left alone.")
+        old = read_user_text(path).rstrip() if path.is_file() else ""
+        content = f"{old}\n- {note}\n".lstrip()
+        write_atomically(path, rewritten(path.read_bytes() if old else None, content))
+        self.reread_rules()
+
+    def reread_rules(self) -> None:
+        self._runtime.reread_rules()
+
+    def request_for_a_guide(self) -> str:
+        """The message that has the model write an AGENTS.md."""
+        if not any(tool.effect == "edit" for tool in self._runtime.conversation.toolset.own):
+            raise UsageError(
+                "/init has to write a file: it needs edit mode and a model with tools."
+            )
+        return prompt("init")
+
+    def complete_path(self, typed: str, most: int) -> list[str]:
+        """What is in the folder typed so far, then any file with that text in its path."""
+        start = typed.rpartition("/")[2]
+        found = self._in_folder(typed.removesuffix(start), start, most)
+        if start:
+            found += islice((f for f in self._all_files() if typed.lower() in f.lower()), most)
+        return list(dict.fromkeys(found))[:most]
+
+    def _in_folder(self, folder: str, start: str, most: int) -> list[str]:
+        base, found = self._workspace.cwd / os.path.expanduser(folder), list[str]()
+        try:
+            for name in sorted(os.listdir(base)):
+                hidden = name.startswith(".") and not start.startswith(".")
+                fits = name.lower().startswith(start.lower()) and not hidden
+                if fits and len(found) < most and not self._workspace.ignores.hides(base / name):
+                    found.append(f"{folder}{name}/" if (base / name).is_dir() else folder + name)
+        except (OSError, ValueError):
+            return []
+        return found
+
+    def _all_files(self) -> list[str]:
+        if (now := time.monotonic()) - self._listed_at > _RELIST_SECONDS:
+            workspace, self._files, self._listed_at = self._workspace, [], now
+            for path in workspace.ignores.walk(workspace.cwd):
+                self._files.append(str(path.relative_to(workspace.cwd)))
+                if time.monotonic() - now > _WALK_SECONDS:
+                    break
+        return self._files

@@ -1,0 +1,51 @@
+"""Seeing and changing the permission rules."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from turbodev.config import settings
+from turbodev.errors import UsageError
+from turbodev.session.runtime import Runtime
+
+
+@dataclass(frozen=True)
+class PermissionRule:
+    """A rule that is in force."""
+
+    answer: str  # "deny", "ask" or "allow"
+    text: str
+    saved: bool  # by the user's answer to a question, and so it can be removed here
+
+
+class PermissionRules:
+    """`Session.permissions`."""
+
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime, self._permissions = runtime, runtime.permissions
+
+    def listed(self) -> list[PermissionRule]:
+        by_answer = self._permissions.rules([self._runtime.conversation.mode])
+        return [
+            PermissionRule(answer, rule, rule in self._permissions.saved)
+            for answer, rules in by_answer.items()
+            for rule in rules
+        ]
+
+    def allow(self, rule: str) -> None:
+        """Saves the rule for this project."""
+        self._permissions.save(add=[self._spelled(rule)])
+
+    def remove(self, rule: str) -> None:
+        rule = self._spelled(rule)
+        if rule == "edit" and self._permissions.all_edits:
+            self._permissions.all_edits = False
+        elif rule in self._permissions.saved:
+            self._permissions.save(remove=[rule])
+        else:
+            raise UsageError("Only saved rules can be removed here; others are in config.toml.")
+
+    def _spelled(self, rule: str) -> str:
+        if rule in self._permissions.saved:
+            return rule
+        return settings.checked(settings.rule, rule, "That")

@@ -1,0 +1,143 @@
+"""The parts of one session, wired together. Session and its facets share it; front ends cannot."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from turbodev.billing.billed import BilledProvider
+from turbodev.billing.caps import Caps
+from turbodev.config.settings import Settings
+from turbodev.context.conversation import Conversation, Setup
+from turbodev.context.limits import resolve
+from turbodev.events import Activity
+from turbodev.permissions.policy import Permissions
+from turbodev.providers.base import ModelInfo
+from turbodev.result import Cost
+from turbodev.session import subagents
+from turbodev.session.launch import Launch
+from turbodev.session.services import Services
+from turbodev.store.ledger import Ledger
+from turbodev.tools.base import Output
+from turbodev.tools.runner import Runner
+from turbodev.tools.toolbox import Toolbox
+from turbodev.workspace.modes import Mode
+
+
+class Runtime:
+    """Everything is wired here, once. Another session gets another Runtime."""
+
+    def __init__(self, launch: Launch, services: Services, model: ModelInfo) -> None:
+        self.launch, self.services = launch, services
+        self.log, self.workspace, self.events = launch.log, launch.workspace, services.events
+        settings, workspace, db = launch.settings, launch.workspace, launch.log.db
+        mode = workspace.mode(settings.mode)
+        for name in services.hub.links.keys() - set(self.log.state.mcp_off):
+            services.hub.start(name)
+
+        self.permissions = Permissions(settings, db, workspace.root, workspace.cwd)
+        self.runner = Runner(workspace, self.permissions, self.events)
+        caps = Caps(Ledger(db), self.log.id, settings.session_cap, settings.daily_cap)
+        self.billed = BilledProvider(services.provider, self.log, caps, self.events.emit)
+        self._toolbox = Toolbox(
+            workspace,
+            self.permissions,
+            services.shell,
+            services.hub,
+            self.log.record_change,
+            self._spawn,
+            services.added_tools,
+        )
+        setup = Setup(settings, model, (mode,))
+        self.conversation = Conversation(self.log, setup, self._toolbox, services.clock)
+
+        self.turn_start = self.billed.ledger.last_row()  # the last row before the latest turn
+        # The model to return to after a mode that names another.
+        self.own_model = launch.own_model if model.id == mode.model else model.id
+        self._offered_servers = services.hub.states
+        self._tools_are_fixed = False
+        self._remember_given_limits()
+        self._remember_setup()
+
+    def _remember_given_limits(self) -> None:
+        """One that comes from a file is not saved with the session, and so follows the file."""
+        state, options, settings = self.log.state, self.launch.options, self.launch.settings
+        if "context_limit" in options:
+            state.limit = settings.limit
+        if "max_cost" in options:
+            state.session_cap, state.cap_lifted = settings.session_cap, False
+
+    def _remember_setup(self) -> None:
+        state, conversation = self.log.state, self.conversation
+        state.provider, state.effort = conversation.settings.provider, conversation.settings.effort
+        state.model, state.mode = conversation.model.id, conversation.mode.name
+
+    def change(
+        self,
+        settings: Settings | None = None,
+        model: ModelInfo | None = None,
+        mode: Mode | None = None,
+    ) -> None:
+        """Applies what is given, and saves it with the session."""
+        self.conversation.reconfigure(settings, model, mode)
+        self._remember_setup()
+        self.conversation.save()
+
+    def reread_rules(self) -> None:
+        self.workspace.reread_rules()
+        self.change()
+
+    async def describe(self, name: str) -> ModelInfo:
+        """Raises ProviderError for a model that the provider is known not to have."""
+        provider = self.services.provider
+        model = await resolve(provider, name, self.conversation.settings, self.log.db)
+        await provider.check(model.id)
+        return model
+
+    def cost(self) -> Cost:
+        turn, total = self.billed.spend(self.turn_start), self.billed.spend()
+        is_unknown = not total.calls and self.conversation.rates() is None
+        return Cost(turn.cost, None if is_unknown else total.cost, total.estimated, turn.estimated)
+
+    def take_in_servers(self) -> None:
+        """Offers the tools of servers that have started. Once a request was sent, they stay as they
+        are, since a change would break the cache."""
+        states = self.services.hub.states
+        if not self._tools_are_fixed and states != self._offered_servers:
+            self._offered_servers = states
+            self.conversation.reconfigure()
+
+    def servers_were_switched(self) -> None:
+        self._tools_are_fixed = False
+        self.log.state.mcp_off = tuple(n for n, s in self.services.hub.states.items() if s == "off")
+        self.take_in_servers()
+        self.conversation.save()
+
+    async def wait_for_servers(self) -> None:
+        if not self._tools_are_fixed and self.services.hub.in_state("starting"):
+            self.events.emit(Activity("Waiting for MCP servers"))
+            await self.services.hub.settle()
+        self.take_in_servers()
+        self._tools_are_fixed = True
+
+    async def get_ready(self) -> None:
+        """Before a turn's first request."""
+        known = self.conversation.model
+        if known.guessed and self._tools_are_fixed:
+            # A server that was down at the start, or had not loaded the model, may tell more now.
+            model = await self.describe(known.id)
+            if not model.guessed:
+                self.conversation.reconfigure(
+                    model=replace(model, tools=model.tools and known.tools)
+                )
+        await self.services.provider.check(known.id)
+        await self.wait_for_servers()
+
+    async def _spawn(self, kind: str, prompt: str, progress: Callable[[str], None]) -> Output:
+        parent = subagents.Parent(self.conversation, self._toolbox, self.billed, self.runner)
+        return await subagents.run(parent, kind, prompt, progress)
+
+    async def close(self) -> None:
+        await self.events.close()
+        await self.billed.close()
+        self.log.release()

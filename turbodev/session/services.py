@@ -1,0 +1,43 @@
+"""What stays running when the user goes from one session to another."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
+
+from turbodev.providers.base import Provider
+from turbodev.session.launch import Launch, connect
+from turbodev.session.stream import EventStream
+from turbodev.tools.base import Tool
+from turbodev.tools.mcp_hub import Hub
+from turbodev.tools.shell import Shell
+
+
+@dataclass(frozen=True)
+class Services:
+    """The provider, MCP servers and background commands, and what the program brought along."""
+
+    provider: Provider
+    hub: Hub
+    shell: Shell
+    events: EventStream
+    added_tools: Sequence[Tool]
+    clock: Callable[[], float]
+    closing: AsyncExitStack  # ends all of these, and every session that used them
+
+
+def start_services(
+    launch: Launch,
+    events: EventStream,
+    added_tools: Sequence[Tool],
+    clock: Callable[[], float],
+    closing: AsyncExitStack,
+) -> Services:
+    workspace, settings = launch.workspace, launch.settings
+    provider = connect(settings)
+    hub = Hub(workspace.servers, workspace.root, events.emit)
+    shell = Shell(workspace.cwd, settings.api_key)
+    for service in (provider, hub, shell):
+        closing.push_async_callback(service.close)
+    return Services(provider, hub, shell, events, added_tools, clock, closing)

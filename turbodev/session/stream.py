@@ -1,0 +1,89 @@
+"""Carries events from the core, which emits them, to the front end, which iterates over them."""
+
+from __future__ import annotations
+
+import asyncio
+import inspect
+from collections.abc import AsyncGenerator, Awaitable, Callable
+
+from turbodev.errors import UsageError
+from turbodev.events import Answer, Approval, Event, Notice
+
+# True is short for Answer("once") and False for Answer("no"). None means that no one answered.
+Approve = Callable[[Approval], Awaitable[Answer | bool | None] | Answer | bool | None]
+
+
+class EventStream:
+    """The core's Listener. It runs one piece of work at a time, and hands its events out."""
+
+    def __init__(self, approve: Approve | None) -> None:
+        self._approve = approve
+        self._following: asyncio.Queue[Event | None] | None = None
+        self._between_turns = asyncio.Queue[Notice]()
+        self._one_at_a_time = asyncio.Lock()
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    def emit(self, event: Event) -> None:
+        if self._following:
+            self._following.put_nowait(event)
+        elif isinstance(event, Notice):
+            self._between_turns.put_nowait(event)
+
+    async def caught_up(self) -> None:
+        if self._following:
+            await self._following.join()
+
+    async def approve(self, approval: Approval) -> Answer | None:
+        if not self._approve:
+            return None
+        await self.caught_up()
+        answer = self._approve(approval)
+        if inspect.isawaitable(answer):
+            answer = await answer
+        if isinstance(answer, bool):
+            return Answer("once" if answer else "no")
+        if answer is None or isinstance(answer, Answer):
+            return answer
+        raise UsageError(f"`approve` must return True, False, an Answer or None, not {answer!r}.")
+
+    def waiting_notices(self) -> list[Notice]:
+        """Takes the notices that came while no work was under way."""
+        return [self._between_turns.get_nowait() for _ in range(self._between_turns.qsize())]
+
+    async def next_notice(self) -> Notice:
+        return await self._between_turns.get()
+
+    async def follow(self, work: Callable[[], Awaitable[None]]) -> AsyncGenerator[Event, None]:
+        """Runs the work as a task and yields its events. Closing the iterator cancels the work."""
+        events = asyncio.Queue[Event | None]()
+
+        async def run() -> None:
+            async with self._one_at_a_time:
+                self._following = events
+                try:
+                    await work()
+                finally:
+                    self._following = None
+
+        task = asyncio.create_task(run())
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        task.add_done_callback(lambda task: events.put_nowait(None))
+        try:
+            while (event := await events.get()) is not None:
+                yield event
+                events.task_done()
+        finally:
+            if not task.cancelling():  # a second cancel would cut its cleaning up short
+                task.cancel()
+            await asyncio.wait([task])
+        if not task.cancelled():
+            task.result()
+
+    def cancel(self) -> bool:
+        """Whether any work was under way."""
+        return any([task.cancel() for task in self._tasks])  # noqa: C419 - each must be cancelled
+
+    async def close(self) -> None:
+        if self.cancel():
+            await asyncio.wait(self._tasks)

@@ -1,0 +1,44 @@
+"""Which session follows the present one, and with which settings."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import cast
+
+from turbodev.errors import UsageError
+from turbodev.session.launch import Launch, prepare
+from turbodev.session.options import Options
+from turbodev.session.runtime import Runtime
+from turbodev.store import sessions
+from turbodev.store.log import Log
+
+# These options were meant for the session that they opened. Each session remembers its own.
+_OF_ONE_SESSION = ("model", "mode", "effort", "context_limit", "max_cost", "session", "continue_")
+
+
+def launch_after(runtime: Runtime, id: str | None) -> Launch:
+    """For the stored session with that id, or for a new one that is set up like the present one."""
+    kept = {k: v for k, v in runtime.launch.options.items() if k not in _OF_ONE_SESSION}
+    options = cast(Options, kept | {"cwd": runtime.workspace.cwd})
+    log = _new_log(runtime.log) if id is None else _stored_log(runtime.log, id)
+    try:
+        return prepare(options, log.db, log)
+    except BaseException:
+        log.release()
+        raise
+
+
+def _new_log(present: Log) -> Log:
+    log = Log(present.db, present.project)
+    log.state = replace(present.state, fill=(0, 0), meter=None, sent=None)
+    return log
+
+
+def _stored_log(present: Log, id: str) -> Log:
+    log = sessions.find(present.db, id)
+    if log.id == present.id:
+        raise UsageError("That is this session.")
+    if log.project != present.project:
+        raise UsageError(f"That is a session of {log.project}. Use `turbodev resume {log.id}`.")
+    log.own()
+    return log

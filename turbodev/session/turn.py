@@ -1,0 +1,95 @@
+"""One turn, from the user's message to its Result."""
+
+from __future__ import annotations
+
+import asyncio
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+
+from turbodev.agent import Agent
+from turbodev.context.conversation import Prompt
+from turbodev.context.requester import Requester
+from turbodev.crashes import as_error
+from turbodev.errors import CostLimitError, StepLimitError, StoreError, TurbodevError
+from turbodev.events import TurnStarted
+from turbodev.result import Result, TurnStatus
+from turbodev.session.runtime import Runtime
+from turbodev.store.entries import Assistant
+
+_GO_ON = Prompt("Go on from where you were cut off.")
+
+
+class Turn:
+    """Whatever happens in `run`, `result` then says how the turn ended.
+
+    `make_prompt` is None for a turn that takes up the previous one where it was stopped.
+    """
+
+    def __init__(
+        self, runtime: Runtime, make_prompt: Callable[[], Prompt] | None, steering: deque[Prompt]
+    ) -> None:
+        self._runtime, self._make_prompt, self._steering = runtime, make_prompt, steering
+        self.result = Result("interrupted")
+
+    async def run(self) -> None:
+        runtime, events = self._runtime, self._runtime.events
+        requester = Requester(runtime.conversation, runtime.billed, events.emit, "chat")
+        agent = Agent(runtime.conversation, requester, runtime.runner, events, self._steering)
+        events.emit(TurnStarted())
+        for notice in events.waiting_notices():
+            events.emit(notice)
+        try:
+            try:
+                # The message is stored first, so that no failure after it can lose it.
+                self._begin(agent)
+                await runtime.get_ready()
+                await agent.work()
+                requester.compactor.notice()
+            finally:
+                runtime.conversation.save()
+        except asyncio.CancelledError:
+            self._end(requester, "interrupted")
+            raise
+        except Exception as raised:
+            error = as_error(raised)
+            self._end(requester, _status_for(error), error)
+        else:
+            self._end(requester, "ok")
+
+    def _begin(self, agent: Agent) -> None:
+        runtime = self._runtime
+        runtime.take_in_servers()
+        if self._make_prompt:
+            runtime.turn_start = runtime.billed.ledger.last_row()
+            runtime.runner.denied.clear()
+            agent.hear(self._make_prompt())
+            return
+        steps = runtime.conversation.view.steps
+        if steps and isinstance(steps[-1].entry, Assistant) and not steps[-1].calls:
+            agent.hear(_GO_ON, "aside")  # a request may not end with the model's own words
+
+    def _end(
+        self, requester: Requester, status: TurnStatus, error: TurbodevError | None = None
+    ) -> None:
+        runtime = self._runtime
+        self.result = Result(
+            status,
+            requester.last_text,
+            error,
+            session=runtime.log.id if runtime.log.is_stored else None,
+            model=runtime.conversation.model.id,
+            context=runtime.conversation.report().as_figures(),
+            compactions=requester.compactor.compactions,
+            denied=tuple(runtime.runner.denied),
+        )
+        with suppress(StoreError):  # a store that cannot be read has already ended the turn
+            usage = runtime.billed.spend(runtime.turn_start).usage
+            self.result = replace(self.result, usage=usage, cost=runtime.cost())
+
+
+def _status_for(error: TurbodevError) -> TurnStatus:
+    if isinstance(error, CostLimitError):
+        return "cost_limit"
+    return "step_limit" if isinstance(error, StepLimitError) else "error"

@@ -1,0 +1,96 @@
+"""Seeing and changing what is in the window."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncGenerator
+from dataclasses import dataclass
+from decimal import Decimal
+
+from turbodev.context.compactor import uncompact
+from turbodev.context.report import Report, Row
+from turbodev.context.requester import Requester
+from turbodev.errors import UsageError
+from turbodev.events import Event
+from turbodev.session.runtime import Runtime
+from turbodev.store.entries import Clear, Note, User
+
+_PIN_SHARE = 4  # one pin may take a quarter of the tokens that messages have
+
+
+@dataclass(frozen=True)
+class WindowDetails:
+    """All that /context shows."""
+
+    model: str
+    report: Report
+    rows: list[Row]  # every item, largest first
+    auto_compact: bool
+    is_warm: bool  # the provider's cache should still hold the previous request
+    cached_tokens: int
+    next_input_cost: Decimal | None  # None when the price is unknown
+
+
+class WindowControls:
+    """`Session.window`."""
+
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime, self._conversation = runtime, runtime.conversation
+
+    def report(self) -> Report:
+        """Quick enough to be asked for at every redraw."""
+        self._runtime.take_in_servers()
+        return self._conversation.report()
+
+    def details(self) -> WindowDetails:
+        conversation, report = self._conversation, self.report()
+        size, price = conversation.size(), conversation.rates()
+        return WindowDetails(
+            conversation.model.id,
+            report,
+            conversation.gauge.rows(),
+            conversation.settings.auto_compact,
+            conversation.is_warm(),
+            size.cached,
+            price.of(price.likely(size.tokens, size.cached)) if price else None,
+        )
+
+    def compact(self, focus: str = "") -> AsyncGenerator[Event, None]:
+        """Replaces the conversation with a summary. `focus` says what matters most."""
+        runtime = self._runtime
+
+        async def work() -> None:
+            await runtime.wait_for_servers()
+            requester = Requester(self._conversation, runtime.billed, runtime.events.emit, "chat")
+            await requester.compactor.compact(focus)
+
+        return runtime.events.follow(work)
+
+    def uncompact(self) -> None:
+        if not uncompact(self._conversation):
+            raise UsageError("There is no compaction to take back.")
+        self._conversation.save()
+
+    def clear(self) -> None:
+        """Empties the window. The session and its spend stay."""
+        if self._runtime.log.is_stored:
+            self._conversation.add(Clear())
+        self._runtime.reread_rules()
+
+    def pins(self) -> dict[str, str]:
+        """Each by its number."""
+        return self._conversation.pins
+
+    def pin(self, text: str = "") -> None:
+        """Keeps a note through every compaction. With no text, the user's last message."""
+        typed = (user.text for user in self._runtime.log.of_kind(User) if user.origin != "shell")
+        text = text or next(typed, "")
+        if not text:
+            raise UsageError("There is no message to pin. Write a note: /pin never edit vendor/")
+        if self._conversation.estimator.cautious(text) > self.report().room // _PIN_SHARE:
+            raise UsageError("That is too long to keep in every request. Pin a shorter note.")
+        if text not in self.pins().values():
+            number = 1 + max(map(int, self.pins()), default=0)
+            self._conversation.add_note(Note("pin", str(number), text))
+
+    def unpin(self, number: str) -> None:
+        self._conversation.add(Note("pin", number, ""))

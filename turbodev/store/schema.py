@@ -1,0 +1,50 @@
+"""The store's tables, as the steps that lead from an empty file to today's format.
+
+A released step is never changed. A later one only adds tables and indexes: an older turbodev may
+still be running on the same file, and it inserts rows by the position of their columns.
+"""
+
+_FORMAT_1 = """
+CREATE TABLE sessions (
+    id TEXT PRIMARY KEY, parent TEXT, project TEXT NOT NULL, title TEXT NOT NULL,
+    created REAL NOT NULL, updated REAL NOT NULL, state TEXT NOT NULL
+);
+CREATE INDEX sessions_by_project ON sessions (project, updated);
+CREATE INDEX sessions_by_age ON sessions (updated);
+CREATE TABLE entries (
+    id INTEGER PRIMARY KEY, session TEXT NOT NULL, seq INTEGER NOT NULL, kind TEXT NOT NULL,
+    at REAL NOT NULL, data TEXT NOT NULL, whole BLOB, UNIQUE (session, seq)
+);
+CREATE INDEX entries_by_kind ON entries (session, kind, seq);
+CREATE VIRTUAL TABLE prose USING fts5 (text, tokenize = 'trigram');
+CREATE TABLE changes (
+    id INTEGER PRIMARY KEY, session TEXT NOT NULL, seq INTEGER NOT NULL, path BLOB NOT NULL,
+    before BLOB, after BLOB NOT NULL
+);
+CREATE INDEX changes_by_session ON changes (session, seq);
+CREATE TABLE ledger (
+    id INTEGER PRIMARY KEY, at REAL NOT NULL, day TEXT NOT NULL, session TEXT NOT NULL,
+    project TEXT NOT NULL, purpose TEXT NOT NULL, model TEXT NOT NULL, state TEXT NOT NULL,
+    input INTEGER NOT NULL, cached INTEGER NOT NULL, cache_write INTEGER NOT NULL,
+    output INTEGER NOT NULL, cost INTEGER, saved INTEGER NOT NULL, held INTEGER NOT NULL,
+    pid INTEGER NOT NULL, generation TEXT
+);
+CREATE INDEX ledger_by_session ON ledger (session);
+CREATE INDEX ledger_by_day ON ledger (day);
+CREATE INDEX ledger_unsettled ON ledger (state) WHERE state != 'booked';
+CREATE TABLE facts (key TEXT PRIMARY KEY, value TEXT NOT NULL);
+"""
+
+# Replies are stored as blocks from here on, which an older turbodev cannot read.
+_FORMAT_2 = """
+CREATE INDEX sessions_by_parent ON sessions (parent) WHERE parent IS NOT NULL;
+"""
+
+_STEPS = (_FORMAT_1, _FORMAT_2)
+FORMAT = len(_STEPS)
+
+
+def migration(from_format: int) -> str:
+    """One transaction, so that a process that is killed leaves the old format whole."""
+    steps = "".join(_STEPS[from_format:])
+    return f"BEGIN IMMEDIATE; {steps} PRAGMA user_version = {FORMAT}; COMMIT;"

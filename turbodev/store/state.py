@@ -1,0 +1,66 @@
+"""What a session remembers beside its log. It is stored as JSON in `sessions.state`."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import asdict, dataclass
+from decimal import Decimal
+
+from turbodev.messages import Json
+
+
+@dataclass(frozen=True)
+class LastRequest:
+    """The previous request, which the provider's cache may still hold."""
+
+    seq: int  # the last entry in it
+    at: float
+    tokens: int
+    model: str
+    standing: int  # the checksum of its system prompt and tools
+
+
+@dataclass
+class SessionState:
+    """A setting that is None was never chosen for this session, and so follows the files."""
+
+    provider: str | None = None
+    model: str | None = None
+    mode: str | None = None
+    effort: str | None = None
+    limit: int | None = None
+    session_cap: Decimal | None = None
+    cap_lifted: bool = False  # by `/budget off`, whatever the files say
+    mcp_off: tuple[str, ...] = ()
+    fill: tuple[int, int] = (0, 0)  # tokens used and the window, for lists of sessions
+    meter: Json | None = None  # the token estimator's calibration, which only it reads
+    sent: LastRequest | None = None
+
+    def settings(self) -> Json:
+        """Those that were chosen for this session, by their names in Settings."""
+        names = ("model", "mode", "effort", "limit", "session_cap")
+        return {name: getattr(self, name) for name in names if getattr(self, name) is not None}
+
+    def encode(self) -> str:
+        data = {key: value for key, value in vars(self).items() if value is not None}
+        # A lifted cap is stored as a null one.
+        if data.pop("cap_lifted"):
+            data["session_cap"] = None
+        elif self.session_cap is not None:
+            data["session_cap"] = str(self.session_cap)
+        if self.sent:
+            data["sent"] = asdict(self.sent)
+        return json.dumps(data)
+
+    @classmethod
+    def decode(cls, text: str) -> SessionState:
+        data = json.loads(text)
+        cap = data.get("session_cap")
+        typed = {
+            "session_cap": None if cap is None else Decimal(cap),
+            "cap_lifted": "session_cap" in data and cap is None,
+            "mcp_off": tuple(data.get("mcp_off", ())),
+            "fill": tuple(data.get("fill", (0, 0))),
+            "sent": LastRequest(**data["sent"]) if data.get("sent") else None,
+        }
+        return cls(**data | typed)

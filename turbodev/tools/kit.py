@@ -1,0 +1,36 @@
+"""What the built-in tools work with."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from turbodev.store.log import Change
+from turbodev.tools.base import Output, Tool
+from turbodev.workspace.project import Workspace
+
+if TYPE_CHECKING:
+    from turbodev.tools.shell import Shell
+
+# From the kind of subagent, its prompt and a way to show its progress, to its report.
+Spawn = Callable[[str, str, Callable[[str], None]], Awaitable[Output]]
+
+
+@dataclass(frozen=True)
+class Kit:
+    """The parts of a session that a tool may use."""
+
+    workspace: Workspace
+    shell: Shell
+    may_read: Callable[[Path], bool]  # for files that a tool comes across, with no way to ask
+    record_change: Callable[[Change], None]  # for undo
+    spawn: Spawn | None  # None within a subagent, which starts no others
+
+
+class BuiltInTool(Tool):
+    """A tool that comes with turbodev. registry.py lists them."""
+
+    def __init__(self, kit: Kit) -> None:
+        self.kit = kit

@@ -1,0 +1,70 @@
+"""Which tools a request offers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+
+from turbodev.messages import ToolCall
+from turbodev.permissions.policy import Permissions
+from turbodev.store.log import Change
+from turbodev.tools import mcp_tools
+from turbodev.tools.base import Tool
+from turbodev.tools.kit import Kit, Spawn
+from turbodev.tools.mcp_hub import Hub
+from turbodev.tools.registry import BUILT_IN
+from turbodev.tools.shell import Shell
+from turbodev.workspace.modes import Effect, Mode
+from turbodev.workspace.project import Workspace
+
+
+@dataclass(frozen=True)
+class Toolset:
+    """The tools on offer, and the modes whose rules bind their calls."""
+
+    modes: tuple[Mode, ...]  # the session's, then a subagent's own
+    own: tuple[Tool, ...] = ()  # built in, or added through the Python API
+    mcp: mcp_tools.Offer = field(default_factory=mcp_tools.Offer)
+    withheld: tuple[Tool, ...] = ()  # those that the modes leave out
+
+    @cached_property
+    def by_name(self) -> dict[str, Tool]:
+        remote = (tool for tools in self.mcp.tools.values() for tool in tools)
+        return {tool.spec.name: tool for tool in (*self.own, *remote)}
+
+    def with_subject(self, call: ToolCall) -> ToolCall:
+        """The call, with the argument that its tool is best described by."""
+        withheld = (tool for tool in self.withheld if tool.spec.name == call.name)
+        tool = self.by_name.get(call.name) or next(withheld, None)
+        for name in tool.subject if tool else ():
+            if call.args.get(name):
+                return replace(call, subject=str(call.args[name]))
+        return replace(call, subject=call.arguments if call.args else "")
+
+
+@dataclass(frozen=True)
+class Toolbox:
+    """All the tools of a session, from which modes choose."""
+
+    workspace: Workspace
+    permissions: Permissions
+    shell: Shell
+    hub: Hub
+    record_change: Callable[[Change], None]
+    spawn: Spawn | None
+    added: Sequence[Tool] = ()
+
+    def offer(self, modes: tuple[Mode, ...], window: int) -> Toolset:
+        """Only what every one of the modes offers."""
+
+        def is_offered(name: str, effect: Effect) -> bool:
+            return all(mode.offers(name, effect) for mode in modes)
+
+        may_read = partial(self.permissions.may_read, modes=list(modes))
+        kit = Kit(self.workspace, self.shell, may_read, self.record_change, self.spawn)
+        tools = [*(make(kit) for make in BUILT_IN), *self.added]
+        available = [tool for tool in tools if tool.is_available]
+        own = tuple(tool for tool in available if is_offered(tool.spec.name, tool.effect))
+        mcp = mcp_tools.offer(self.hub, window) if is_offered("mcp", "run") else mcp_tools.Offer()
+        return Toolset(modes, own, mcp, tuple(tool for tool in available if tool not in own))
