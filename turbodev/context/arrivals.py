@@ -9,8 +9,10 @@ from turbodev.context.clipping import Allowance, Count, clip
 from turbodev.context.report import Report
 from turbodev.context.view import View
 from turbodev.context.window import Window
-from turbodev.messages import Block, Reply, ToolCall, new_call_id
+from turbodev.images import sharing
+from turbodev.messages import Block, Image, Reply, ToolCall, new_call_id
 from turbodev.store.entries import Assistant, Result, User
+from turbodev.text import count_of
 from turbodev.tools.base import Output
 from turbodev.tools.toolbox import Toolset
 
@@ -67,12 +69,29 @@ def user_entry(
     for attachment in attachments:
         kept.append(shared.take(attachment, most, seq, start))
         start += len(attachment) + len(gap)
-    return replace(user, text=text, attached=gap.join(kept))
+    images, left_out = _fitting(user.images, report.room * _BATCH_PERCENT // 100)
+    return replace(user, text=text, attached=gap.join(kept) + left_out, images=images)
+
+
+def with_fitting_images(output: Output, most_tokens: int) -> Output:
+    images, left_out = _fitting(output.images, most_tokens)
+    return replace(output, text=output.text + left_out, images=images)
+
+
+def _fitting(images: tuple[Image, ...], most_tokens: int) -> tuple[tuple[Image, ...], str]:
+    """The pictures, shrunk to share so many tokens, and a line about any that had to go."""
+    if not images:
+        return (), ""
+    kept = sharing(images, most_tokens)
+    if len(kept) == len(images):
+        return kept, ""
+    missing = count_of(len(images) - len(kept), "picture")
+    return kept, f"\n[Left out, since the window is too small: the last {missing}]"
 
 
 def result_entry(call: ToolCall, output: Output, text: str) -> Result:
     """`text` is the output's, clipped if need be."""
-    result = Result(call.id, text, output.outcome, output.failed)
+    result = Result(call.id, text, output.outcome, output.failed, images=output.images)
     if not (file := output.file):
         return result
     return replace(

@@ -16,7 +16,7 @@ from turbodev.context.report import Report
 from turbodev.context.tokens import Anchor, TokenEstimator, total
 from turbodev.context.view import Item, View
 from turbodev.context.window import SMALLEST_FOR_TOOLS, window_for
-from turbodev.messages import Purpose, Reply, ToolCall
+from turbodev.messages import Image, Purpose, Reply, ToolCall
 from turbodev.providers.base import ModelInfo, PromptSize, Request
 from turbodev.store.entries import Entry, Note, Result, Revert, User
 from turbodev.store.log import Log
@@ -39,6 +39,7 @@ class Prompt:
     text: str
     attachments: tuple[str, ...] = ()
     notes: tuple[Note, ...] = ()
+    images: tuple[Image, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -231,6 +232,7 @@ class Conversation:
 
     def add_result(self, call: ToolCall, output: Output, allowance: Allowance) -> Result:
         most = arrivals.most_for_output(self.window, self._has_long_output(call), output)
+        output = arrivals.with_fitting_images(output, min(most, allowance.next))
         text = allowance.take(output.text, most, self.log.next_seq)
         clipped = text is not output.text
         result = self.add(
@@ -242,7 +244,7 @@ class Conversation:
 
     def add_prompt(self, prompt: Prompt, origin: Literal["request", "aside", "shell"]) -> bool:
         """Whether any of it was clipped."""
-        seq, user = self.log.next_seq, User(prompt.text, origin=origin)
+        seq, user = self.log.next_seq, User(prompt.text, origin=origin, images=prompt.images)
         entry = arrivals.user_entry(
             user, prompt.attachments, seq, self.report(), self.estimator.cautious
         )

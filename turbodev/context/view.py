@@ -9,7 +9,8 @@ from itertools import groupby
 
 from turbodev.context.steps import Step
 from turbodev.context.tokens import Shape, shape_of, total
-from turbodev.messages import Message, Text, ToolResult
+from turbodev.images import tokens_of
+from turbodev.messages import Image, Message, Text, ToolResult
 from turbodev.store.entries import Assistant, Clear, Compaction, Entry, Fold, Note, Result, User
 from turbodev.text import one_line
 
@@ -44,6 +45,15 @@ def _said(text: str, step: int, born: int, label: str, category: str = "messages
     return _item(Message.of("user", text), step, born, label, category)
 
 
+def _with_images(item: Item, images: tuple[Image, ...]) -> Item:
+    return replace(item, shape=item.shape._replace(hidden=sum(map(tokens_of, images))))
+
+
+def _user_item(user: User, step: int, born: int, label: str) -> Item:
+    message = Message("user", (Text(user.content), *user.images))
+    return _with_images(_item(message, step, born, label), user.images)
+
+
 def _note_item(note: Note, step: int) -> Item:
     head = _NOTE_HEADS[note.kind].format(name=note.name)
     label = {"pin": f"pin {note.name}", "skill": f"{note.name} (loaded)"}.get(note.kind, note.name)
@@ -56,7 +66,7 @@ def checkpoint_items(checkpoint: Compaction, notes: Iterable[Note]) -> list[Item
     born = checkpoint.seq
     items = [_said(checkpoint.record, 0, born, "summary of earlier work")]
     items += [_note_item(note, 0) for note in notes]
-    items += [_said(user.content, 0, born, "your request") for user in checkpoint.current]
+    items += [_user_item(user, 0, born, "your request") for user in checkpoint.current]
     return items + [_said(text, 0, born, "newest step") for text in [checkpoint.latest] if text]
 
 
@@ -163,7 +173,7 @@ class View:
         if isinstance(entry, Note):
             yield from [_note_item(entry, seq)] * self._holds(entry)
         elif isinstance(entry, User):
-            yield _said(entry.content, seq, seq, f"you: {one_line(entry.content, 50)}")
+            yield _user_item(entry, seq, seq, f"you: {one_line(entry.content, 50)}")
         elif entry.calls and not self._native:
             yield _said(step.transcript(lambda text, id: text), seq, seq, "tool steps")
         elif entry.calls or entry.text.strip():
@@ -176,5 +186,7 @@ class View:
                     yield kept[result.seq]
                     continue
                 text = Text(result.text if result.text.strip() else "(blank)")
-                answer = Message("tool", (ToolResult(call.id, (text,), result.failed),))
-                yield _item(answer, seq, result.seq, f"{call.name} {one_line(call.subject, 50)}")
+                content: tuple[Text | Image, ...] = (text, *result.images)
+                answer = Message("tool", (ToolResult(call.id, content, result.failed),))
+                item = _item(answer, seq, result.seq, f"{call.name} {one_line(call.subject, 50)}")
+                yield _with_images(item, result.images)

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import base64
 import json
 import re
 
 from turbodev import figures
-from turbodev.messages import ToolCall
+from turbodev.messages import Image, ToolCall
 from turbodev.result import json_dollars
 from turbodev.store import codec, entries
 from turbodev.store.entries import Assistant, Clear, Compaction, Note, Result, User
+from turbodev.store.images import digest_of
 from turbodev.store.ledger import Ledger
 from turbodev.store.log import Log
 
@@ -17,6 +19,10 @@ from turbodev.store.log import Log
 def _fenced(text: str, language: str = "") -> str:
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`{3,}", text))])
     return f"{fence}{language}\n{text.rstrip()}\n{fence}"
+
+
+def _base64(image: Image) -> str:
+    return base64.b64encode(image.data).decode()
 
 
 def as_markdown(log: Log) -> str:
@@ -43,17 +49,19 @@ def as_markdown(log: Log) -> str:
             parts += ["## Compaction", _fenced(entry.summary)]
         elif isinstance(entry, Clear):
             parts.append("## Cleared")
+        for image in entries.images_of(entry):
+            parts.append(f"![picture](data:{image.media_type};base64,{_base64(image)})")
     return "\n\n".join(parts) + "\n"
 
 
 def as_json(log: Log) -> str:
     spend = Ledger(log.db).spend(log.id)
-    listed = []
+    listed, images = [], dict[str, str]()
     for entry in log.since():
         whole = {"whole": text} if (text := log.whole(entry.seq)) else {}
         listed.append({"type": entries.kind_of(entry)} | codec.exported(entry) | whole)
+        images |= {digest_of(image): _base64(image) for image in entries.images_of(entry)}
     head = {"session": log.id, "title": log.title, "project": log.project}
     cost = {"cost": json_dollars(spend.cost), "estimated": spend.estimated}
-    return (
-        json.dumps(head | {"model": log.state.model} | cost | {"entries": listed}, indent=1) + "\n"
-    )
+    body = {"entries": listed, "images": images}
+    return json.dumps(head | {"model": log.state.model} | cost | body, indent=1) + "\n"

@@ -8,9 +8,11 @@ from dataclasses import replace
 from turbodev.context.conversation import Prompt
 from turbodev.errors import ToolError
 from turbodev.events import Notice
+from turbodev.messages import Image
 from turbodev.session.runtime import Runtime
 from turbodev.store.entries import Note
-from turbodev.tools import reading, references
+from turbodev.tools import pictures, reading, references
+from turbodev.tools.base import Output
 from turbodev.tools.skill import note_for
 
 _COMMAND = re.compile(r"/([\w-]+)(?:\s+(.*))?", re.S)
@@ -41,19 +43,22 @@ def _expanded(runtime: Runtime, typed: str) -> Prompt:
 def _with_files(runtime: Runtime, text: str, typed: str) -> Prompt:
     attachments: list[str] = []
     notes: list[Note] = []
-    for reference in references.find(typed, runtime.workspace.cwd):
+    images: list[Image] = []
+    dragged = map(references.Reference, pictures.dragged(typed))
+    for reference in dict.fromkeys([*references.find(typed, runtime.workspace.cwd), *dragged]):
         try:
-            attachment, rules = _attach(runtime, reference)
+            output, rules = _attach(runtime, reference)
         except (ToolError, OSError) as error:
             runtime.events.emit(Notice(f"@{reference.path} is not attached: {error}"))
             continue
-        attachments.append(attachment)
+        attachments.append(f"[Attached: {reference.path}]\n{output.text}")
         notes += rules
-    return Prompt(text, tuple(attachments), tuple(notes))
+        images += output.images
+    return Prompt(text, tuple(attachments), tuple(notes), tuple(images))
 
 
-def _attach(runtime: Runtime, reference: references.Reference) -> tuple[str, list[Note]]:
-    """The file's text, and the rules of its folder. The user named it, so only a deny holds."""
+def _attach(runtime: Runtime, reference: references.Reference) -> tuple[Output, list[Note]]:
+    """What is in the file, and the rules of its folder. The user named it, so only a deny holds."""
     if not reference.exists:
         raise ToolError("there is no such file, so it stays text.")
     workspace = runtime.workspace
@@ -63,4 +68,4 @@ def _attach(runtime: Runtime, reference: references.Reference) -> tuple[str, lis
         raise ToolError(f"{verdict.reason}.")
     assert action.path
     output = reading.read(workspace, action.path, reference.first, reference.limit)
-    return f"[Attached: {reference.path}]\n{output.text}", workspace.nested_rules(action.path)
+    return output, workspace.nested_rules(action.path)

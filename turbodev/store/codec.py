@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Callable
 from dataclasses import fields
 from typing import Any
 
 from turbodev.messages import (
     Block,
+    Image,
     Json,
     Reasoning,
     Text,
@@ -16,6 +18,7 @@ from turbodev.messages import (
     readable_thoughts,
 )
 from turbodev.store.entries import KINDS, Assistant, Entry, Note, User
+from turbodev.store.images import digest_of
 from turbodev.text import unicode
 
 _BLOCKS: dict[str, type[Block]] = {"text": Text, "reasoning": Reasoning, "call": ToolCall}
@@ -29,11 +32,12 @@ def encode(entry: Entry) -> str:
     return unicode(compact_json(_entry_json(entry)))
 
 
-def decode(kind: str, text: str) -> Entry:
+def decode(kind: str, text: str, image_data: Callable[[str], bytes]) -> Entry:
+    """An entry holds only the digests of its pictures, and `image_data` gives their bytes."""
     data = json.loads(text)
     if kind == "assistant" and "blocks" not in data:
         return _format_1_reply(data)
-    return _entry(KINDS[kind], data)
+    return _entry(KINDS[kind], data, image_data)
 
 
 def exported(entry: Entry) -> Json:
@@ -54,15 +58,25 @@ def _entry_json(entry: Entry) -> Json:
     data = _fields(entry)
     for key in data.keys() & _NESTED_ENTRIES.keys():
         data[key] = [_entry_json(inner) for inner in data[key]]
+    if images := data.pop("images", None):
+        data["images"] = [_image_json(image) for image in images]
     if "blocks" in data:
         data["blocks"] = [{"type": _BLOCK_NAMES[type(b)]} | _fields(b) for b in data["blocks"]]
     return data
 
 
-def _entry(kind: type[Entry], data: Json) -> Entry:
+def _image_json(image: Image) -> Json:
+    described = _fields(image) | {"digest": digest_of(image)}
+    del described["data"]
+    return described
+
+
+def _entry(kind: type[Entry], data: Json, image_data: Callable[[str], bytes]) -> Entry:
     for key, value in data.items():
         if key in _NESTED_ENTRIES:
-            data[key] = tuple(_entry(_NESTED_ENTRIES[key], inner) for inner in value)
+            data[key] = tuple(_entry(_NESTED_ENTRIES[key], inner, image_data) for inner in value)
+        elif key == "images":
+            data[key] = tuple(Image(data=image_data(item.pop("digest")), **item) for item in value)
         elif key == "blocks":
             data[key] = tuple(_BLOCKS[block.pop("type")](**block) for block in value)
         else:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal
 
-from turbodev.messages import Block, HasBlocks, Text, ToolCall
+from turbodev.messages import Block, HasBlocks, Image, Text, ToolCall
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,6 +23,7 @@ class User(Entry):
     attached: str = ""
     # "request" opens a turn, "aside" was typed during one, "shell" is the output of !command
     origin: Literal["request", "aside", "shell"] = "request"
+    images: tuple[Image, ...] = ()
 
     @property
     def content(self) -> str:
@@ -56,6 +57,7 @@ class Result(Entry):
     changed: bool = False
     lines: tuple[int, int] | None = None
     digest: str = ""
+    images: tuple[Image, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -107,6 +109,10 @@ KINDS: dict[str, type[Entry]] = {
     kind.__name__.lower(): kind
     for kind in (User, Assistant, Result, Note, Fold, Compaction, Clear, Revert)
 }
+
+
+def images_of(entry: Entry) -> tuple[Image, ...]:
+    return entry.images if isinstance(entry, User | Result) else ()
 
 
 def kind_of(entry: Entry) -> str:

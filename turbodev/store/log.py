@@ -7,11 +7,12 @@ import os
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import IO, TypeVar, cast
 
 from turbodev.errors import StoreError
-from turbodev.store import codec, entries
+from turbodev.store import codec, entries, images
 from turbodev.store.database import Database
 from turbodev.store.entries import Assistant, Clear, Compaction, Entry, Revert, User
 from turbodev.store.state import SessionState
@@ -98,7 +99,10 @@ class Log:
             self.own()
         data = codec.encode(replace(entry, seq=self.next_seq))
         # What is returned is what a later run will load, so both send the same bytes.
-        stored = codec.decode(entries.kind_of(entry), data)
+        new_images = {images.digest_of(image): image.data for image in entries.images_of(entry)}
+        stored = codec.decode(
+            entries.kind_of(entry), data, lambda id: new_images.get(id) or images.load(self.db, id)
+        )
         now = time.time()
         if isinstance(stored, User) and not self.title:
             self.title = one_line(printable((stored.text or stored.attached)[:2000]), 70)
@@ -114,6 +118,7 @@ class Log:
                 *(self.id, stored.seq, entries.kind_of(entry), now, data),
                 None if whole is None else whole.encode(errors="replace"),
             )
+            images.keep(self.db, self.id, entries.images_of(stored))
             if isinstance(stored, User | Assistant) and stored.text and not self.parent:
                 self.db.run("INSERT INTO prose (rowid, text) VALUES (?, ?)", row, stored.text)
         self.next_seq += 1
@@ -136,8 +141,8 @@ class Log:
         for seq, kind, data in self.db.each(query, self.id, *values):
             if self.stands(seq):
                 try:
-                    yield codec.decode(kind, data)
-                except (ValueError, TypeError, KeyError, AttributeError) as error:
+                    yield codec.decode(kind, data, partial(images.load, self.db))
+                except (ValueError, TypeError, LookupError, AttributeError) as error:
                     raise self.db.damaged(f"entry {seq} of session {self.id}") from error
 
     def since(self, seq: int = 0) -> Iterator[Entry]:

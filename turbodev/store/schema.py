@@ -38,6 +38,10 @@ CREATE TABLE facts (key TEXT PRIMARY KEY, value TEXT NOT NULL);
 # Replies are stored as blocks from here on, which an older turbodev cannot read.
 _FORMAT_2 = """
 CREATE INDEX sessions_by_parent ON sessions (parent) WHERE parent IS NOT NULL;
+CREATE TABLE images (digest TEXT PRIMARY KEY, data BLOB NOT NULL);
+CREATE TABLE image_uses (
+    session TEXT NOT NULL, digest TEXT NOT NULL, PRIMARY KEY (session, digest)
+) WITHOUT ROWID;
 """
 
 _STEPS = (_FORMAT_1, _FORMAT_2)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from turbodev.errors import UsageError
+from turbodev.store import images
 from turbodev.store.database import Database
 from turbodev.store.ledger import Ledger, Spend
 from turbodev.store.log import Log
@@ -114,6 +115,7 @@ def delete(log: Log) -> None:
         db.run(f"DELETE FROM entries WHERE session IN {family}", log.id)
         db.run("DELETE FROM changes WHERE session = ?", log.id)
         db.run("DELETE FROM sessions WHERE ? IN (id, parent)", log.id)
+        images.delete_unused(db)
     db.rows("PRAGMA wal_checkpoint(TRUNCATE)")  # until then, the old pages are still on disk
     (db.folder / "locks" / log.id).unlink(missing_ok=True)
     log.release()

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Literal
 
 from turbodev.errors import ToolError
-from turbodev.messages import Json, ToolSpec
+from turbodev.messages import Image, Json, ToolSpec
 from turbodev.store.entries import Note
 from turbodev.store.log import Log
 from turbodev.workspace.modes import Effect
@@ -38,6 +38,7 @@ class Output:
     file: FileUse | None = None
     diff: str = ""  # for the screen
     notes: tuple[Note, ...] = ()  # instructions that now stay in view, such as a skill's
+    images: tuple[Image, ...] = ()  # for the model, after the text; see turbodev/images.py
 
 
 @dataclass(frozen=True)

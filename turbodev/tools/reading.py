@@ -8,9 +8,10 @@ import os
 from pathlib import Path
 from typing import TextIO
 
-from turbodev import figures, paths
+from turbodev import figures, images, paths
 from turbodev.errors import ToolError, suggest
 from turbodev.text import MAX_TEXT_BYTES, MAX_TEXT_LABEL, count_of, unicode
+from turbodev.tools import pictures
 from turbodev.tools.base import Action, Arguments, FileUse, Output, Scope, spec
 from turbodev.tools.kit import BuiltInTool
 from turbodev.workspace.project import Workspace
@@ -56,8 +57,11 @@ def read(workspace: Workspace, path: Path, first: int = 1, limit: int = 0) -> Ou
         raise ToolError(f"{name} is a device, pipe or socket, not a file.")
     size = path.stat().st_size
     with path.open("rb") as raw:
-        if is_binary(raw.read(8192)):
-            raise ToolError(f"{name} is binary or UTF-16 ({figures.size(size)}), so is not shown.")
+        start = raw.read(8192)
+    if images.looks_like_picture(name, start):
+        return pictures.read(path, name)
+    if is_binary(start):
+        raise ToolError(f"{name} is binary or UTF-16 ({figures.size(size)}), so is not shown.")
     if size > MAX_TEXT_BYTES and not limit:
         raise ToolError(
             f"{name} is {figures.size(size)}, over the {MAX_TEXT_LABEL} for a whole file. "

@@ -5,11 +5,21 @@ from __future__ import annotations
 import asyncio
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import islice
 
 from turbodev.errors import ToolError
 from turbodev.messages import ToolCall
-from turbodev.store.entries import Assistant, Clear, Compaction, Entry, Note, Result, User
+from turbodev.store.entries import (
+    Assistant,
+    Clear,
+    Compaction,
+    Entry,
+    Note,
+    Result,
+    User,
+    images_of,
+)
 from turbodev.store.log import Log
 from turbodev.text import count_of, one_line
 from turbodev.tools.base import Action, Arguments, Output, Scope, spec
@@ -90,7 +100,8 @@ class Recall(BuiltInTool):
             for entry, _, call in _texts(scope.log):
                 if entry.seq == id:
                     room = max(200, min(_PAGE, scope.unclipped_bytes) - 80)
-                    return _page(_whole(scope.log, entry, call), id, offset, room)
+                    page = _page(_whole(scope.log, entry, call), id, offset, room)
+                    return page if offset else replace(page, images=images_of(entry))
             raise ToolError(f"Nothing has the id {id}. Try `query`.")
 
         return Action("recall", query, run, title="Recall")
