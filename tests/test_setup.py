@@ -15,7 +15,6 @@ from tests.support.terminal import ENTER, Terminal
 from turbodev.cli import main
 from turbodev.cli.completion import print_completions
 from turbodev.config.choices import LOCAL_SERVERS
-from turbodev.providers.engine import with_calls_as_text
 
 
 def test_a_pasted_key_is_checked_stored_privately_and_never_shown(box, provider, setenv):
@@ -164,17 +163,10 @@ def test_a_silent_truncation_is_noticed_and_asked_again(box, provider, local):
 
 
 def test_without_the_extra_local_says_how_to_install_it(box):
-    hidden = "import sys; sys.modules['mistralrs'] = None; from turbodev.cli import run; run()"
+    hidden = "import sys; sys.modules['xllamacpp'] = None; from turbodev.cli import run; run()"
     command = [sys.executable, "-c", hidden, "ask", "--local", "--no-stdin", "hi"]
     done = subprocess.run(command, env=box.env, cwd=box.project, capture_output=True, text=True)
     assert done.returncode == 2 and ".[local]" in done.stderr
-
-
-def test_the_engine_gets_past_calls_as_the_model_wrote_them():
-    call = {"function": {"name": "read", "arguments": '{"path":"a"}'}}
-    message = {"role": "assistant", "content": "", "tool_calls": [call]}
-    written = '<tool_call>\n{"name": "read", "arguments": {"path": "a"}}\n</tool_call>'
-    assert with_calls_as_text(message, "… <tool_call> …")["content"] == written
 
 
 def test_the_command_reference_is_current():

@@ -1,19 +1,29 @@
-"""Real llama.cpp and Ollama on loopback, serving a small real model."""
+"""Two small real models, and real llama.cpp and Ollama to serve them on loopback.
+
+SmolLM2 only chats, and is quick. Granite calls tools. What is made of them is kept in .real/.
+"""
 
 import os
 import socket
 import subprocess
+import sys
 from contextlib import contextmanager
-from functools import cache
 from pathlib import Path
 
 import httpx
 
 from tests.support.box import wait_until
-from turbodev.config.choices import QUICK_MODEL
+from turbodev.providers.embedded.weights import SMALL_MODEL
 
 REAL = Path(__file__).parents[2] / ".real"
 OUTSIDE = dict(os.environ)  # before any test replaces it: a download needs the machine's settings
+CHAT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+START_SECONDS = 120
+DOWNLOAD = """
+import sys, huggingface_hub
+files = ["*.json", "*.jinja", "*.safetensors"]
+huggingface_hub.snapshot_download(sys.argv[1], allow_patterns=files, local_dir=sys.argv[2])
+"""
 
 
 def free_port():
@@ -31,49 +41,46 @@ def serving(command, url, env=None):
         except httpx.HTTPError:
             return False
 
-    with (REAL / f"{Path(command[0]).name}.log").open("w") as log:
+    with (REAL / f"{Path(command[0]).name}.log").open("a") as log:
         process = subprocess.Popen(command, env=OUTSIDE | (env or {}), stdout=log, stderr=log)
         try:
-            wait_until(is_up, 120)
+            wait_until(is_up, START_SECONDS)
             yield
         finally:
             process.terminate()
             process.wait()
 
 
-@cache
-def weights():
-    from huggingface_hub import snapshot_download
-
-    folder = REAL / "model"
+def _downloaded(model, folder):
+    """In a process of its own, since a test's environment leads nowhere but to loopback."""
     if not (folder / "model.safetensors").exists():
-        snapshot_download(QUICK_MODEL, allow_patterns=["*.json", "*.safetensors"], local_dir=folder)
+        subprocess.run([sys.executable, "-c", DOWNLOAD, model, folder], env=OUTSIDE, check=True)
     return folder
 
 
-@contextmanager
-def ollama(window):
-    """Yields its address. It has the model as `smol`."""
-    program, host = REAL / "ollama/bin/ollama", f"127.0.0.1:{free_port()}"
-    env = {"OLLAMA_HOST": host, "OLLAMA_NO_CLOUD": "1", "OLLAMA_CONTEXT_LENGTH": str(window)}
-    env |= {"HOME": str(REAL), "OLLAMA_MODELS": str(REAL / "imported")}
-    with serving([program, "serve"], f"http://{host}/api/version", env):
-        if not list((REAL / "imported").glob("manifests/**/smol")):
-            # The import brings no chat template, so this is the model's own: ChatML.
-            turn = "<|im_start|>{{ .Role }}\n{{ .Content }}<|im_end|>\n"
-            template = "{{ range .Messages }}" + turn + "{{ end }}<|im_start|>assistant\n"
-            recipe = f'FROM {weights()}\nTEMPLATE """{template}"""\nPARAMETER seed 1\n'
-            (REAL / "Modelfile").write_text(recipe)
-            create = [program, "create", "smol", "-f", REAL / "Modelfile"]
-            subprocess.run(create, env=OUTSIDE | env, check=True, capture_output=True)
-        yield f"http://{host}/v1"
+def smol_folder():
+    return _downloaded(CHAT_MODEL, REAL / "model")
 
 
-def gguf():
+def granite_folder():
+    return _downloaded(SMALL_MODEL, REAL / "granite")
+
+
+def granite_gguf():
+    if not (made := REAL / "granite.gguf").exists():
+        from turbodev.providers.embedded.server import granite
+
+        granite.convert(granite_folder(), REAL / "converted" / made.name)
+        (REAL / "converted" / made.name).replace(made)
+    return made
+
+
+def smol_gguf():
     """Ollama's import converts the model. Half-precision floats are slow on many CPUs."""
     if not (made := REAL / "smol-Q8_0.gguf").exists():
-        with ollama(2048):
-            full = max((REAL / "imported/blobs").iterdir(), key=lambda path: path.stat().st_size)
+        with ollama("smol-unquantised", f"FROM {smol_folder()}", 2048):
+            blobs = (REAL / "imported-smol-unquantised/blobs").iterdir()
+            full = max(blobs, key=lambda path: path.stat().st_size)
         # The import also forgets how this model's tokenizer splits words.
         mend = ["--override-kv", "tokenizer.ggml.pre=str:smollm"]
         quantise = [REAL / "llamacpp/bin/llama-quantize", *mend, full, made, "Q8_0"]
@@ -82,10 +89,48 @@ def gguf():
 
 
 @contextmanager
-def llamacpp(window):
+def llamacpp(gguf, window, *options):
+    """Yields the address of a seeded llama-server."""
     port = str(free_port())
-    command = [REAL / "llamacpp/bin/llama-server", "-m", gguf(), "-c", str(window), "-np", "1"]
-    command += ["--jinja", "--alias", "smol", "--seed", "1", "--host", "127.0.0.1", "--port", port]
-    command += ["-ctk", "f32", "-ctv", "f32", "-fa", "off"]
+    command = [REAL / "llamacpp/bin/llama-server", "-m", gguf, "-c", str(window), "-np", "1"]
+    command += ["--jinja", "--alias", gguf.stem, "--seed", "1", *options]
+    command += ["--host", "127.0.0.1", "--port", port]
     with serving(command, f"http://127.0.0.1:{port}/health"):
         yield f"http://127.0.0.1:{port}/v1"
+
+
+@contextmanager
+def ollama(name, recipe, window):
+    """Yields the address of an Ollama that has one seeded model, made from this Modelfile."""
+    program, host = REAL / "ollama/bin/ollama", f"127.0.0.1:{free_port()}"
+    store = REAL / f"imported-{name}"
+    env = {"OLLAMA_HOST": host, "OLLAMA_NO_CLOUD": "1", "OLLAMA_CONTEXT_LENGTH": str(window)}
+    env |= {"HOME": str(REAL), "OLLAMA_MODELS": str(store)}
+    with serving([program, "serve"], f"http://{host}/api/version", env):
+        if not any(store.glob(f"manifests/**/{name}")):
+            (store / "Modelfile").write_text(f"{recipe}\nPARAMETER seed 1\n")
+            create = [program, "create", name, "-f", store / "Modelfile"]
+            subprocess.run(create, env=OUTSIDE | env, check=True, capture_output=True)
+        yield f"http://{host}/v1"
+
+
+def smol_on_llamacpp(window):
+    return llamacpp(smol_gguf(), window, "-ctk", "f32", "-ctv", "f32", "-fa", "off")
+
+
+def smol_on_ollama(window):
+    # The import brings no chat template, so this is the model's own: ChatML.
+    turn = "<|im_start|>{{ .Role }}\n{{ .Content }}<|im_end|>\n"
+    template = "{{ range .Messages }}" + turn + "{{ end }}<|im_start|>assistant\n"
+    return ollama("smol", f'FROM {smol_gguf()}\nTEMPLATE """{template}"""', window)
+
+
+def granite_on_llamacpp(window):
+    return llamacpp(granite_gguf(), window, "--temp", "0")
+
+
+def granite_on_ollama(window):
+    """Ollama has its own template language. granite.tmpl says in it what the model's own says."""
+    template = Path(__file__).with_name("granite.tmpl").read_text().strip()
+    recipe = f'FROM {granite_gguf()}\nTEMPLATE """{template}"""\nPARAMETER temperature 0'
+    return ollama("granite", recipe, window)

@@ -1,75 +1,125 @@
-"""The hub's real client, against a hub on loopback."""
+"""Downloads, through the hub's real client, from a hub on loopback."""
 
-import hashlib
+import random
 import signal
 import subprocess
 import sys
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from tests.real.hub import COMMIT
+from tests.support.box import wait_until
+from tests.support.terminal import Terminal
+from turbodev.providers.embedded import weights
+
 pytestmark = pytest.mark.real
-COMMIT = "c" * 40
-FETCH = f"""
+CONTENT = random.Random(1).randbytes(300_000)
+DEFAULT_REPOSITORY = "unsloth/Qwen3-4B-Instruct-2507-GGUF"
+FETCH = """
 import signal, sys
-from turbodev.providers import download
+from turbodev.cli.download import ensure_downloaded
+from turbodev.config.settings import Settings
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job would ignore it
-download.fetch("a/b", download.Download("a/b", "{COMMIT}", sys.argv[1:], 1))
-print(download.weights("a/b"))
+ensure_downloaded(Settings(model=sys.argv[1]), named=True)
 """
 
 
-class Hub(BaseHTTPRequestHandler):
-    def log_message(self, *arguments):
-        pass
-
-    def do_HEAD(self):
-        self.send_response(200)
-        self.send_header("X-Repo-Commit", COMMIT)
-        self.send_header("ETag", hashlib.sha256(self.path.encode()).hexdigest())
-        self.send_header("Content-Length", "4")
-        self.end_headers()
-
-    def do_GET(self):
-        self.do_HEAD()
-        if "endless" in self.path:
-            self.server.stalled.set()
-            self.rfile.read()  # until the client hangs up
-        else:
-            self.wfile.write(b"data")
+def start_fetch(box, name):
+    command = [sys.executable, "-c", FETCH, name]
+    return subprocess.Popen(command, env=box.env, stderr=subprocess.PIPE, text=True)
 
 
-@pytest.fixture
-def hub(box):
-    with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
-        server.stalled = threading.Event()
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        box.env["HF_ENDPOINT"] = f"http://127.0.0.1:{server.server_port}"
-        yield server
-        server.shutdown()
+def fetch(box, name):
+    """What it printed."""
+    with start_fetch(box, name) as run:
+        said = run.communicate()[1]
+    assert run.returncode == 0, said
+    return said
 
 
-def fetch(box, *files):
-    command = [sys.executable, "-c", FETCH, *files]
-    return subprocess.Popen(command, env=box.env, stdout=subprocess.PIPE, text=True)
+def interrupt_half_way(box, hub, name):
+    """Gives the file that holds the first half."""
+    hub.stall_after = len(CONTENT) // 2
+    with start_fetch(box, name) as run:
+        part = wait_until(lambda: next(box.home.rglob("*.unfinished"), None))
+        wait_until(lambda: part.stat().st_size == hub.stall_after)
+        run.send_signal(signal.SIGINT)
+        run.communicate()
+    assert run.returncode == -signal.SIGINT and weights.find(name) is None
+    hub.stall_after = None
+    return part
 
 
 @pytest.mark.parametrize(
-    ("files", "loaded"),
+    ("name", "files", "loaded"),
     [
-        (["config.json", "model.safetensors"], COMMIT),
-        (["a/extra.json", "config.json", "model.safetensors"], COMMIT),
-        (["q/m-00001-of-00002.gguf", "q/m-00002-of-00002.gguf"], "q/m-00001-of-00002.gguf"),
+        ("a/b", ["a/extra.json", "config.json", "model.safetensors"], COMMIT),
+        (
+            "a/b:q8_0",
+            ["m-Q4_K_M.gguf", "q/m-Q8_0-00001-of-00002.gguf", "q/m-Q8_0-00002-of-00002.gguf"],
+            "m-Q8_0-00001-of-00002.gguf",
+        ),
     ],
 )
-def test_the_engine_is_given_the_folder_or_the_first_gguf(box, hub, files, loaded):
-    assert fetch(box, *files).communicate(timeout=60)[0].strip().endswith(loaded)
+def test_the_engine_is_given_the_folder_or_the_first_gguf(box, hub, name, files, loaded):
+    hub.add("a/b", {file: file.encode() for file in files})
+    fetch(box, name)
+    assert weights.find(name).name == loaded
 
 
-def test_ctrl_c_ends_a_download_and_leaves_no_part_that_counts_as_whole(box, hub):
-    with fetch(box, "endless.gguf") as run:
-        assert hub.stalled.wait(60)
-        run.send_signal(signal.SIGINT)
-        assert run.communicate(timeout=60)[0] == "" and run.returncode == -signal.SIGINT
-    assert not list(box.home.rglob("downloads/*"))
+def test_an_interrupted_download_goes_on_where_it_stopped(box, hub):
+    hub.add("a/b-GGUF", {"m-Q4_K_M.gguf": CONTENT})
+    interrupt_half_way(box, hub, "a/b-GGUF")
+    assert "the last 150.0 KB of 300.0 KB" in fetch(box, "a/b-GGUF")
+    assert weights.find("a/b-GGUF").read_bytes() == CONTENT and hub.sent == len(CONTENT)
+
+
+@pytest.mark.parametrize("trouble", ["the first part is spoilt", "the server takes no ranges"])
+def test_a_download_that_cannot_go_on_begins_again(box, hub, trouble):
+    hub.add("a/b-GGUF", {"m-Q4_K_M.gguf": CONTENT})
+    part = interrupt_half_way(box, hub, "a/b-GGUF")
+    if trouble == "the first part is spoilt":
+        part.write_bytes(bytes(1000))
+    else:
+        hub.takes_ranges = False
+    fetch(box, "a/b-GGUF")
+    assert weights.find("a/b-GGUF").read_bytes() == CONTENT
+
+
+def test_a_deleted_file_is_fetched_again_and_no_other(box, hub):
+    hub.add("a/b", {"config.json": b"{}", "model.safetensors": CONTENT})
+    fetch(box, "a/b")
+    (weights.find("a/b") / "model.safetensors").resolve().unlink()
+    assert weights.find("a/b") is None
+    fetch(box, "a/b")
+    assert (weights.find("a/b") / "model.safetensors").read_bytes() == CONTENT
+    assert hub.sent == 2 * len(CONTENT) + len(b"{}")
+
+
+def test_a_model_too_large_for_the_disk_is_refused_before_any_byte(box, hub, no_provider):
+    hub.add("a/b-GGUF", {"m-Q4_K_M.gguf": CONTENT})
+    hub.claimed_size = 10**16
+    result = box.ask("hi", "--local", "--model", "a/b-GGUF")
+    assert result["error"]["kind"] == "download" and "HF_HOME" in result["error"]["message"]
+    assert hub.sent == 0
+
+
+def test_a_default_too_large_for_the_memory_gives_way_to_the_small_model(box, hub, no_provider):
+    from turbodev.providers.embedded import machine
+
+    hub.add(DEFAULT_REPOSITORY, {"m-Q4_K_M.gguf": CONTENT})
+    hub.claimed_size = machine.total_memory_bytes()
+    if hub.claimed_size > machine.free_disk_bytes(box.home):
+        pytest.skip("this machine has less free disk than memory")
+    with Terminal(box, "chat", "--local") as chat:
+        chat.wait("instead? [Y/n]")
+        chat.wait("of memory, and this machine has")
+        chat.wait(f"{weights.SMALL_MODEL} (about 700 MB; it calls tools, but is small and weak)")
+    assert hub.sent == 0
+
+
+def test_a_script_starts_no_download_that_it_did_not_name(box, hub, no_provider):
+    hub.add(DEFAULT_REPOSITORY, {"m-Q4_K_M.gguf": CONTENT})
+    result = box.ask("hi", "--local")
+    assert result["exit"] == 2 and "to accept it" in result["error"]["message"]
+    assert hub.sent == 0

@@ -51,3 +51,20 @@ def test_an_installed_turbodev_runs_ask_and_chat(box, provider, tools, tmp_path,
     with Terminal(box, "chat", "hello", command=program) as chat:
         chat.wait(TURN)
     assert provider.last.last == "hello"
+
+
+@pytest.mark.parametrize(
+    ("platform", "runs_safetensors"),
+    [
+        ("x86_64-manylinux_2_36", True),
+        ("aarch64-manylinux_2_36", True),
+        ("aarch64-apple-darwin", True),
+        ("x86_64-apple-darwin", False),
+    ],
+)
+def test_the_local_extra_installs_from_wheels_alone(tools, platform, runs_safetensors):
+    """With uv, since `pip download --platform` reads markers as if for the machine it runs on."""
+    resolve = [tools / "uv", "pip", "compile", REAL.parent / "pyproject.toml", "--extra", "local"]
+    resolve += ["--python", sys.executable, "--python-platform", platform, "--only-binary", ":all:"]
+    chosen = run(*resolve)
+    assert "xllamacpp==" in chosen and ("mistralrs==" in chosen) == runs_safetensors

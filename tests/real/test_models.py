@@ -1,24 +1,20 @@
-"""A real model behind real servers. Nothing here depends on what the model says."""
+"""The window and the gauge, against real servers. Nothing here depends on what the model says."""
 
 import inspect
-import json
 import random
 import re
-import shutil
 import textwrap
 
 import pytest
 
 from tests.real import servers
 from tests.support.box import inside
-from tests.support.provider import MODEL, use
-from tests.support.terminal import ENTER, ESC, Terminal
+from tests.support.terminal import Terminal
 from tests.test_terminal import TURN
-from turbodev.config.choices import QUICK_MODEL
 from turbodev.events import Booked, Compacted
 
 pytestmark = pytest.mark.real
-SLOW = 300
+SLOW = 120
 CHINESE = [
     "这个函数先读取配置文件，再把每一行拆成名称和数值。",
     "如果数值不是整数，就记录一条警告并跳过这一行。",
@@ -48,37 +44,41 @@ def texts(kind):
     return pieces("\n".join(rows), 300)
 
 
-@pytest.fixture
-def use_server(box, setenv):
-    def use(name, url):
-        setenv(
-            TURBODEV_PROVIDER=name,
-            TURBODEV_BASE_URL=url,
-            TURBODEV_MODEL=None,
-            TURBODEV_API_KEY=None,
-        )
-
-    return use
+@pytest.fixture(scope="module")
+def llamacpp():
+    with servers.smol_on_llamacpp(2048) as url:
+        yield url
 
 
-def test_the_gauge_turns_compaction_happens_and_a_resume_goes_on(box, use_server):
+@pytest.fixture(scope="module")
+def roomier_llamacpp():
+    with servers.smol_on_llamacpp(4096) as url:
+        yield url
+
+
+@pytest.fixture(scope="module")
+def ollama():
+    with servers.smol_on_ollama(2048) as url:
+        yield url
+
+
+def test_the_gauge_turns_compaction_happens_and_a_resume_goes_on(box, use_server, llamacpp):
     box.configure("[context]\nmax_output = 120")
-    with servers.llamacpp(2048) as url:
-        use_server("llamacpp", url)
-        colours, messages = [], iter(pieces(" ".join(texts("English")), 300))
-        with Terminal(box, "chat") as chat:
-            chat.idle()
-            while not re.search(r"(Compacted|oldest steps): ", chat.text):
-                chat.say(f"Say this in one sentence: {next(messages)}", TURN, SLOW)
-                colours.append(chat.colour_of("/2.05K"))
-            assert list(dict.fromkeys(colours)) == ["green", "brown", "red"]
-            assert "It compacts by itself" in chat.text
-            toolbar = chat.toolbar
-            assert toolbar.endswith("$0.0000") and chat.leave() == 0
-        with Terminal(box, "resume", "--last") as chat:
-            chat.wait(lambda: chat.toolbar == toolbar)
-            chat.say("Thank you.", TURN, SLOW)
-            assert chat.toolbar != toolbar
+    use_server("llamacpp", llamacpp)
+    colours, messages = [], iter(pieces(" ".join(texts("English")), 300))
+    with Terminal(box, "chat") as chat:
+        chat.idle()
+        while not re.search(r"(Compacted|oldest steps): ", chat.text):
+            chat.say(f"Say this in one sentence: {next(messages)}", TURN, SLOW)
+            colours.append(chat.colour_of("/2.05K"))
+        assert list(dict.fromkeys(colours)) == ["green", "brown", "red"]
+        assert "It compacts by itself" in chat.text
+        toolbar = chat.toolbar
+        assert toolbar.endswith("$0.0000") and chat.leave() == 0
+    with Terminal(box, "resume", "--last") as chat:
+        chat.wait(lambda: chat.toolbar == toolbar)
+        chat.say("Thank you.", TURN, SLOW)
+        assert chat.toolbar != toolbar
 
 
 def converse(box, messages, enough):
@@ -103,11 +103,10 @@ def converse(box, messages, enough):
 
 
 @pytest.mark.parametrize("kind", ["English", "code", "Chinese", "numbers"])
-def test_the_gauge_against_a_real_tokenizer(box, use_server, kind, capsys):
+def test_the_gauge_against_a_real_tokenizer(box, use_server, roomier_llamacpp, kind, capsys):
     box.configure("[context]\nmax_output = 40")
-    with servers.llamacpp(4096) as url:
-        use_server("llamacpp", url)
-        _, pairs = converse(box, texts(kind), lambda count: count == 12)
+    use_server("llamacpp", roomier_llamacpp)
+    _, pairs = converse(box, texts(kind), lambda count: count == 12)
     errors = [abs(gauge / real - 1) for gauge, real in pairs]
     with capsys.disabled():
         mean = sum(errors[1:]) / len(errors[1:])
@@ -116,81 +115,18 @@ def test_the_gauge_against_a_real_tokenizer(box, use_server, kind, capsys):
 
 
 @pytest.mark.parametrize("name", ["llamacpp", "ollama"])
-def test_three_windows_of_conversation_with_nothing_truncated(box, use_server, name):
+def test_three_windows_of_conversation_with_nothing_truncated(box, use_server, request, name):
     box.configure("[context]\nmax_output = 40")
-    with getattr(servers, name)(2048) as url:
-        use_server(name, url)
-        window, pairs = converse(box, texts("code"), lambda count: count * 1200 / 4 > 3 * 2048)
+    use_server(name, request.getfixturevalue(name))
+    window, pairs = converse(box, texts("code"), lambda count: count * 1200 / 4 > 3 * 2048)
     assert window == 2048 and len(box.front.of(Compacted)) >= 3
     assert all(0.8 < gauge / real < 1.2 and real < 2048 for gauge, real in pairs[1:]), pairs
     assert box.front.notices.count("cut the prompt") == 0
 
 
-def test_ollamas_silent_truncation_is_caught(box, use_server):
+def test_ollamas_silent_truncation_is_caught(box, use_server, ollama):
     box.configure('[context]\nmax_output = 20\n[models."smol:latest"]\nwindow = 8000')
-    with servers.ollama(2048) as url:
-        use_server("ollama", url)
-        _, pairs = converse(box, texts("code"), lambda count: count == 9)
+    use_server("ollama", ollama)
+    _, pairs = converse(box, texts("code"), lambda count: count == 9)
     assert "OLLAMA_CONTEXT_LENGTH" in box.front.notices
     assert 0.8 < pairs[-1][0] / pairs[-1][1] < 1.2
-
-
-@pytest.fixture
-def with_the_hub(box, setenv):
-    for name in ("HF_ENDPOINT", "https_proxy"):
-        del box.env[name]
-    own = {"HF_HOME": str(box.home / "hub")}
-    box.env = servers.OUTSIDE | box.env | own
-    setenv(
-        TURBODEV_PROVIDER=None, TURBODEV_BASE_URL=None, TURBODEV_MODEL=None, TURBODEV_API_KEY=None
-    )
-    box.configure("[context]\nmax_output = 200")
-
-
-def test_the_embedded_engine_by_name(box, with_the_hub):
-    with Terminal(box, "chat", "--local", "--model", QUICK_MODEL) as chat:
-        chat.idle(900)
-        chat.say("Name a colour.", TURN, SLOW)
-        assert chat.leave() == 0
-    before, after = chat.text.split("Loading")
-    assert re.search(r"Downloading .* \(27\d\.\d MB\)", before) and "100%" in before
-    assert "100%" not in after
-    shutil.rmtree(box.config / "cache")  # now only the hub's own cache has the model
-    result = box.ask("Name a colour.", "--local", "--model", QUICK_MODEL, timeout=900)
-    assert (result["status"], result["cost"]["session"]) == ("ok", 0) and result["text"].strip()
-    assert result["usage"]["input"] > 20
-    assert not re.search("mistralrs|Downloading", result["stderr"])
-
-
-def test_the_embedded_engine_from_a_gguf_file_can_be_interrupted(box, with_the_hub):
-    (link := box.home / "smol.gguf").symlink_to(servers.gguf())
-    with Terminal(box, "chat", "--local", "--model", str(link)) as chat:
-        chat.idle(SLOW)
-        chat.type("Write a very long story about a fox." + ENTER)
-        chat.wait("Writing", SLOW)
-        chat.type(ESC)
-        chat.wait("Interrupted.")
-        chat.say("Name a colour.", TURN, SLOW)
-        assert "INFO" not in chat.text
-
-
-def test_the_embedded_engine_takes_tools_and_their_results(box, with_the_hub, setenv):
-    """This model cannot call tools, so a scripted one makes the call that it then has to read."""
-    folder = box.home / "model"
-    folder.mkdir()
-    for file in servers.weights().glob("*.*"):
-        (folder / file.name).symlink_to(file)
-    config = json.loads((folder / "tokenizer_config.json").read_text())
-    check = "{% if not tools or '<tool_call>' not in messages[2].content "
-    check += "or messages[3].role != 'tool' %}"
-    config["chat_template"] = (
-        check + "{{ raise_exception('lost') }}{% endif %}" + config["chat_template"]
-    )
-    (folder / "tokenizer_config.json").unlink()
-    (folder / "tokenizer_config.json").write_text(json.dumps(config))
-    box.provider.play(use("read", path="."))
-    box.ask("List the files.", "--base-url", box.provider.url, "--model", MODEL)
-    result = box.ask(
-        "Which files are there?", "--continue", "--local", "--model", str(folder), timeout=900
-    )
-    assert result["status"] == "ok" and result["context"]["categories"]["tool_definitions"] > 0

@@ -3,51 +3,126 @@
 from __future__ import annotations
 
 import sys
-from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import click
 
 from turbodev import figures
 from turbodev.cli.questions import choose, say
-from turbodev.config.choices import QUICK_MODEL
-from turbodev.config.settings import Settings
 from turbodev.errors import ProviderError, UsageError
-from turbodev.providers import download
+from turbodev.providers.embedded import download, machine, weights
+from turbodev.providers.embedded.download import Download
+from turbodev.providers.embedded.machine import has_engine
+from turbodev.providers.embedded.weights import SMALL_MODEL
+
+if TYPE_CHECKING:
+    from turbodev.config.settings import Settings
+
+__all__ = ["ensure_downloaded", "has_engine"]
+
+_SMALL_LABEL = "about 700 MB; it calls tools, but is small and weak"
+# Earlier releases offered this one in the default's place, and scripts may rely on its being used.
+_CHAT_ONLY_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
 def ensure_downloaded(chosen: Settings, named: bool) -> str:
-    """The embedded model to use, on disk. One that the user did not name is asked about first."""
-    download.require_engine()
-    name, asking = chosen.model, sys.stdin.isatty() and not named
-    if download.weights(name):
-        return name
-    if not named and not asking and download.weights(QUICK_MODEL):
-        return QUICK_MODEL
+    """The name of the embedded model to use, which is now on the disk.
+
+    `named` says that the user chose this model. Otherwise it is the default, which is large: the
+    user is asked first, and is offered a small model beside it.
+    """
+    machine.require_engine()
+    name = chosen.model
+    if not named and not weights.find(name):
+        name = _ask_which(name) if sys.stdin.isatty() else _without_asking(name)
+    if not weights.find(name):
+        _fetch(download.plan(name))
+    return name
+
+
+def _without_asking(default: str) -> str:
+    for name in (SMALL_MODEL, _CHAT_ONLY_MODEL):
+        if weights.find(name):
+            return name
     try:
-        planned = download.plan(name)
-        if not planned.size:  # another program has put it in the hub's cache
-            download.fetch(name, planned)
-            return name
-        size = figures.size(planned.size)
-        if not named and not asking:
-            raise UsageError(f"{name} is a download of {size}. Pass --model {name} to accept it.")
-        quick = f"{QUICK_MODEL}, for a quick try: about 270 MB, chat only"
-        if not asking or choose([f"{name}: {size}, can use tools", quick]) == 0:
-            say(f"Downloading {name} ({size})")
-            download.fetch(name, planned)
-            return name
+        planned = _plan_default(default)
     except ProviderError as error:
-        if named:
-            raise
         say(error)
-        offer = f"{QUICK_MODEL} (about 270 MB, chat only)"
-        if not asking:
-            raise UsageError(f"For a quick try, pass --model {offer}.") from None
-        if not download.weights(QUICK_MODEL):
-            click.confirm(f"Download {offer} instead?", default=True, abort=True, err=True)
-    return ensure_downloaded(replace(chosen, model=QUICK_MODEL), named=True)
+        raise UsageError(f"For a first try, pass --model {SMALL_MODEL} ({_SMALL_LABEL}).") from None
+    if planned.missing_bytes:
+        size = figures.size(planned.missing_bytes)
+        raise UsageError(f"{default} is a download of {size}. Pass --model {default} to accept it.")
+    return default
 
 
-def has_engine() -> bool:
-    """Whether the `local` extra is installed."""
-    return download.has_engine()
+def _ask_which(default: str) -> str:
+    try:
+        planned = _plan_default(default)
+        if planned.missing_bytes:
+            offers = [
+                f"{default} ({figures.size(planned.missing_bytes)}; the better model)",
+                f"{SMALL_MODEL} ({_SMALL_LABEL})",
+            ]
+            say("Which model should be downloaded?")
+            if choose(offers) != 0:
+                return SMALL_MODEL
+        _fetch(planned)
+    except ProviderError as error:
+        say(error)
+        if weights.find(SMALL_MODEL):
+            say(f"Using {SMALL_MODEL}, which is small and weak, instead.")
+        else:
+            question = f"Download {SMALL_MODEL} ({_SMALL_LABEL}) instead?"
+            click.confirm(question, default=True, abort=True, err=True)
+        return SMALL_MODEL
+    return default
+
+
+def _plan_default(name: str) -> Download:
+    """Raises ProviderError if this machine cannot get the model, or could never run it."""
+    planned = download.plan(name)
+    download.check_disk(planned)
+    memory = machine.total_memory_bytes()
+    if planned.missing_bytes and planned.memory_bytes > memory:
+        raise ProviderError(
+            f"{name} needs about {figures.size(planned.memory_bytes)} of memory, and this machine "
+            f"has {figures.size(memory)}.",
+            "download",
+        )
+    return planned
+
+
+def _fetch(planned: Download) -> None:
+    if not planned.missing_bytes:  # another program has put it in the hub's cache
+        download.fetch(planned, lambda count: None)
+        return
+    download.check_disk(planned)
+    free = machine.free_memory_bytes()
+    if planned.memory_bytes > free:
+        say(
+            f"{planned.name} needs about {figures.size(planned.memory_bytes)} of memory, and "
+            f"{figures.size(free)} is free. Without a GPU that holds it, it may be very slow or "
+            "fail to load. Ctrl-C stops the download."
+        )
+    size = figures.size(planned.size)
+    if planned.missing_bytes < planned.size:
+        size = f"the last {figures.size(planned.missing_bytes)} of {size}"
+    say(f"Downloading {planned.name} ({size})")
+    _fetch_with_a_bar(planned)
+
+
+def _fetch_with_a_bar(planned: Download) -> None:
+    from rich import progress
+    from rich.console import Console
+
+    with progress.Progress(
+        progress.BarColumn(),
+        progress.TaskProgressColumn(),
+        progress.TransferSpeedColumn(),
+        progress.TimeRemainingColumn(),
+        console=Console(stderr=True),
+        disable=not sys.stderr.isatty(),
+    ) as bar:
+        task = bar.add_task("", total=planned.size, completed=planned.size - planned.missing_bytes)
+        download.fetch(planned, lambda count: bar.advance(task, count))
+        bar.update(task, completed=planned.size)

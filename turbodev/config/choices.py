@@ -6,5 +6,4 @@ PROVIDERS = {name: profile.address for name, profile in PROFILES.items()}
 LOCAL_SERVERS = tuple(name for name, profile in PROFILES.items() if profile.local)
 KEY_VARIABLES = {name: p.key_variable for name, p in PROFILES.items() if p.key_variable}
 DEFAULT_MODELS = {name: p.default_model for name, p in PROFILES.items() if p.default_model}
-QUICK_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")

@@ -43,6 +43,10 @@ class Settings:
     ask: tuple[str, ...] = ()
     deny: tuple[str, ...] = ()
     models: dict[str, dict[str, Any]] = field(default_factory=dict)
+    threads: int | None = None
+    gpu_layers: int | None = None
+    temperature: float | None = None
+    seed: int | None = None
     max_steps: int = 200
     yes: bool = False
     api_key: str = field(default="", repr=False)
@@ -129,6 +133,12 @@ def dollars(value: object) -> Decimal:
     return Decimal(text)
 
 
+def temperature(value: object) -> float:
+    if not re.fullmatch(r"[01]?\.\d+|[012]|2\.0+", str(value).strip()):
+        raise ValueError("must be a number from 0 to 2, such as 0.7")
+    return float(str(value))
+
+
 def switch(value: object) -> bool:
     word = str(value).strip().lower()
     if word not in ("true", "on", "yes", "false", "off", "no"):
@@ -183,6 +193,12 @@ TABLES: dict[str, Checks] = {
         "explore_model": name,
     },
     "cost": {"session_cap": dollars, "daily_cap": dollars, "cache_ttl": one_of("5m", "1h")},
+    "local": {
+        "threads": whole(1, 512),
+        "gpu_layers": whole(0),
+        "temperature": temperature,
+        "seed": whole(0),
+    },
     "permissions": {"allow": rules, "ask": rules, "deny": rules},
 }
 MODEL_TABLE: Checks = {

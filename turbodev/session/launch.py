@@ -110,7 +110,7 @@ def connect(settings: Settings) -> Provider:
     if settings.provider == "embedded":
         from turbodev.providers.embedded import EmbeddedProvider
 
-        return EmbeddedProvider()
+        return EmbeddedProvider(settings)
     from turbodev.providers.remote import RemoteProvider
 
     return RemoteProvider(settings)
