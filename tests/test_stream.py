@@ -1,19 +1,19 @@
 """Streams and error bodies, as providers really send them."""
 
 import json
-import random
 from decimal import Decimal
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tests.support.streams import as_stream, hear
+from turbodev.config.dialect import Dialect
 from turbodev.errors import ProviderError
+from turbodev.events import Activity
 from turbodev.messages import Message
-from turbodev.providers.chat import request as wire
-from turbodev.providers.chat.reply import ReplyBuilder
+from turbodev.providers.chat.request import ChatWriter
 from turbodev.providers.failures import failure, retry_after
-from turbodev.providers.sse import EventReader
 
 WEATHER = [("weather", {"latitude": "52.5200", "longitude": "13.4050"})]
 SUMS = [("add", {"a": 2, "b": 3}), ("multiply", {"a": 2, "b": 3})]
@@ -74,15 +74,8 @@ ERRORS = {
 }
 
 
-def parse(data, longest=10**9, seed=0):
-    reader, reply, chance, at = EventReader(), ReplyBuilder(), random.Random(seed), 0
-    while at < len(data):
-        piece = data[at : (at := at + chance.randint(1, longest))]
-        for chunk in reader.feed(piece):
-            reply.add(chunk)
-    for chunk in reader.finish():
-        reply.add(chunk)
-    return reply.finish()
+def parse(data, longest=10**9):
+    return hear(data, "chat", longest).reply
 
 
 def stream(*deltas, finish="stop"):
@@ -115,7 +108,7 @@ def test_recorded_streams_however_they_are_split(recorded, name):
 def test_reasoning_goes_back_as_in_a_request_that_was_accepted(recorded):
     reply = parse((recorded / "sse/openrouter_claude_signed_reasoning_tool.sse").read_bytes())
     accepted = json.loads((recorded / "requests/openrouter_reasoning_passback.json").read_text())
-    sent = wire.as_json(Message("assistant", reply.blocks, "m"), "m")
+    [sent] = ChatWriter(Dialect()).as_json(Message("assistant", reply.blocks, "m"))
     assert sent["reasoning_details"] == accepted["messages"][1]["reasoning_details"]
 
 
@@ -164,6 +157,58 @@ def test_calls_without_index_or_id_and_with_signatures():
         ("three", {}),
     ]
     assert reply.calls[0].passback == signed and reply.calls[2].id
+
+
+@pytest.mark.parametrize("place", [{}, {"index": 0}, {"index": 0, "id": "same"}])
+def test_whole_calls_that_share_an_index_or_an_id_stay_apart(place):
+    calls = [("read", {"path": "a"}), ("read", {"path": "a"}), ("read", {"path": "b"}), ("ls", {})]
+    deltas = [place | {"function": {"name": n, "arguments": json.dumps(a)}} for n, a in calls]
+    for data in (stream({"tool_calls": deltas}), stream(*({"tool_calls": [d]} for d in deltas))):
+        assert [(call.name, call.args) for call in parse(data).calls] == calls
+
+
+def test_a_name_that_is_repeated_with_each_piece_starts_no_call():
+    pieces = ['{"a":', '{"b":1}', "}", ""]
+    deltas = [{"index": 0, "function": {"name": "one", "arguments": piece}} for piece in pieces]
+    assert [call.args for call in parse(stream({"tool_calls": deltas})).calls] == [{"a": {"b": 1}}]
+
+
+@pytest.mark.parametrize(
+    ("content", "thinking", "text"),
+    [
+        ("<think>Is a < b?</think>\n\nYes.", "Is a < b?", "Yes."),
+        ("\n<thought>One</thought><think></think> Yes </think>", "One", "Yes </think>"),
+        ("[THINK]Hm[0][/THINK]Yes.", "Hm[0]", "Yes."),
+        ("<think>Cut off at </thi", "Cut off at </thi", ""),
+        ("Models write <think>a</think>.", "", "Models write <think>a</think>."),
+        ("  <thing/>", "", "  <thing/>"),
+        ("<thi", "", "<thi"),
+    ],
+)
+def test_reasoning_in_opening_tags_is_no_part_of_the_answer(content, thinking, text):
+    for pieces in ([content], content):
+        heard = hear(stream(*({"content": piece} for piece in pieces)))
+        assert (heard.thinking, heard.text, heard.reply.text) == (thinking, text, text)
+
+
+def test_thinking_that_shows_only_in_the_total_is_output():
+    usage = {"prompt_tokens": 35, "completion_tokens": 12, "total_tokens": 109}
+    counted = parse(stream({"content": "Yes."}) + as_stream({"usage": usage})).usage
+    assert (counted.output, counted.reasoning) == (74, 62)
+
+
+@pytest.mark.parametrize(
+    "delta", [{"content": "The first half"}, {"tool_calls": [{"function": {"name": "read"}}]}]
+)
+def test_a_stream_that_just_stops_is_no_reply_even_with_usage(delta):
+    with pytest.raises(ProviderError, match="broke off"):
+        parse(as_stream({"choices": [{"delta": delta}], "usage": {"prompt_tokens": 500}}))
+
+
+def test_progress_through_a_long_prompt_is_told():
+    progress = {"prompt_progress": {"total": 3000, "cache": 1000, "processed": 1500}}
+    heard = hear(as_stream(progress) + stream({"content": "Hi"}))
+    assert heard.events[0] == Activity("Reading the prompt: 25% of 2,000 tokens")
 
 
 def test_an_event_over_several_lines_and_a_character_over_two_chunks():

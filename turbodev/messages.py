@@ -35,6 +35,7 @@ class Text:
     """Words, from the user, the model or a tool."""
 
     text: str
+    phase: str = ""  # OpenAI's "commentary" or "final_answer", which its models want back
 
 
 @dataclass(frozen=True)

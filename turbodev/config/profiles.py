@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from turbodev.config.dialect import Dialect
+
 
 class Profile(NamedTuple):
     """Where a provider is, and how it differs from plain chat completions.
@@ -17,9 +19,8 @@ class Profile(NamedTuple):
     key_variable: str = ""
     default_model: str = ""
     local: bool = False  # a server on the user's machine: free, and what it serves can change
-    output_field: str = "max_tokens"  # the request's field for the longest reply
-    joins_user_messages: bool = True  # many open models' templates refuse two in a row
-    router: bool = False  # it has OpenRouter's own fields, list of models and record of costs
+    dialect: Dialect = Dialect()
+    router: bool = False  # it has OpenRouter's list of models and record of costs
 
 
 PROFILES = {
@@ -31,7 +32,7 @@ PROFILES = {
             "https://openrouter.ai/api/v1",
             "OPENROUTER_API_KEY",
             "~anthropic/claude-sonnet-latest",
-            joins_user_messages=False,
+            dialect=Dialect(joins_user_messages=False, openrouter_fields=True),
             router=True,
         ),
         Profile(
@@ -40,11 +41,22 @@ PROFILES = {
             "https://api.openai.com/v1",
             "OPENAI_API_KEY",
             "gpt-5",
-            output_field="max_completion_tokens",
-            joins_user_messages=False,
+            dialect=Dialect(cap_field="max_completion_tokens", joins_user_messages=False),
         ),
-        Profile("ollama", "Ollama", "http://127.0.0.1:11434/v1", local=True),
-        Profile("llamacpp", "llama.cpp", "http://127.0.0.1:8080/v1", local=True),
+        Profile(
+            "ollama",
+            "Ollama",
+            "http://127.0.0.1:11434/v1",
+            local=True,
+            dialect=Dialect(silent_while_calling=True),
+        ),
+        Profile(
+            "llamacpp",
+            "llama.cpp",
+            "http://127.0.0.1:8080/v1",
+            local=True,
+            dialect=Dialect(asks_for_progress=True),
+        ),
         Profile("lmstudio", "LM Studio", "http://127.0.0.1:1234/v1", local=True),
         Profile("vllm", "vLLM", "http://127.0.0.1:8000/v1", local=True),
         Profile("compatible", "An OpenAI-compatible server"),

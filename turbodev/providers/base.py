@@ -6,7 +6,7 @@ from collections.abc import AsyncGenerator
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from turbodev.events import Activity, CallDelta, ReasoningDelta, TextDelta
+from turbodev.events import Activity, CallDelta, Notice, ReasoningDelta, TextDelta
 from turbodev.messages import Json, Message, Purpose, Reply, ToolSpec, Usage
 
 FREE: Json = {"prompt": "0", "completion": "0"}
@@ -23,6 +23,10 @@ class ModelInfo:
     pricing: Json = field(default_factory=dict)  # dollars per token, as OpenRouter lists them
     tools: bool = True
     truncates: bool = False  # its server cuts a long prompt without a word
+    images: bool = True  # it can see them, or is not known to be blind
+    # How it reasons: Anthropic's "adaptive" or "enabled", "effort", "none", or "" if unknown.
+    thinking: str = ""
+    efforts: tuple[str, ...] = ()  # the levels that it takes, where they are known
 
 
 @dataclass(frozen=True)
@@ -78,7 +82,7 @@ class Finished:
 
 Delta = TextDelta | ReasoningDelta | CallDelta
 # An Activity tells of progress before the reply begins, as when a long prompt is being read.
-StreamEvent = Sent | Generation | Activity | Delta | Counted | Finished
+StreamEvent = Sent | Generation | Activity | Notice | Delta | Counted | Finished
 
 
 class Provider(Protocol):

@@ -14,6 +14,7 @@ from turbodev.text import one_line, printable
 
 _LONGEST_CAUSE = 400  # characters
 _SEARCHED_CHARACTERS = 20_000
+_GATEWAY_TIMEOUTS = (504, 524)  # the model behind the gateway may have worked, and be billed
 _SHORTEST_SECRET = 9  # a shorter key, such as "ollama", is a stand-in and may be an ordinary word
 
 # What went wrong, in the words of the providers that say it.
@@ -94,12 +95,14 @@ def failure(status: int, body: Any, wait: float | None = None, key: str = "") ->
     cause = one_line(cause, _LONGEST_CAUSE).rstrip(".") or f"HTTP {status}"
     words = f"{cause} {json.dumps(body)[:_SEARCHED_CHARACTERS]}"
     if overflow := _overflow(status, cause, words):
+        overflow.refused = True
         return overflow
     kind, what, advice, retry = _diagnose(status, words)
     if _table(_error_in(body).get("availability")).get("retryable") is False:
         retry = False
     pause = _pause_in(words) if wait is None else wait
     error = ProviderError(f"{what}: {cause}. {advice}", kind, retry=retry, wait=pause)
+    error.refused = status not in _GATEWAY_TIMEOUTS
     error.max_output = _number(_LONGEST_REPLY, cause)
     return error
 

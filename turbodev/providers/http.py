@@ -4,91 +4,92 @@ from __future__ import annotations
 
 import asyncio
 import json
-import ssl
+import math
+import time
 from collections.abc import AsyncGenerator, Iterator
-from contextlib import aclosing, contextmanager
-from typing import Any, Protocol
+from contextlib import aclosing, contextmanager, suppress
+from typing import Any
 
 import httpx
 
 from turbodev import __version__
-from turbodev.errors import ProviderError, UsageError
-from turbodev.messages import Json, Reply
-from turbodev.providers.base import Finished, Generation, Sent, StreamEvent
-from turbodev.providers.failures import failure, retry_after
+from turbodev.errors import ProviderError, TurbodevError, UsageError
+from turbodev.messages import Json
+from turbodev.providers.base import Generation, Sent, StreamEvent
+from turbodev.providers.connection import KEPT_OPEN_SECONDS, client_for
+from turbodev.providers.failures import failure, failure_in_place_of_reply, retry_after
+from turbodev.providers.reader import ReplyReader
 from turbodev.providers.sse import MAX_LINE_BYTES, EventReader, garbled
 
 _CONNECT_SECONDS = 10
-_LINGER_SECONDS = 0.2
-
-
-class ReplyReader(Protocol):
-    """Turns the chunks of one wire format into neutral events."""
-
-    @property
-    def generation(self) -> str | None:
-        """The provider's id for the reply, once it has named one."""
-
-    @property
-    def done(self) -> bool:
-        """Whether the stream has said that nothing follows."""
-
-    def add(self, chunk: Any) -> list[StreamEvent]: ...
-
-    def finish(self) -> Reply: ...
+_LOOKUP_SECONDS = 10
+_LINGER_SECONDS = 0.2  # for the end of a body after its last event, to keep the connection
 
 
 class Http:
     """One provider's connections, which are opened when they are first needed."""
 
-    def __init__(self, base_url: str, key: str, timeout: float) -> None:
-        self.base_url, self._key, self._timeout = base_url, key, timeout
-        self._made: httpx.AsyncClient | None = None
+    def __init__(self, address: str, key: str = "", headers: dict[str, str] | None = None) -> None:
+        """Without `headers`, the key is sent as a bearer token."""
+        base, _, self._query = address.partition("?")
+        self.base_url = base.rstrip("/")  # without the query, which may hold a secret
+        self._key = key
+        if headers is None:
+            headers = {"Authorization": f"Bearer {key}"} if key else {}
+        self._headers = {"User-Agent": f"turbodev/{__version__}"} | headers
+        self._opened: httpx.AsyncClient | None = None
+        self._last_used = -math.inf
+
+    def url(self, path: str) -> str:
+        """The URL of a path such as "/models?limit=9", with any query that the address has."""
+        if not self._query:
+            return f"{self.base_url}{path}"
+        return f"{self.base_url}{path}{'&' if '?' in path else '?'}{self._query}"
 
     @property
     def _client(self) -> httpx.AsyncClient:
-        if self._made is None:
-            headers = {"User-Agent": f"turbodev/{__version__}"}
-            if self._key:
-                headers["Authorization"] = f"Bearer {self._key}"
-            # Loading certificates is slow and plain HTTP has no use for them. The context that
-            # stands in trusts nobody, so nothing can go unchecked.
-            plain = self.base_url.lower().startswith("http://")
-            try:
-                self._made = httpx.AsyncClient(
-                    headers=headers,
-                    verify=ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if plain else True,
-                    timeout=httpx.Timeout(self._timeout, connect=_CONNECT_SECONDS),
-                    mounts=dict.fromkeys(("all://127.0.0.1", "all://localhost")),  # no proxy
-                )
-            except (ImportError, ValueError, OSError) as error:
-                raise UsageError(
-                    f"The proxy or certificate settings in the environment do not work: {error}"
-                ) from None
-        return self._made
+        self._opened = self._opened or client_for(self.base_url, self._headers)
+        self._last_used = time.monotonic()
+        return self._opened
 
-    async def json(self, url: str, send: Json | None = None, timeout: float = 10) -> Any:
+    async def connect(self) -> None:
+        """Has a connection ready for the next request, which will report any failure."""
+        if time.monotonic() - self._last_used > KEPT_OPEN_SECONDS / 2:
+            with suppress(TurbodevError):
+                await self.json(self.url(""))  # httpx only connects for a request; any will do
+
+    async def json(
+        self, url: str, send: Json | None = None, timeout: float = _LOOKUP_SECONDS
+    ) -> Any:
         method = "GET" if send is None else "POST"
         with self._plain_errors(timeout):
             async with (
                 asyncio.timeout(timeout),
                 self._client.stream(method, url, json=send, timeout=timeout) as response,
             ):
-                return await self._whole(response)
+                if not response.is_success:
+                    raise await self._refusal(response)
+                return _parsed(await _whole(response))
 
     async def stream(
-        self, url: str, body: bytes, headers: Json, reply: ReplyReader
+        self, url: str, body: bytes, headers: Json, reader: ReplyReader, timeout: float
     ) -> AsyncGenerator[StreamEvent, None]:
+        """Posts a request for a reply. `timeout` is the longest silence that is waited out."""
         sent = asyncio.get_running_loop().create_future()
 
-        async def trace(event: str, info: object) -> None:
-            if event.endswith("send_request_body.complete") and not sent.done():
+        async def trace(event: str, info: Json) -> None:
+            awaits_answer = event.endswith("receive_response_headers.started")
+            if awaits_answer and info["request"].method != b"CONNECT":  # that goes to a proxy
                 sent.set_result(None)
 
-        headers = headers | {"Content-Type": "application/json"}
-        with self._plain_errors(self._timeout):
+        with self._plain_errors(timeout):
             request = self._client.build_request(
-                "POST", url, content=body, headers=headers, extensions={"trace": trace}
+                "POST",
+                url,
+                content=body,
+                headers=headers | {"Content-Type": "application/json"},
+                timeout=httpx.Timeout(timeout, connect=_CONNECT_SECONDS),
+                extensions={"trace": trace},
             )
             # A task of its own, so that Sent can be told while the answer is still awaited.
             answer = asyncio.create_task(self._client.send(request, stream=True))
@@ -96,7 +97,12 @@ class Http:
                 await asyncio.wait([answer, sent], return_when=asyncio.FIRST_COMPLETED)
                 if sent.done():
                     yield Sent()
-                async with aclosing(self._events(await answer, reply)) as events:
+                response = await answer
+                if generation := response.headers.get("x-generation-id"):
+                    yield Generation(generation)
+                if not response.is_success:
+                    raise await self._refusal(response)
+                async with aclosing(self._events(response, reader, timeout)) as events:
                     async for event in events:
                         yield event
             finally:
@@ -104,29 +110,14 @@ class Http:
                 await asyncio.wait([answer])
                 if not answer.cancelled() and not answer.exception():
                     await answer.result().aclose()
-        yield Finished(reply.finish())
+        for event in reader.finish():
+            yield event
 
     async def _events(
-        self, response: httpx.Response, reply: ReplyReader
+        self, response: httpx.Response, reader: ReplyReader, timeout: float
     ) -> AsyncGenerator[StreamEvent, None]:
-        if generation := response.headers.get("x-generation-id"):
-            yield Generation(generation)
-        async with aclosing(self._chunks(response, reply)) as chunks:
-            async for chunk in chunks:
-                events = reply.add(chunk)
-                if not generation and (generation := reply.generation):
-                    yield Generation(generation)
-                for event in events:
-                    yield event
-
-    async def _chunks(
-        self, response: httpx.Response, reply: ReplyReader
-    ) -> AsyncGenerator[Any, None]:
-        if not response.is_success or "json" in response.headers.get("content-type", ""):
-            yield await self._whole(response)
-            return
-        reader, loop, pieces = EventReader(), asyncio.get_running_loop(), response.aiter_bytes()
-        deadline = loop.time() + self._timeout
+        stream, pieces, now = EventReader(), response.aiter_bytes(), asyncio.get_running_loop().time
+        deadline = now() + timeout
         try:
             while True:
                 async with asyncio.timeout_at(deadline):
@@ -134,36 +125,28 @@ class Http:
                 if piece is None:
                     break
                 # Keep-alive comments do not put the deadline off: a stalled stream sends them too.
-                for chunk in reader.feed(piece):
-                    yield chunk
-                    # Reading on to the end lets the connection be used again.
-                    deadline = loop.time() + (_LINGER_SECONDS if reply.done else self._timeout)
+                for chunk in stream.feed(piece):
+                    for event in reader.add(chunk):
+                        yield event
+                    deadline = now() + (_LINGER_SECONDS if reader.done else timeout)
         except (TimeoutError, httpx.HTTPError):
-            if not reply.done:
+            if not reader.done:
                 raise
-        for chunk in reader.finish():
-            yield chunk
+        chunks = list(stream.finish())
+        if stream.plain_body:
+            chunks.append(_parsed(stream.plain_body))
+            if error := failure_in_place_of_reply(chunks[-1], self._key):
+                raise error
+        for chunk in chunks:
+            for event in reader.add(chunk):
+                yield event
 
-    async def _whole(self, response: httpx.Response) -> Any:
-        data = bytearray()
-        async for piece in response.aiter_bytes():
-            data += piece
-            if len(data) > MAX_LINE_BYTES:
-                raise garbled("an answer of more than 16 MB")
-        body: Any = data.decode(errors="replace")
-        if self._key and not response.is_success and len(self._key) > 8:
-            body = body.replace(self._key, "[key]")
-        try:
+    async def _refusal(self, response: httpx.Response) -> ProviderError:
+        body: Any = (await _whole(response)).decode(errors="replace")
+        with suppress(ValueError, RecursionError):
             body = json.loads(body)
-        except (ValueError, RecursionError):
-            if response.is_success:
-                raise garbled("an answer that is not JSON") from None
-        if not response.is_success:
-            wait = retry_after(response.headers.get("retry-after"))
-            error = failure(response.status_code, body, wait)
-            error.refused = True
-            raise error
-        return body
+        wait = retry_after(response.headers.get("retry-after"))
+        return failure(response.status_code, body, wait, self._key)
 
     @contextmanager
     def _plain_errors(self, timeout: float) -> Iterator[None]:
@@ -172,12 +155,7 @@ class Http:
         except httpx.InvalidURL as error:
             raise UsageError(f"{self.base_url} is not an address: {error}.") from None
         except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
-            raise ProviderError(
-                f"Could not reach {self.base_url} ({error or 'no answer'}). Check the network and "
-                "the address, and that the server is running.",
-                "unreachable",
-                retry=True,
-            ) from None
+            raise self._unreachable(str(error)) from None
         except (TimeoutError, httpx.TimeoutException):
             raise ProviderError(
                 f"The provider sent nothing for {timeout:g} s. Try again, or raise `timeout` in "
@@ -187,12 +165,40 @@ class Http:
             ) from None
         except (httpx.HTTPError, OSError) as error:
             raise ProviderError(
-                f"The connection to the provider broke ({error or type(error).__name__}). "
+                f"The connection to the provider broke ({str(error) or type(error).__name__}). "
                 "Try again.",
                 "network",
                 retry=True,
             ) from None
+        except Exception as error:
+            if type(error).__module__.startswith("socksio"):  # httpx lets these through
+                raise self._unreachable("the proxy does not speak SOCKS 5") from None
+            raise
+
+    def _unreachable(self, why: str) -> ProviderError:
+        untrusted = "CERTIFICATE_VERIFY_FAILED" in why
+        advice = "Check the network and the address, and that the server is running."
+        if untrusted:
+            advice = "Add its certificate authority to the system's store, or set SSL_CERT_FILE."
+        message = f"Could not reach {self.base_url} ({why or 'no answer'}). {advice}"
+        return ProviderError(message, "unreachable", retry=not untrusted)
 
     async def close(self) -> None:
-        if self._made:
-            await self._made.aclose()
+        if self._opened:
+            await self._opened.aclose()
+
+
+async def _whole(response: httpx.Response) -> bytes:
+    data = bytearray()
+    async for piece in response.aiter_bytes():
+        data += piece
+        if len(data) > MAX_LINE_BYTES:
+            raise garbled("an answer of more than 16 MB")
+    return bytes(data)
+
+
+def _parsed(body: bytes) -> Any:
+    try:
+        return json.loads(body.decode(errors="replace"))
+    except (ValueError, RecursionError):
+        raise garbled("an answer that is not JSON") from None

@@ -1,4 +1,4 @@
-"""A provider behind the OpenAI chat-completions API."""
+"""A provider that is reached over HTTP."""
 
 from __future__ import annotations
 
@@ -12,10 +12,9 @@ from turbodev.config.profiles import PROFILES
 from turbodev.config.settings import Settings
 from turbodev.errors import ProviderError, UsageError, suggest
 from turbodev.messages import Usage
-from turbodev.providers.base import Generation, ModelInfo, Request, StreamEvent
-from turbodev.providers.chat.reply import ReplyBuilder, charge
-from turbodev.providers.chat.request import body
-from turbodev.providers.http import Http
+from turbodev.providers.base import ModelInfo, Request, StreamEvent
+from turbodev.providers.chat.reply import charge
+from turbodev.providers.endpoint import Endpoint
 from turbodev.providers.model_list import GUESSED_WINDOW, ModelList, dig, positive, read_models
 
 _OPENAI_WINDOW = 128_000  # its list gives none; this is the least among its current models
@@ -28,13 +27,16 @@ class RemoteProvider:
     def __init__(self, settings: Settings) -> None:
         self._profile, self.address = PROFILES[settings.provider], settings.base_url
         self._configured = settings.models
-        self._http = Http(self.address, settings.api_key, settings.timeout)
+        self._endpoint = Endpoint(
+            self.address, settings.api_key, "chat", self._profile.dialect, settings.timeout
+        )
+        self._http = self._endpoint.http
         self._list = ModelList(self.address)
         self._fetched = False
         self._refresh: asyncio.Task[None] | None = None
 
     async def _fetch(self) -> None:
-        self._list.update(read_models(await self._http.json(f"{self.address}/models")))
+        self._list.update(read_models(await self._http.json(self._http.url("/models"))))
         self._fetched = True
 
     async def _try_fetch(self) -> None:
@@ -95,28 +97,28 @@ class RemoteProvider:
 
     async def check_key(self) -> None:
         path = "key" if self._profile.router else "models"
-        await self._http.json(f"{self.address}/{path}")
+        await self._http.json(self._http.url(f"/{path}"))
 
     async def stream(self, request: Request) -> AsyncGenerator[StreamEvent, None]:
-        url, headers = f"{self.address}/chat/completions", {"X-Turbodev-Purpose": request.purpose}
-        events = self._http.stream(url, body(self._profile, request), headers, ReplyBuilder())
         try:
-            async with aclosing(events):
+            async with aclosing(self._endpoint.stream(request)) as events:
                 async for event in events:
-                    # Only a router can be asked about a generation later.
-                    if self._profile.router or not isinstance(event, Generation):
-                        yield event
+                    yield event
         except ProviderError as error:
             if error.kind == "unknown_model":
                 others = (name for name in self._list.models if name != request.model.id)
                 error.args = (f"{error}{suggest(request.model.id, others)}",)
             raise
 
+    async def connect(self) -> None:
+        if not self._profile.local:
+            await self._http.connect()
+
     async def final_usage(self, generation: str) -> Usage | None:
         if not self._profile.router:
             return None
         try:
-            url = f"{self.address}/generation?id={quote(generation, safe='')}"
+            url = self._http.url(f"/generation?id={quote(generation, safe='')}")
             data = dig(await self._http.json(url), "data")
             names = ("total_cost", "upstream_inference_cost", "is_byok")
             cost = charge(*(dig(data, name) for name in names))

@@ -69,7 +69,7 @@ class EventReader:
             yield from self._read_data(line.removeprefix(b"data:"))
         elif line.startswith(b"error:"):  # older builds of llama.cpp
             self._is_stream = True
-            yield {"error": line.removeprefix(b"error:").decode(errors="replace").strip()}
+            yield from self._read_data(b'{"error":%s}' % line.removeprefix(b"error:"))
         elif line and not line.startswith(_FIELDS_WITHOUT_DATA):
             self._other_lines += line + b"\n"
 

@@ -1,1 +1,1 @@
-"""The chat-completions wire format."""
+"""OpenAI's chat completions, which most providers and local servers speak."""

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import json
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
-from typing import Any
 
 from turbodev.errors import ProviderError
-from turbodev.events import CallDelta, ReasoningDelta, TextDelta
+from turbodev.events import Activity, CallDelta, ReasoningDelta, TextDelta
 from turbodev.messages import (
     Block,
     Json,
@@ -17,37 +17,58 @@ from turbodev.messages import (
     Text,
     ToolCall,
     Usage,
-    compact_json,
-    new_call_id,
     readable_thoughts,
 )
-from turbodev.providers.base import Counted, StreamEvent
-from turbodev.providers.failures import failure
-from turbodev.providers.sse import DONE, garbled
+from turbodev.providers.base import Counted, Generation, StreamEvent
+from turbodev.providers.chat.think_tags import ThinkTags
+from turbodev.providers.reader import (
+    ReplyReader,
+    arguments_text,
+    broke_off,
+    count,
+    finished_call,
+    storable,
+    string,
+)
 from turbodev.text import unicode
 
-MAX_REPLY_BYTES = 16 * 1024 * 1024
-_JOINED = {"reasoning.text": "text", "reasoning.summary": "summary"}
-CUT_OFF = "The reply hit its length limit inside this call. Send less at once."
+# The kinds of OpenRouter's reasoning details that come in pieces, and the field with the text.
+_PIECEWISE_DETAILS = {"reasoning.text": "text", "reasoning.summary": "summary"}
+_IMPLAUSIBLE_DOLLARS = 10**5
 
 
 @dataclass
 class _Draft:
+    """A tool call that is still arriving."""
+
     index: object
     id: str = ""
     name: str = ""
     arguments: list[str] = field(default_factory=list)
     passback: Json = field(default_factory=dict)
 
+    def is_followed_by(self, id: str, name: str, arguments: str, index: object) -> bool:
+        """Whether a delta in this call's place begins another call.
 
-def _string(value: object) -> str:
-    if value is None or isinstance(value, str):
-        return value or ""
-    raise TypeError
+        Some servers repeat the id and name in every delta. Others give whole calls one index, and
+        one id or none.
+        """
+        if id and self.id and id != self.id and (name or index is None):
+            return True
+        if not (name and self.name):
+            return False
+        return name != self.name or (arguments.lstrip().startswith("{") and self._is_whole())
 
+    def _is_whole(self) -> bool:
+        try:
+            json.loads("".join(self.arguments))
+        except (ValueError, RecursionError):
+            return False
+        return True
 
-def _count(value: Any) -> int:
-    return min(max(0, int(value or 0)), 10**9)
+    def finished(self, cut_off: bool) -> ToolCall:
+        call = finished_call(self.id, self.name, "".join(self.arguments), cut_off)
+        return replace(call, passback=storable(self.passback))
 
 
 def charge(cost: object, upstream: object, own_key: object) -> Decimal | None:
@@ -55,166 +76,141 @@ def charge(cost: object, upstream: object, own_key: object) -> Decimal | None:
     if cost is None or (own_key and upstream is None):
         return None
     total = Decimal(str(cost)) + (Decimal(str(upstream)) if own_key else 0)
-    return total if 0 <= total < 10**5 else None
+    return total if 0 <= total < _IMPLAUSIBLE_DOLLARS else None
 
 
 def read_usage(usage: Json) -> Usage:
-    prompt, output = _count(usage.get("prompt_tokens")), _count(usage.get("completion_tokens"))
+    prompt, completion = count(usage.get("prompt_tokens")), count(usage.get("completion_tokens"))
     details = usage.get("prompt_tokens_details") or {}
-    reasoning = _count((usage.get("completion_tokens_details") or {}).get("reasoning_tokens"))
-    if usage.get("total_tokens") == prompt + output + reasoning:
-        output += reasoning  # this provider counts reasoning beside the completion, not in it
+    reasoning = count((usage.get("completion_tokens_details") or {}).get("reasoning_tokens"))
+    # Gemini and Grok leave thinking out of the completion, but count it in the total, and bill it.
+    hidden = max(0, count(usage.get("total_tokens")) - prompt - completion) if prompt else 0
     upstream = (usage.get("cost_details") or {}).get("upstream_inference_cost")
     return Usage(
         input=prompt,
-        cached=_count(details.get("cached_tokens") or usage.get("prompt_cache_hit_tokens")),
-        cache_write=_count(details.get("cache_write_tokens")),
-        output=output,
-        reasoning=reasoning,
+        cached=count(details.get("cached_tokens") or usage.get("prompt_cache_hit_tokens")),
+        cache_write=count(details.get("cache_write_tokens")),
+        output=completion + hidden,
+        reasoning=max(reasoning, hidden),
         cost=charge(usage.get("cost"), upstream, usage.get("is_byok")),
     )
 
 
-class ReplyBuilder:
-    """Takes a stream's chunks one by one, and gives the reply at the end."""
+def _progress(progress: Json) -> Iterator[Activity]:
+    """llama.cpp tells how far it has read a prompt, which can take minutes."""
+    cached = count(progress.get("cache"))
+    read, new = count(progress.get("processed")) - cached, count(progress.get("total")) - cached
+    if 0 <= read < new:
+        yield Activity(f"Reading the prompt: {100 * read // new}% of {new:,} tokens")
+    else:
+        yield Activity("Thinking")
 
-    def __init__(self) -> None:
-        self._news: list[StreamEvent] = []
-        self.generation: str | None = None
-        self.usage: Usage | None = None
-        self.size = 0  # bytes that the model has produced
+
+class ChatReader(ReplyReader):
+    """Reads a stream of chunks, or a whole completion as one chunk."""
+
+    def __init__(self, max_output: int, key: str = "") -> None:
+        super().__init__(max_output, key)
+        self._generation = ""
+        self._tags = ThinkTags()
         self._text: list[str] = []
-        self._reasoning: list[str] = []
-        self._plain_reasoning = False
+        self._reasoning_content: list[str] = []
         self._details: list[Json] = []
         self._calls: list[_Draft] = []
-        self._finish = ""
-        self._done = False
+        self._finish_reason = ""
 
-    @property
-    def text(self) -> str:
-        return unicode("".join(self._text))
+    def _read(self, event: Json) -> Iterator[StreamEvent]:
+        if event.get("id") and not self._generation:
+            self._generation = unicode(str(event["id"]))
+            yield Generation(self._generation)
+        choice = (event.get("choices") or [{}])[0]
+        self._finish_reason = string(choice.get("finish_reason")) or self._finish_reason
+        failed = event.get("error") or choice.get("error") or self._finish_reason == "error"
+        if usage := self._usage_in(event):
+            self.usage = usage
+            yield Counted(usage)
+        if failed or event.get("object") == "error":
+            raise self.failure(choice if choice.get("error") else event)
+        if progress := event.get("prompt_progress"):
+            yield from _progress(progress)
+        self.done = self.done or ("message" in choice and "delta" not in choice)
+        yield from self._read_delta(choice.get("delta") or choice.get("message") or {})
 
-    @property
-    def done(self) -> bool:
-        return self._done
+    def _usage_in(self, event: Json) -> Usage | None:
+        if counts := event.get("usage") or (event.get("x_groq") or {}).get("usage"):
+            usage = read_usage(counts)
+            return usage if usage.input or usage.cost else None  # zeros mean "not counted"
+        if (timings := event.get("timings")) and not self.usage:  # llama.cpp
+            cached = count(timings.get("cache_n"))
+            prompt = cached + count(timings.get("prompt_n"))
+            return Usage(prompt, cached, output=count(timings.get("predicted_n")))
+        return None
 
-    def add(self, chunk: Any) -> list[StreamEvent]:
-        """What the chunk brought."""
-        self._news = []
-        if chunk is DONE:
-            self._done = True
-            return []
-        try:
-            self._add(chunk)
-        except (TypeError, ValueError, AttributeError, KeyError, ArithmeticError):
-            raise garbled("a reply in a shape that turbodev does not know") from None
-        if self.size > MAX_REPLY_BYTES:
-            raise ProviderError("The reply passed 16 MB and was stopped. Try another model.")
-        return self._news
-
-    def _add(self, chunk: Json) -> None:
-        self.generation = self.generation or unicode(str(chunk.get("id") or "")) or None
-        if usage := chunk.get("usage") or (chunk.get("x_groq") or {}).get("usage"):
-            found = read_usage(usage)
-            if found.input or found.cost:  # some servers send zeros for "not counted"
-                self.usage = found
-                self._news.append(Counted(found))
-        elif (timings := chunk.get("timings")) and not self.usage:
-            cached = _count(timings.get("cache_n"))
-            prompt = cached + _count(timings.get("prompt_n"))
-            self.usage = Usage(prompt, cached, output=_count(timings.get("predicted_n")))
-            self._news.append(Counted(self.usage))
-        choice = (chunk.get("choices") or [{}])[0]
-        if chunk.get("error") or choice.get("error") or choice.get("finish_reason") == "error":
-            error = failure(200, choice if choice.get("error") else chunk)
-            error.refused = True
-            raise error
-        self._finish = _string(choice.get("finish_reason")) or self._finish
-        delta = choice.get("delta") or choice.get("message") or {}
-        self._plain_reasoning |= bool(delta.get("reasoning_content"))
-        self._think(delta.get("reasoning") or delta.get("reasoning_content"))
+    def _read_delta(self, delta: Json) -> Iterator[StreamEvent]:
+        if to_return := string(delta.get("reasoning_content")):
+            self._reasoning_content.append(to_return)
+        if thought := string(delta.get("reasoning")) or to_return:
+            yield ReasoningDelta(unicode(thought))
         content = delta.get("content") or delta.get("refusal")
         for part in content if isinstance(content, list) else [{"text": content}]:
-            for thought in part.get("thinking") or []:
-                self._think(thought.get("text"))
-            if text := _string(part.get("text")):
-                self._text.append(text)
-                self.size += len(text.encode(errors="replace"))
-                self._news.append(TextDelta(unicode(text)))
+            for piece in part.get("thinking") or []:  # Mistral
+                yield ReasoningDelta(unicode(string(piece.get("text"))))
+            yield from self._keep_text(self._tags.feed(string(part.get("text"))))
         for detail in delta.get("reasoning_details") or []:
             self._add_detail(detail)
         for call in delta.get("tool_calls") or []:
-            self._add_call(call)
+            yield self._add_call(call)
 
-    def _think(self, value: object) -> None:
-        if text := _string(value):
-            self._reasoning.append(text)
-            self.size += len(text.encode(errors="replace"))
-            self._news.append(ReasoningDelta(unicode(text)))
+    def _keep_text(self, deltas: Iterable[TextDelta | ReasoningDelta]) -> Iterator[StreamEvent]:
+        for delta in deltas:
+            if isinstance(delta, TextDelta):
+                self._text.append(delta.text)
+            yield type(delta)(unicode(delta.text))
 
     def _add_detail(self, detail: Json) -> None:
         last = self._details[-1] if self._details else {}
-        key = _JOINED.get(detail.get("type", ""))
+        key = _PIECEWISE_DETAILS.get(detail.get("type", ""))
         same = all(last.get(name) == detail.get(name, last.get(name)) for name in ("type", "index"))
         if key and same and not last.get("signature"):
-            joined = _string(last.get(key)) + _string(detail.get(key))
+            joined = string(last.get(key)) + string(detail.get(key))
             last |= {name: value for name, value in detail.items() if value} | {key: joined}
         else:
             self._details.append(dict(detail))
 
-    def _add_call(self, delta: Json) -> None:
-        index, id = delta.get("index"), _string(delta.get("id"))
+    def _add_call(self, delta: Json) -> CallDelta:
+        index, id = delta.get("index"), string(delta.get("id"))
         function = delta.get("function") or {}
-        name = _string(function.get("name"))
+        name, arguments = string(function.get("name")), arguments_text(function.get("arguments"))
         draft = next((d for d in reversed(self._calls) if index in (None, d.index)), None)
-        if draft is None or (id and draft.id and id != draft.id and (name or index is None)):
-            self._calls.append(draft := _Draft(index))
+        if draft is None or draft.is_followed_by(id, name, arguments, index):
+            draft = _Draft(index)
+            self._calls.append(draft)
         draft.id, draft.name = draft.id or id, draft.name or name
-        arguments = function.get("arguments")
-        piece = compact_json(arguments) if isinstance(arguments, dict) else _string(arguments)
-        draft.arguments.append(piece)
-        self.size += len(piece.encode(errors="replace")) + 1
-        self._news.append(CallDelta(unicode(draft.name), unicode(piece)))
-        if delta.get("extra_content"):
+        draft.arguments.append(arguments)
+        if delta.get("extra_content"):  # Gemini's signature
             draft.passback["extra_content"] = delta["extra_content"]
+        return CallDelta(unicode(draft.name), unicode(arguments))
 
-    def finish(self) -> Reply:
-        cut_off = self._finish == "length"
-        calls = tuple(_finished(draft, cut_off) for draft in self._calls)
-        whole_calls = calls and not any(call.flaw for call in calls)
-        whole_calls = whole_calls and any(self._calls[-1].arguments)
-        if not (self._finish or self._done or self.usage or whole_calls):
-            raise ProviderError(
-                "The reply broke off before its end. Try again.", "network", retry=True
-            )
-        if self._finish == "content_filter":
+    def _held_back(self) -> Iterator[StreamEvent]:
+        return self._keep_text(self._tags.flush())
+
+    def _reply(self) -> Reply:
+        cut_off = self._finish_reason in ("length", "model_length")
+        calls = [draft.finished(cut_off) for draft in self._calls]
+        # Some servers just stop after the last call. A call with no arguments may only have begun.
+        whole_calls = calls and not any(c.flaw for c in calls) and any(self._calls[-1].arguments)
+        if not (self._finish_reason or self.done or whole_calls):
+            raise broke_off()
+        if self._finish_reason == "content_filter":
             raise ProviderError("The provider's content filter stopped the reply. Reword it.")
-        reasoning = unicode("".join(self._reasoning))
-        passback: Json = {}
-        if self._details:
-            passback["reasoning_details"] = self._details
-        elif self._plain_reasoning and calls:
-            passback["reasoning_content"] = reasoning
-        blocks: list[Block] = []
-        if passback:
-            blocks.append(Reasoning(readable_thoughts(passback), passback))
-        if self.text:
-            blocks.append(Text(self.text))
+        blocks: list[Block] = [*self._reasoning()]
+        if text := unicode("".join(self._text)):
+            blocks.append(Text(text))
         return Reply((*blocks, *calls), cut_off, self.usage)
 
-
-def _finished(draft: _Draft, cut_off: bool) -> ToolCall:
-    arguments, flaw = "".join(draft.arguments).strip() or "{}", CUT_OFF if cut_off else ""
-    try:
-        parsed = json.loads(arguments)
-        if not isinstance(parsed, dict):
-            raise ValueError("it is not an object")
-        plain = json.dumps(parsed, ensure_ascii=False, allow_nan=False)
-        if (valid := unicode(plain)) != plain:
-            arguments = valid
-    except (ValueError, RecursionError) as error:
-        arguments = "{}"
-        flaw = flaw or f"The arguments were not valid JSON ({error}). Send the call again."
-    name = unicode(draft.name) or "unnamed"
-    return ToolCall(unicode(draft.id) or new_call_id(), name, arguments, flaw, draft.passback)
+    def _reasoning(self) -> Iterator[Reasoning]:
+        if self._details:
+            passback = storable({"reasoning_details": self._details})
+            yield Reasoning(readable_thoughts(passback), passback)
+        elif text := unicode("".join(self._reasoning_content)):
+            yield Reasoning(text, {"reasoning_content": text})

@@ -1,98 +1,168 @@
-"""The body of a chat-completions request, in each provider's dialect."""
+"""The body of a chat-completions request."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from weakref import WeakKeyDictionary
+import json
+from collections.abc import Iterator
+from dataclasses import replace
 
-from turbodev.config.profiles import Profile
-from turbodev.messages import Json, Message, ToolResult, compact_json
+from turbodev.messages import Image, Json, Message, Text, ToolCall, ToolResult
 from turbodev.providers.base import Request
+from turbodev.providers.history import images_in, portable
+from turbodev.providers.writer import (
+    MOST_CACHE_MARKERS,
+    RequestWriter,
+    data_url,
+    effort_for,
+    with_list,
+)
 
-_MOST_MARKERS = 4
-_encoded: WeakKeyDictionary[Message, bytes] = WeakKeyDictionary()
+_PLACEHOLDER_SIGNATURE = {"google": {"thought_signature": "skip_thought_signature_validator"}}
+_PICTURES_OF_RESULTS = Text("[The pictures that belong to the tool results above]")
+_PICTURE_FOLLOWS = "(a picture, which follows)"
+# Stands between a result and a user's message, for templates that refuse them side by side.
+_BRIDGE = Message.of("assistant", "Noted.")
 
-
-def as_json(message: Message, model: str) -> Json:
-    own = message.model == model  # a signature is only valid for the model that made it
-    data: Json = {"role": message.role, "content": message.text}
-    if message.calls:
-        data["tool_calls"] = [
-            {"id": call.id, "type": "function"}
-            | {"function": {"name": call.name, "arguments": call.arguments}}
-            | (call.passback if own else {})
-            for call in message.calls
-        ]
-    for block in message.blocks:
-        if isinstance(block, ToolResult):
-            data["tool_call_id"] = block.call_id
-    if own:
-        for reasoning in message.reasoning:
-            data |= reasoning.passback
-    return data
+_Marked = tuple[Message, Json | None]  # a message, and its cache marker
 
 
-def alternating(messages: Iterable[Message]) -> list[Message]:
-    """Joins neighbouring user messages: many open models' templates refuse two in a row."""
-    joined: list[Message] = []
-    for message in messages:
-        if joined and joined[-1].role == message.role == "user":
-            joined[-1] = Message.of("user", f"{joined[-1].text}\n\n{message.text}")
+class ChatWriter(RequestWriter):
+    """Writes `POST /chat/completions`."""
+
+    def body(self, request: Request) -> bytes:
+        fields: Json = {"model": request.model.id, "stream": True}
+        fields[self.dialect.cap_field] = request.max_output
+        messages = portable(request, "chat", self.dialect)
+        markers: dict[int, Json] = {}
+        if self.dialect.openrouter_fields:
+            fields |= _openrouter_fields(request)
+            markers = _markers(request) if self.dialect.cache_markers else {}
+            if _vendor(request) == "anthropic" and len(messages) - 1 in markers:
+                # At the top it follows the end, and leaves the messages as they are.
+                fields["cache_control"] = markers.pop(len(messages) - 1)
         else:
-            joined.append(message)
-    return joined
+            if self.dialect.asks_for_usage:
+                fields["stream_options"] = {"include_usage": True}
+            if self.dialect.asks_for_progress:
+                fields["return_progress"] = True
+            if effort := effort_for(request):
+                fields["reasoning_effort"] = effort
+        if request.tools:
+            fields["tools"] = [json.loads(tool.definition) for tool in request.tools]
+        ordered = self._in_order(_with_pictures_moved(messages, markers))
+        return with_list(fields, "messages", (self.encode(*marked) for marked in ordered))
+
+    def _in_order(self, messages: Iterator[_Marked]) -> list[_Marked]:
+        """Mends the sequences of roles that the server's template refuses."""
+        ordered = [next(messages)]
+        for message, marker in messages:
+            before, _ = ordered[-1]
+            roles = (before.role, message.role)
+            if roles == ("user", "user") and self.dialect.joins_user_messages:
+                ordered.pop()
+                message = replace(message, blocks=(*before.blocks, Text("\n\n"), *message.blocks))
+            elif roles == ("tool", "user") and not self.dialect.allows_user_after_tool:
+                ordered.append((_BRIDGE, None))
+            ordered.append((message, marker))
+        return ordered
+
+    def as_json(self, message: Message, marker: Json | None = None) -> list[Json]:
+        data: Json = {"role": message.role, "content": _content(message, marker)}
+        if message.calls:
+            data["tool_calls"] = [
+                self._call(call, is_first=place == 0) for place, call in enumerate(message.calls)
+            ]
+        for block in message.blocks:
+            if isinstance(block, ToolResult):
+                data["tool_call_id"] = block.call_id
+        if message.role == "assistant":
+            data |= self._reasoning(message)
+        return [data]
+
+    def _call(self, call: ToolCall, is_first: bool) -> Json:
+        function = {"name": call.name, "arguments": call.arguments}
+        data: Json = {"id": call.id, "type": "function", "function": function}
+        if self.dialect.call_signatures != "placeholder":
+            data |= call.passback
+        if self.dialect.call_signatures != "own" and is_first:
+            data.setdefault("extra_content", _PLACEHOLDER_SIGNATURE)
+        return data
+
+    def _reasoning(self, message: Message) -> Json:
+        fields: Json = {}
+        for block in message.reasoning:
+            fields |= block.passback
+        if self.dialect.returns_reasoning == "always":
+            fields.setdefault("reasoning_content", "")
+        elif self.dialect.returns_reasoning == "never" or not message.calls:
+            fields.pop("reasoning_content", None)
+        return fields
 
 
-def _encode(message: Message, model: str, marker: Json | None) -> bytes:
-    """Encoded once, since a long history is sent again at every step."""
-    reusable = not marker and message.model in ("", model)
-    if reusable and message in _encoded:
-        return _encoded[message]
-    data = as_json(message, model)
-    if marker:
-        data["content"] = [{"type": "text", "text": message.text, "cache_control": marker}]
-    encoded = compact_json(data).encode(errors="replace")
-    if reusable:
-        _encoded[message] = encoded
-    return encoded
-
-
-def _markers(request: Request, fields: Json) -> dict[int, Json]:
-    """Which messages carry a cache marker. Other vendors cache unasked, or charge for markers."""
-    model = request.model
-    vendor = model.id.lstrip("~").partition("/")[0]
-    if vendor != "anthropic" and not (vendor == "qwen" and "input_cache_write" in model.pricing):
-        return {}
-    marker = {"type": "ephemeral"}
-    places = sorted(set(request.keep_cached))[-_MOST_MARKERS:]
-    if vendor == "anthropic":
-        marker |= {"ttl": "1h"} if request.long_cache else {}
-        if places and places[-1] == len(request.messages) - 1:
-            fields["cache_control"] = marker  # follows the end, and leaves the messages as they are
-            places.pop()
-    return {place: marker for place in places if request.messages[place].text.strip()}
-
-
-def body(profile: Profile, request: Request) -> bytes:
-    model = request.model
-    fields: Json = {"model": model.id, "stream": True, profile.output_field: request.max_output}
-    messages, markers = list(request.messages), {}
-    if profile.router:
-        fields["session_id"] = request.session
-        # Left on, it cuts the middle out of the prompt on small windows.
-        fields["plugins"] = [{"id": "context-compression", "enabled": False}]
-        if request.effort:
-            fields["reasoning"] = {"effort": request.effort}
-        markers = _markers(request, fields)
+def _content(message: Message, marker: Json | None) -> str | list[Json]:
+    images = images_in(message)
+    if message.role == "user" and images:
+        parts = [_part(block) for block in _runs_of_text(message)]
     else:
-        fields["stream_options"] = {"include_usage": True}
-        if request.effort:
-            fields["reasoning_effort"] = request.effort
-    if profile.joins_user_messages:
-        messages = alternating(messages)
-    parts = [compact_json(fields)[:-1].encode(errors="replace")]
-    if request.tools:
-        definitions = ",".join(tool.definition for tool in request.tools)
-        parts.append(f',"tools":[{definitions}]'.encode(errors="replace"))
-    encoded = (_encode(m, model.id, markers.get(place)) for place, m in enumerate(messages))
-    return b"".join([*parts, b',"messages":[', b",".join(encoded), b"]}"])
+        text = _PICTURE_FOLLOWS if images and not message.text.strip() else message.text
+        if not marker:
+            return text
+        parts = [_part(Text(text))]
+    if marker:
+        parts[-1]["cache_control"] = marker
+    return parts
+
+
+def _runs_of_text(message: Message) -> list[Text | Image]:
+    """The message's pictures, and the text between them, none of it blank."""
+    parts: list[Text | Image] = []
+    for block in message.blocks:
+        if isinstance(block, Text) and parts and isinstance(parts[-1], Text):
+            parts[-1] = Text(parts[-1].text + block.text)
+        elif isinstance(block, Image) or (isinstance(block, Text) and block.text.strip()):
+            parts.append(block)
+    return parts
+
+
+def _part(block: Text | Image) -> Json:
+    if isinstance(block, Image):
+        return {"type": "image_url", "image_url": {"url": data_url(block)}}
+    return {"type": "text", "text": block.text}
+
+
+def _with_pictures_moved(messages: list[Message], markers: dict[int, Json]) -> Iterator[_Marked]:
+    """Only a user's message can hold a picture, so those of results follow the last result."""
+    pictures: list[Image] = []
+    for place, message in enumerate(messages):
+        yield message, markers.get(place)
+        if message.role == "tool":
+            pictures += images_in(message)
+        is_last = place + 1 == len(messages)
+        if pictures and (is_last or messages[place + 1].role != "tool"):
+            yield Message("user", (_PICTURES_OF_RESULTS, *pictures)), None
+            pictures = []
+
+
+def _openrouter_fields(request: Request) -> Json:
+    fields: Json = {"session_id": request.session}
+    # Left on, it cuts the middle out of the prompt on small windows.
+    fields["plugins"] = [{"id": "context-compression", "enabled": False}]
+    if request.effort:
+        fields["reasoning"] = {"effort": request.effort}
+    return fields
+
+
+def _vendor(request: Request) -> str:
+    return request.model.id.lstrip("~").partition("/")[0]
+
+
+def _markers(request: Request) -> dict[int, Json]:
+    """The cache marker of each place that has one. Other vendors cache unasked, or charge more."""
+    vendor, marker = _vendor(request), {"type": "ephemeral"}
+    if vendor == "anthropic" and request.long_cache:
+        marker["ttl"] = "1h"
+    if vendor == "anthropic" or (vendor == "qwen" and "input_cache_write" in request.model.pricing):
+        places = sorted(set(request.keep_cached))[-MOST_CACHE_MARKERS:]
+        last = len(request.messages) - 1
+        return {p: marker for p in places if p == last or request.messages[p].text.strip()}
+    return {}

@@ -1,0 +1,117 @@
+"""Model calls to one address, in its wire format and its dialect."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from typing import NamedTuple
+
+from turbodev.config.dialect import Dialect
+from turbodev.errors import ProviderError
+from turbodev.events import Notice
+from turbodev.providers.base import Generation, Request, Sent, StreamEvent
+from turbodev.providers.http import Http
+from turbodev.providers.lessons import amendments
+from turbodev.providers.reader import ReplyReader
+from turbodev.providers.writer import RequestWriter
+
+_ANTHROPIC_VERSION = "2026-10-21"
+_SILENT_CALL_TIMEOUTS = 10  # how many times `timeout` a server may take to write a call in silence
+
+
+class WireFormat(NamedTuple):
+    """Where requests go, and the classes that write them and read their replies."""
+
+    path: str
+    writer: type[RequestWriter]
+    reader: type[ReplyReader]
+
+
+def wire_format(api: str) -> WireFormat:
+    """Only the format that is in use is loaded."""
+    if api == "messages":
+        from turbodev.providers.anthropic.reply import MessagesReader
+        from turbodev.providers.anthropic.request import MessagesWriter
+
+        return WireFormat("/messages", MessagesWriter, MessagesReader)
+    if api == "responses":
+        from turbodev.providers.responses.reply import ResponsesReader
+        from turbodev.providers.responses.request import ResponsesWriter
+
+        return WireFormat("/responses", ResponsesWriter, ResponsesReader)
+    from turbodev.providers.chat.reply import ChatReader
+    from turbodev.providers.chat.request import ChatWriter
+
+    return WireFormat("/chat/completions", ChatWriter, ChatReader)
+
+
+class Endpoint:
+    """Sends requests, and rewrites one whose refusal shows that the dialect is wrong."""
+
+    def __init__(self, address: str, key: str, api: str, dialect: Dialect, timeout: float) -> None:
+        self.http = Http(address, key, _headers(key, api, dialect))
+        self._key, self._timeout = key, timeout
+        self._format = wire_format(api)
+        self._usual_writer = self._format.writer(dialect)
+        self._writers: dict[str, RequestWriter] = {}  # for the models that taught us otherwise
+
+    async def stream(self, request: Request) -> AsyncGenerator[StreamEvent, None]:
+        """As Provider.stream."""
+        first_writer = writer = self._writers.get(request.model.id, self._usual_writer)
+        bodies = [writer.body(request)]
+        while True:
+            accepted = False
+            try:
+                async with aclosing(self._post(request, bodies[-1], writer.dialect)) as events:
+                    async for event in events:
+                        if not accepted and not isinstance(event, Sent | Generation):
+                            accepted, self._writers[request.model.id] = True, writer
+                            if first_writer.dialect.most_images and not writer.dialect.most_images:
+                                yield Notice(f"{request.model.id} cannot see pictures.")
+                        yield event
+                return
+            except ProviderError as error:
+                if accepted or not error.refused:
+                    raise
+                for dialect in amendments(writer.dialect, error):
+                    writer = self._format.writer(dialect)
+                    if (body := writer.body(request)) not in bodies:
+                        bodies.append(body)
+                        break
+                else:
+                    raise
+
+    async def _post(
+        self, request: Request, body: bytes, dialect: Dialect
+    ) -> AsyncGenerator[StreamEvent, None]:
+        may_be_silent = dialect.silent_while_calling and bool(request.tools)
+        events = self.http.stream(
+            self.http.url(self._format.path),
+            body,
+            {"X-Turbodev-Purpose": request.purpose},
+            self._format.reader(request.max_output, self._key),
+            self._timeout * _SILENT_CALL_TIMEOUTS if may_be_silent else self._timeout,
+        )
+        try:
+            async with aclosing(events):
+                async for event in events:
+                    # Only OpenRouter can be asked about a generation later.
+                    if dialect.openrouter_fields or not isinstance(event, Generation):
+                        yield event
+        except ProviderError as error:
+            if may_be_silent and error.kind == "timeout":
+                error.retry = False  # the same call would take as long again
+            raise
+
+
+def _headers(key: str, api: str, dialect: Dialect) -> dict[str, str]:
+    headers = {}
+    if key and dialect.key_header:
+        headers[dialect.key_header] = key
+    elif key:
+        headers["Authorization"] = f"Bearer {key}"
+    if key and api == "messages":
+        headers["x-api-key"] = key  # some gateways look nowhere else
+    if "x-api-key" in headers or api == "messages":
+        headers["anthropic-version"] = _ANTHROPIC_VERSION
+    return headers

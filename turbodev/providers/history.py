@@ -1,0 +1,97 @@
+"""Makes a history that any models wrote valid for the one that is asked now.
+
+The same history always gives the same result, which keeps caches warm and signatures valid.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from dataclasses import replace
+
+from turbodev.config.dialect import Dialect
+from turbodev.messages import Block, Image, Message, Reasoning, Text, ToolCall, ToolResult
+from turbodev.providers.base import Request
+
+_LONGEST_NAME = 64
+_NOT_IN_NAME = re.compile(r"[^a-zA-Z0-9_-]")
+_PLAIN_ID = re.compile(r"[a-zA-Z0-9_-]{1,40}")
+_NINE_CHARACTERS = re.compile(r"[a-zA-Z0-9]{9}")
+_CANNOT_SEE = "[A picture was here. This model cannot see pictures.]"
+_TOO_MANY = "[A picture was here. It is left out, since the provider takes only a few at once.]"
+
+
+def portable(request: Request, api: str, dialect: Dialect) -> list[Message]:
+    """The request's messages, place for place. One that needs no change is the same object."""
+    adapter = _Adapter(request, api, dialect)
+    return [adapter.adapt(message) for message in request.messages]
+
+
+def images_in(message: Message) -> list[Image]:
+    images = []
+    for block in message.blocks:
+        parts = block.content if isinstance(block, ToolResult) else (block,)
+        images += [part for part in parts if isinstance(part, Image)]
+    return images
+
+
+class _Adapter:
+    """Takes the messages in order, since a result must follow its call's change of id."""
+
+    def __init__(self, request: Request, api: str, dialect: Dialect) -> None:
+        self._model, self._api, self._dialect = request.model.id, api, dialect
+        self._ids: dict[str, str] = {}  # as stored, and as sent
+        self._sent_ids: set[str] = set()
+        most_images = dialect.most_images if request.model.images else 0
+        images = sum(len(images_in(message)) for message in request.messages)
+        self._images_to_leave_out = images - most_images  # the oldest
+        self._in_place_of_image = Text(_TOO_MANY if most_images else _CANNOT_SEE)
+
+    def adapt(self, message: Message) -> Message:
+        is_own = message.model == self._model
+        blocks = tuple(
+            self._adapt_block(block, is_own)
+            for block in message.blocks
+            # A signature only holds for the model that made it, in the format that it came in.
+            if not isinstance(block, Reasoning) or (is_own and block.api == self._api)
+        )
+        return message if blocks == message.blocks else replace(message, blocks=blocks)
+
+    def _adapt_block(self, block: Block, is_own: bool) -> Block:
+        if isinstance(block, ToolCall):
+            return self._adapt_call(block, is_own)
+        if isinstance(block, ToolResult):
+            id = self._ids.get(block.call_id, block.call_id)
+            if id == block.call_id and self._images_to_leave_out <= 0:
+                return block
+            return replace(block, call_id=id, content=tuple(map(self._adapt_part, block.content)))
+        return block if isinstance(block, Reasoning) else self._adapt_part(block)
+
+    def _adapt_part(self, part: Text | Image) -> Text | Image:
+        if isinstance(part, Text) or self._images_to_leave_out <= 0:
+            return part
+        self._images_to_leave_out -= 1
+        return self._in_place_of_image
+
+    def _adapt_call(self, call: ToolCall, is_own: bool) -> ToolCall:
+        id = call.id
+        if not self._accepts(id, is_own):
+            id = _derived_id(id)
+        while id in self._sent_ids:
+            id = _derived_id(id)
+        self._sent_ids.add(id)
+        self._ids[call.id] = id
+        name = _NOT_IN_NAME.sub("_", call.name)[:_LONGEST_NAME]
+        passback = call.passback if is_own else {}
+        if (id, name, passback) == (call.id, call.name, call.passback):
+            return call
+        return replace(call, id=id, name=name, passback=passback)
+
+    def _accepts(self, id: str, is_own: bool) -> bool:
+        if self._dialect.call_ids == "nine_characters":
+            return bool(_NINE_CHARACTERS.fullmatch(id))
+        return (is_own and self._api == "chat") or bool(_PLAIN_ID.fullmatch(id))
+
+
+def _derived_id(id: str) -> str:
+    return hashlib.sha256(id.encode(errors="replace")).hexdigest()[:9]

@@ -1,0 +1,120 @@
+"""What the three wire formats share in reading a reply."""
+
+from __future__ import annotations
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import Any
+
+from turbodev.errors import ProviderError
+from turbodev.events import CallDelta, ReasoningDelta, TextDelta
+from turbodev.messages import Json, Reply, ToolCall, Usage, compact_json, new_call_id
+from turbodev.providers.base import Finished, StreamEvent
+from turbodev.providers.failures import failure
+from turbodev.providers.sse import DONE, garbled
+from turbodev.text import unicode
+
+MAX_REPLY_CHARACTERS = 16 * 1024 * 1024
+_MOST_TOKENS = 10**9  # a larger count is rubbish, and would overflow the ledger
+_SHAPE_ERRORS = (TypeError, ValueError, AttributeError, LookupError, ArithmeticError)
+CUT_OFF = "The reply hit its length limit inside this call. Send less at once."
+
+
+class ReplyReader(ABC):
+    """Turns the events of one stream into neutral ones, and builds the reply."""
+
+    def __init__(self, max_output: int, key: str = "") -> None:
+        self.max_output = max_output
+        self.done = False  # the last event has come
+        self.usage: Usage | None = None
+        self._key = key
+        self._characters = 0
+
+    def add(self, event: Any) -> list[StreamEvent]:
+        if event is DONE:
+            self.done = True
+            return []
+        try:
+            found = list(self._read(event))
+        except _SHAPE_ERRORS:
+            raise _unknown_shape() from None
+        for delta in found:
+            if isinstance(delta, TextDelta | ReasoningDelta):
+                self._characters += len(delta.text)
+            elif isinstance(delta, CallDelta):
+                self._characters += len(delta.arguments) + 1
+        if self._characters > MAX_REPLY_CHARACTERS:
+            raise ProviderError("The reply passed 16 MB and was stopped. Try another model.")
+        return found
+
+    def finish(self) -> Iterator[StreamEvent]:
+        """What was held back, and then Finished. It raises if the reply is not whole."""
+        try:
+            yield from self._held_back()
+            yield Finished(self._reply())
+        except _SHAPE_ERRORS:
+            raise _unknown_shape() from None
+
+    def failure(self, body: Any) -> ProviderError:
+        return failure(200, body, key=self._key)
+
+    @abstractmethod
+    def _read(self, event: Json) -> Iterator[StreamEvent]:
+        """It need not check the event's shape: `add` reports one that is wrong."""
+
+    @abstractmethod
+    def _reply(self) -> Reply: ...
+
+    def _held_back(self) -> Iterator[StreamEvent]:
+        yield from ()
+
+
+def _unknown_shape() -> ProviderError:
+    return garbled("a reply in a shape that turbodev does not know")
+
+
+def broke_off() -> ProviderError:
+    return ProviderError("The reply broke off before its end. Try again.", "network", retry=True)
+
+
+def string(value: object) -> str:
+    """A field that holds text, or nothing."""
+    if value is None or isinstance(value, str):
+        return value or ""
+    raise TypeError
+
+
+def count(value: Any) -> int:
+    """A field that holds a number of tokens, or nothing."""
+    return min(max(0, int(value or 0)), _MOST_TOKENS)
+
+
+def arguments_text(value: object) -> str:
+    """Arguments come as JSON text, or from some servers as an object."""
+    return compact_json(value) if isinstance(value, dict) else string(value)
+
+
+def storable(fields: Json) -> Json:
+    """A provider's own fields, without the lone surrogates that no store or request can hold."""
+    parsed: Json = json.loads(unicode(compact_json(fields)))
+    return parsed
+
+
+def finished_call(id: str, name: str, arguments: str, cut_off: bool) -> ToolCall:
+    """A call that can always be sent back. If it must not run, its `flaw` says why."""
+    arguments = arguments.strip() or "{}"
+    flaw = CUT_OFF if cut_off else ""
+    try:
+        parsed = json.loads(arguments)
+        if not isinstance(parsed, dict):
+            raise ValueError("it is not an object")
+        unescaped = json.dumps(parsed, ensure_ascii=False, allow_nan=False)
+        if (valid := unicode(unescaped)) != unescaped:
+            arguments = valid
+    except (ValueError, RecursionError) as error:
+        arguments = "{}"
+        flaw = flaw or f"The arguments were not valid JSON ({error}). Send the call again."
+    return ToolCall(
+        unicode(id) or new_call_id(), unicode(name) or "unnamed", unicode(arguments), flaw
+    )

@@ -1,0 +1,1 @@
+"""OpenAI's Responses API. Nothing is stored there, so each request holds the whole history."""

@@ -1,0 +1,81 @@
+"""What the three wire formats share in writing a request."""
+
+from __future__ import annotations
+
+import base64
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from weakref import WeakKeyDictionary
+
+from turbodev.config.choices import EFFORTS
+from turbodev.config.dialect import Dialect
+from turbodev.messages import Block, Image, Json, Message, Reasoning, Text, compact_json
+from turbodev.providers.base import Request
+
+MOST_CACHE_MARKERS = 4
+
+
+class RequestWriter(ABC):
+    """Writes the bodies of requests in one format and dialect."""
+
+    def __init__(self, dialect: Dialect) -> None:
+        self.dialect = dialect
+        self._encoded: WeakKeyDictionary[Message, bytes] = WeakKeyDictionary()
+
+    @abstractmethod
+    def body(self, request: Request) -> bytes: ...
+
+    @abstractmethod
+    def as_json(self, message: Message, marker: Json | None = None) -> list[Json]:
+        """The elements that a message adds to the request's list. `marker` is for the cache."""
+
+    def encode(self, message: Message, marker: Json | None = None) -> bytes:
+        """Those elements, joined by commas. They are kept, since each step sends them again."""
+        if marker:
+            return _elements(self.as_json(message, marker))
+        if (encoded := self._encoded.get(message)) is None:
+            encoded = self._encoded[message] = _elements(self.as_json(message))
+        return encoded
+
+
+def with_list(fields: Json, name: str, elements: Iterable[bytes]) -> bytes:
+    """A JSON object of these fields and one more: a list whose elements are encoded already."""
+    opening = f'{compact_json(fields).removesuffix("}")},"{name}":['.encode(errors="replace")
+    return b"".join([opening, b",".join(filter(None, elements)), b"]}"])
+
+
+def _elements(values: list[Json]) -> bytes:
+    return compact_json(values)[1:-1].encode(errors="replace")
+
+
+def base64_of(image: Image) -> str:
+    return base64.b64encode(image.data).decode()
+
+
+def data_url(image: Image) -> str:
+    return f"data:{image.media_type};base64,{base64_of(image)}"
+
+
+def without_trailing_reasoning(blocks: Sequence[Block]) -> list[Block]:
+    """Reasoning that led to nothing, as when a reply was cut off, is refused if it is sent back."""
+    kept = list(blocks)
+    while kept and (isinstance(kept[-1], Reasoning) or is_blank(kept[-1])):
+        kept.pop()
+    return kept
+
+
+def is_blank(block: Block) -> bool:
+    return isinstance(block, Text) and not block.text.strip()
+
+
+def nearest_effort(asked: str, accepted: Sequence[str]) -> str:
+    """The level that a model takes in place of `asked`. With none listed, it is sent as asked."""
+    levels = [level for level in reversed(EFFORTS) if level in accepted]  # a tie goes upward
+    place = EFFORTS.index(asked)
+    return min(levels, key=lambda level: abs(EFFORTS.index(level) - place), default=asked)
+
+
+def effort_for(request: Request) -> str | None:
+    if request.effort is None or request.model.thinking == "none":
+        return None
+    return nearest_effort(request.effort, request.model.efforts)
