@@ -35,6 +35,7 @@ class SessionState:
     fill: tuple[int, int] = (0, 0)  # tokens used and the window, for lists of sessions
     meter: Json | None = None  # the token estimator's calibration, which only it reads
     sent: LastRequest | None = None
+    signed_from: int = 0  # the previous request held no signed reasoning from before this entry
 
     def settings(self) -> Json:
         """Those that were chosen for this session, by their names in Settings."""
