@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from turbodev.config.load import load
 from turbodev.errors import UsageError
 from turbodev.providers.embedded import weights
 from turbodev.providers.embedded.server.call_text import (
@@ -125,3 +126,16 @@ def test_a_call_with_broken_json_reaches_the_check_of_arguments():
     assert call["name"] == "read"
     with pytest.raises(ValueError):
         json.loads(call["arguments"])
+
+
+@pytest.mark.parametrize(("written", "value"), [("0", 0), ("0.7", 0.7), ('".5"', 0.5), ("2.0", 2)])
+def test_a_temperature_is_read_as_users_write_it(box, written, value):
+    box.configure(f"[local]\ntemperature = {written}")
+    assert load(box.project, {}, trusted=True).settings.temperature == value
+
+
+@pytest.mark.parametrize("written", ["-1", "2.5", "nan", "true", '"warm"'])
+def test_a_temperature_out_of_range_is_named_and_ignored(box, written):
+    box.configure(f"[local]\ntemperature = {written}")
+    loaded = load(box.project, {}, trusted=True)
+    assert loaded.settings.temperature is None and "from 0 to 2" in loaded.problems[0]

@@ -18,7 +18,7 @@ HIDE_MISTRAL = "import sys; sys.modules['mistralrs'] = None"
 
 @pytest.fixture(autouse=True)
 def seeded(box, no_provider):
-    box.configure("[local]\nseed = 1\n[context]\nmax_output = 20")
+    box.configure("[local]\nseed = 1\n[context]\nmax_output = 200")
 
 
 def engine_of(chat):
@@ -104,6 +104,8 @@ def test_without_mistral_rs_safetensors_get_a_way_forward(box):
 
 def test_a_window_in_the_settings_is_the_one_that_is_loaded(box):
     model = servers.smol_gguf()
-    box.configure(f'[context]\nmax_output = 20\n[models."{model}"]\nwindow = 2048')
+    box.configure(
+        f'[local]\nseed = 1\n[context]\nmax_output = 200\n[models."{model}"]\nwindow = 2048'
+    )
     assert box.ask("hi", "--local", "--model", str(model))["context"]["window"] == 2048
     assert "n_ctx_slot = 2048" in (box.config / "cache/logs/engine.log").read_text()

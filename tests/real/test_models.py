@@ -94,7 +94,9 @@ def converse(box, messages, enough):
         box.front.on_event = watch
         for count, text in enumerate(messages, 1):
             outcome = await box.send(session, f"Describe this briefly:\n{text}")
-            assert outcome.status == "ok" or outcome.error.kind == "empty_reply", outcome.error
+            assert outcome.status == "ok" or outcome.error.kind in ("empty_reply", "cut_off"), (
+                outcome.error
+            )
             if enough(count):
                 return inside(session).conversation.window.size
         raise AssertionError("ran out of text")

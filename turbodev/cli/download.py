@@ -18,7 +18,7 @@ from turbodev.providers.embedded.weights import SMALL_MODEL
 if TYPE_CHECKING:
     from turbodev.config.settings import Settings
 
-__all__ = ["ensure_downloaded", "has_engine"]
+__all__ = ["ensure_downloaded", "has_engine", "say_what_loads"]
 
 _SMALL_LABEL = "about 700 MB; it calls tools, but is small and weak"
 # Earlier releases offered this one in the default's place, and scripts may rely on its being used.
@@ -38,6 +38,15 @@ def ensure_downloaded(chosen: Settings, named: bool) -> str:
     if not weights.find(name):
         _fetch(download.plan(name))
     return name
+
+
+def say_what_loads(name: str) -> None:
+    path = weights.find(name)
+    copy = weights.gguf_copy(path) if path else None
+    if copy and not copy.exists():
+        say(f"Loading {name}, after converting it to GGUF this once…")
+    else:
+        say(f"Loading {name}…")
 
 
 def _without_asking(default: str) -> str:

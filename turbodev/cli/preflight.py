@@ -45,9 +45,9 @@ def _user_trusts(launch: Launch) -> bool:
 
 
 def _downloaded_model(launch: Launch) -> str:
-    from turbodev.cli.download import ensure_downloaded
+    from turbodev.cli.download import ensure_downloaded, say_what_loads
 
     named = launch.settings.model != DEFAULT_MODELS["embedded"] or "model" in launch.options
     model = ensure_downloaded(launch.settings, named)
-    click.echo(f"Loading {model}…", err=True)
+    say_what_loads(model)
     return model

@@ -152,7 +152,9 @@ class Recovery:
 
 def chat_only_notice(conversation: Conversation) -> str:
     why = f"{conversation.model.id} cannot call tools"
-    if conversation.model.tools:
+    if conversation.model.why_no_tools:
+        why += f" ({conversation.model.why_no_tools})"
+    elif conversation.model.tools:
         window = figures.tokens(conversation.window.size)
         why = f"Tools need a window of 4K, and this one is {window}"
     return f"{why}, so turbodev only chats. Attach files with @path."

@@ -22,6 +22,7 @@ class ModelInfo:
     max_output: int | None = None
     pricing: Json = field(default_factory=dict)  # dollars per token, as OpenRouter lists them
     tools: bool = True
+    why_no_tools: str = ""  # where the provider knows
     truncates: bool = False  # its server cuts a long prompt without a word
     images: bool = True  # it can see them, or is not known to be blind
     # How it reasons: Anthropic's "adaptive" or "enabled", "effort", "none", or "" if unknown.

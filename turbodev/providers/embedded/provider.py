@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from turbodev.config.choices import DEFAULT_MODELS
 from turbodev.config.settings import Settings
 from turbodev.errors import ProviderError, UsageError
+from turbodev.events import Activity
 from turbodev.messages import Usage
 from turbodev.providers.base import FREE, ModelInfo, Request, StreamEvent
 from turbodev.providers.embedded import machine, weights
@@ -48,10 +49,10 @@ class EmbeddedProvider:
         self._in_use = asyncio.Lock()
 
     async def describe(self, model: str) -> ModelInfo:
-        if self._loaded and self._loaded.model.id == model:
-            return self._loaded.model
+        if loaded := self._running(model):
+            return loaded.model
         async with self._in_use:
-            return (await self._running(model)).model
+            return (self._running(model) or await self._start(model)).model
 
     async def catalogue(self) -> list[ModelInfo]:
         names = (DEFAULT_MODELS["embedded"], weights.SMALL_MODEL)
@@ -62,7 +63,9 @@ class EmbeddedProvider:
 
     async def stream(self, request: Request) -> AsyncGenerator[StreamEvent, None]:
         async with self._in_use:
-            loaded = await self._running(request.model.id)
+            if not (loaded := self._running(request.model.id)):
+                yield Activity("Loading the model")
+                loaded = await self._start(request.model.id)
             try:
                 async with aclosing(loaded.client.stream(request)) as events:
                     async for event in events:
@@ -72,9 +75,12 @@ class EmbeddedProvider:
                     raise death from None
                 raise
 
-    async def _running(self, model: str) -> _Loaded:
+    def _running(self, model: str) -> _Loaded | None:
         if self._loaded and self._loaded.model.id == model and self._loaded.engine.is_running:
             return self._loaded
+        return None
+
+    async def _start(self, model: str) -> _Loaded:
         path = weights.find(model)
         if not path:
             raise UsageError(
@@ -92,7 +98,13 @@ class EmbeddedProvider:
         server = Settings(
             provider="llamacpp", base_url=ready.address, api_key=order.key, timeout=_SILENCE_SECONDS
         )
-        info = ModelInfo(model, ready.window, pricing=FREE, tools=not ready.why_no_tools)
+        info = ModelInfo(
+            model,
+            ready.window,
+            pricing=FREE,
+            tools=not ready.why_no_tools,
+            why_no_tools=ready.why_no_tools,
+        )
         self._loaded = _Loaded(info, engine, RemoteProvider(server))
         return self._loaded
 
