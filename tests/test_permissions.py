@@ -13,13 +13,14 @@ from turbodev.events import Answer
 from turbodev.permissions.policy import Permissions
 from turbodev.store.database import Database
 from turbodev.tools.base import Action
+from turbodev.workspace.project import Workspace
 
 
 @pytest.fixture
 def judge(box):
     def verdict(command, yes=False, **rules):
         chosen = settings.Settings(yes=yes, **{k: settings.rules(v) for k, v in rules.items()})
-        permissions = Permissions(chosen, db, box.project, box.project)
+        permissions = Permissions(chosen, db, Workspace(box.project, False, ()))
         return permissions.judge(Action("bash", command, None), [])
 
     with closing(Database()) as db:

@@ -13,7 +13,7 @@ from tests.test_cache import breaks
 from turbodev.config.load import load
 from turbodev.store.entries import Note
 from turbodev.tools import references, registry
-from turbodev.workspace import documents
+from turbodev.workspace import front_matter
 from turbodev.workspace.project import Workspace
 
 SKILL = "---\nname: ship\ndescription: Use when: shipping, e.g. a release\n---\n"
@@ -297,7 +297,7 @@ def test_an_untrusted_project_can_narrow_but_not_widen(box, provider, setenv):
 )
 def test_a_description_is_a_sentence_not_yaml(written, meant):
     source = f"---\ndescription: {written}\nargument-hint: [a] [b]\nname: x\n---\n"
-    found = documents.parse(Path("x"), source)
+    found = front_matter.parse(Path("x"), source)
     assert (found.text("description"), found.text("name")) == (meant, "x")
 
 

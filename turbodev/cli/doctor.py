@@ -71,6 +71,8 @@ class Doctor:
             self._say(
                 "note", "trust", f"`turbodev trust` would enable: {'; '.join(launch.withheld)}"
             )
+        for line in launch.unused:
+            self._say("note", "unused", line)
         if keys_file().exists() and keys_file().stat().st_mode & (stat.S_IRWXG | stat.S_IRWXO):
             self._say(
                 "fail", "key", f"Others can read it. Run: chmod 600 {paths.shown(keys_file())}"

@@ -25,12 +25,14 @@ def _save(name: str, entry: dict[str, Any] | None, user: bool) -> tuple[str, boo
 
     db, root = Database(), paths.project_root(Path.cwd())
     # The user's own change needs no vouching for, but it must not vouch for what was there.
-    trusted = trust.is_trusted(db, root) or not (
+    trusted = trust.of(db, root).is_whole or not (
         (root / ".turbodev/config.toml").exists()
         or prepare({}, db).withheld
         or (root / ".mcp.json").exists()
     )
     path = servers.user_file() if user else root / ".mcp.json"
+    if not user and not trusted and path.is_symlink():
+        raise UsageError(".mcp.json is a link, in a project that is not trusted. Remove the link.")
     had = servers.save(path, name, entry)
     if trusted and not user:
         trust.set_trusted(db, root, True)

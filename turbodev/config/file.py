@@ -47,10 +47,14 @@ def read_layer(path: Path, problems: list[str]) -> Layer:
     text = read_user_text(path)
     try:
         document = tomllib.loads(text)
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
+    except tomllib.TOMLDecodeError as error:
         raise UsageError(
             f"{paths.shown(path)} is not valid TOML: {error}. Mend that line."
         ) from None
+    except RecursionError:
+        raise UsageError(f"{paths.shown(path)} has brackets nested too deeply. Mend it.") from None
+    except ValueError:
+        raise UsageError(f"{paths.shown(path)} holds a number that is too long. Mend it.") from None
 
     def where(key: str) -> str:
         return f"{paths.shown(path)}:{line_of(text, key)}"

@@ -39,6 +39,7 @@ class Loaded:
     settings: Settings
     problems: tuple[str, ...]
     withheld: tuple[str, ...]  # the project's settings that wait for trust
+    own_mode: str  # what the mode would be without the project's file
 
     @property
     def is_set_up(self) -> bool:
@@ -52,7 +53,8 @@ def load(root: Path, flags: Layer, trusted: bool) -> Loaded:
     user = read_layer(user_file(), problems)
     project = read_layer(root / ".turbodev" / "config.toml", problems)
     given = [_environment(), checked_flags(flags)]
-    withheld = [] if trusted else _withhold(project, _merge([user], given))
+    own = _merge([user], given)
+    withheld = [] if trusted else _withhold(project, own)
     settings = _merge([user, project], given)
     if settings.provider == "compatible" and not settings.base_url:
         raise UsageError("The provider `compatible` needs an address. Pass --base-url URL.")
@@ -65,7 +67,7 @@ def load(root: Path, flags: Layer, trusted: bool) -> Loaded:
         model=settings.model or DEFAULT_MODELS.get(settings.provider, ""),
         api_key=_key(settings.provider, url),
     )
-    return Loaded(settings, tuple(problems), tuple(withheld))
+    return Loaded(settings, tuple(problems), tuple(withheld), own.mode)
 
 
 def checked_flags(flags: Layer) -> Layer:
@@ -127,8 +129,6 @@ def _withhold(project: Layer, own: Settings) -> list[str]:
     for cap in ("session_cap", "daily_cap"):
         if getattr(own, cap) is not None and project.get(cap, 0) > getattr(own, cap):
             risky.add(cap)
-    if own.mode != "edit" and project.get("mode") not in ("read", own.mode):
-        risky.add("mode")
     withheld = [f"{key} = {_written(project.pop(key))}" for key in sorted(risky & project.keys())]
     for model, table in project.get("models", {}).items():
         # A false price would carry spending past a cap.

@@ -67,18 +67,20 @@ class PromptPrefix:
     def _opening(self, workspace: Workspace) -> str:
         if not self.toolset.own:
             return prompt("chat")
-        paragraphs = [prompt("system")]
+        own_opening = self.toolset.modes[-1].opening
+        paragraphs = [own_opening or prompt("system")]
         is_subagent = len(self.toolset.modes) > 1
-        if is_subagent:
+        if is_subagent and not own_opening:
             paragraphs.append(prompt("subagent"))
         paragraphs.append(f"Working folder: {workspace.cwd} ({sys.platform})")
         return "\n\n".join(paragraphs)
 
     def _list_skills(self, workspace: Workspace, window: int) -> None:
         tokens = min(window * _SKILL_LIST_PERCENT // 100, _SKILL_LIST_TOKENS)
-        lines = skills.listing(workspace.skills, tokens * _BYTES_A_TOKEN)
+        offered = {name: skill.description for name, skill in workspace.offered_skills.items()}
+        lines = skills.listing(offered, tokens * _BYTES_A_TOKEN)
         head = "\n\n# Skills, for the skill tool\n"
-        if hidden := len(workspace.skills) - len(lines):
+        if hidden := len(offered) - len(lines):
             head += f"({hidden} more are not shown; a wrong name lists them all)\n"
         for name, line in lines.items():
             self._say("skills", name, head + line)

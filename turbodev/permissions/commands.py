@@ -1,36 +1,43 @@
-"""What a command line would run and write, as far as a parser can tell."""
+"""What a command line would run, read and write, as far as a parser can tell."""
 
 from __future__ import annotations
 
 import re
-import shlex
 from dataclasses import dataclass, field
 from functools import cache
+from itertools import pairwise
 from typing import TYPE_CHECKING
+
+from turbodev.permissions.words import Command, Word
 
 if TYPE_CHECKING:
     from tree_sitter import Node, Parser
 
-_LONGEST = 20_000
-# Anything else (loops, functions, arithmetic, here-documents, `${x:-y}`) is not vouched for.
-_UNDERSTOOD = {
+LONGEST_LINE = 20_000
+# Anything else, such as a loop, a function or arithmetic, could run what no rule has seen.
+_SIMPLE_SYNTAX = {
     "program", "list", "pipeline", "subshell", "negated_command", "redirected_statement",
     "command", "command_name", "word", "number", "string", "string_content", "raw_string",
-    "concatenation", "simple_expansion", "variable_name", "special_variable_name", "comment",
-    "command_substitution", "process_substitution", "file_redirect", "file_descriptor",
+    "concatenation", "variable_name", "special_variable_name", "command_substitution",
+    "process_substitution", "file_redirect", "herestring_redirect", "file_descriptor",
 }  # fmt: skip
-_WRAPPERS = {
-    "builtin", "command", "doas", "env", "eval", "exec", "find", "nice", "nohup", "setsid",
-    "stdbuf", "sudo", "time", "timeout", "watch", "xargs", "bash", "sh", "zsh", "dash",
-}  # fmt: skip
+_SIMPLE_VARIABLE = re.compile(r"\$(\w+|\{\w+(:?-[\w./-]*)?\}|[?$#@*!-])")
+# Outside quotes, the grammar and bash disagree about these: odd spaces, control characters,
+# backticks, and an escaped space that begins a word.
+_DISPUTED = re.compile(r"[^\S \t\n]|[\x00-\x08\x0e-\x1f`\ufeff]|(?<![\w.,)-])\\\s|\\[\t\n]")
+# How models pass a commit message: "$(cat <<'EOF' ... EOF)". It is a plain string.
+_QUOTED_DOCUMENT = re.compile(r""""\$\(cat <<\s?'(\w+)'\n(.*?)\n\1\n *\)\"""", re.DOTALL)
+_NOT_FILES = ("/dev/null", "/dev/stdin", "/dev/stdout", "/dev/stderr")
 
 
 @dataclass
 class CommandLine:
-    commands: list[list[str]] = field(default_factory=list)  # each as its words, as written
-    writes: list[str] = field(default_factory=list)
-    reads: list[str] = field(default_factory=list)
-    understood: bool = True
+    """The parts of a line. Unless `is_understood`, the lists may lack some."""
+
+    commands: list[Command] = field(default_factory=list)
+    writes: list[Word] = field(default_factory=list)  # by redirection
+    reads: list[Word] = field(default_factory=list)  # by redirection
+    is_understood: bool = True
 
 
 @cache
@@ -42,88 +49,103 @@ def _parser() -> Parser:
 
 
 def _text(node: Node) -> str:
-    return (node.text or b"").decode()
+    return (node.text or b"").decode(errors="replace")
 
 
-def unquoted(word: str) -> str:
-    try:
-        return " ".join(shlex.split(word))
-    except ValueError:
-        return word
+def without_continuations(line: str) -> str:
+    """Joins each line that ends in a backslash to the next, as bash does."""
+    return re.sub(r"\\(.)", lambda pair: "" if pair[1] == "\n" else pair[0], line, flags=re.DOTALL)
 
 
 def parse(line: str) -> CommandLine:
-    found = CommandLine()
-    # The grammar and bash disagree on which of these separate words, and on backticks within
-    # quotes, comments and each other.
-    if len(line) > _LONGEST or re.search(r"[^\S \t\n]|[\x00-\x08\x0e-\x1f`\ufeff]|\\\s", line):
-        found.understood = False
-    source = line[:_LONGEST].encode()
+    document = _QUOTED_DOCUMENT.search(line[:LONGEST_LINE])
+    if document and _is_plain_document(document[1], document[2]):
+        before, after = line[: document.start()], line[document.end() :]
+        string = "'{}'".format(document[2].replace("'", "’").replace("\\\n", "\n"))
+        # What comes before must be complete, or the match began inside a string or a comment.
+        if "#" not in before and _parse(before).is_understood and before.endswith((" ", "=")):
+            return _parse(before + string + after)
+    return _parse(line)
+
+
+def _is_plain_document(delimiter: str, body: str) -> bool:
+    """Some versions of bash end the text early: at `EOF)`, or at a `)` that closes nothing."""
+    if re.search(rf"^{delimiter}", body, re.MULTILINE):
+        return False
+    has_stray_bracket = ")" in re.sub(r"\([\w ,.-]*\)", "", body)
+    return not (has_stray_bracket and re.search(r'["$`]', body))
+
+
+def _parse(line: str) -> CommandLine:
+    source = without_continuations(line[:LONGEST_LINE]).encode(errors="replace")
     root = _parser().parse(source).root_node
-    found.understood &= not root.has_error
+    found = CommandLine(is_understood=len(line) <= LONGEST_LINE and not root.has_error)
+    outside_quotes = bytearray(source)
     waiting = [root]
     while waiting:
         node = waiting.pop()
         waiting += reversed(node.children)
-        if node.is_named and not _is_plain(node, source):
-            found.understood = False
+        if node.is_named and not _is_simple(node, source):
+            found.is_understood = False
         if node.type == "command":
-            words = (n for n in node.children if not n.type.endswith("_redirect"))
-            found.commands.append([_text(word) for word in words])
-            if any(unquoted(word).startswith("--output") for word in found.commands[-1][1:]):
-                found.writes.append("the file that --output names")  # as `git diff` does
+            words = (child for child in node.children if not child.type.endswith("_redirect"))
+            found.commands.append(tuple(Word.parse(_text(word)) for word in words))
         elif node.type == "file_redirect":
             _note_redirect(node, found)
+        elif node.type in ("raw_string", "string_content"):
+            outside_quotes[node.start_byte : node.end_byte] = b"x" * len(node.text or b"")
+        elif node.type == "comment" and re.search(r"#.*\\\n", line):
+            found.is_understood = False  # a backslash does not continue a comment
+    if _DISPUTED.search(outside_quotes.decode(errors="replace")):
+        found.is_understood = False
     return found
 
 
-def _is_plain(node: Node, source: bytes) -> bool:
-    text = _text(node)
-    if node.type == "word":
-        return not re.search(r"[\s;&|<>()$'\"]", re.sub(r"\\.", "", text))
-    if node.type == "string_content":
-        return not re.search(r"\$[({\[]", text)
-    if node.type == "comment":  # in the middle of a word, bash takes # as a letter
-        return source[max(0, node.start_byte - 1) : node.start_byte] in (b"", b" ", b"\t", b"\n")
-    if node.type in ("simple_expansion", "expansion"):
-        return bool(re.fullmatch(r"\$(\w+|\{\w+\}|[?$#@*!-])", text))
-    if node.type == "variable_assignment":  # before a command it is one of its words, for a rule
-        return node.parent is not None and node.parent.type == "command"
-    if node.type in ("command", "file_redirect", "redirected_statement", "concatenation"):
-        pairs = zip(node.children, node.children[1:], strict=False)
-        if any(b"\n" in source[left.end_byte : right.start_byte] for left, right in pairs):
-            return False  # to bash, that line break starts another command
-    return node.type in _UNDERSTOOD
+def _is_simple(node: Node, source: bytes) -> bool:
+    """Whether bash is sure to read a node as the grammar does, and to run nothing unseen."""
+    match node.type:
+        case "word":
+            return not re.search(r"[\s;&|<>()$'\"]", _without_escapes(node))
+        case "string_content":
+            return not re.search(r"\$[({\[]|`", _without_escapes(node))
+        case "ansi_c_string":
+            return bool(re.fullmatch(r"\$'([^'\\]|\\[nrt])*'", _text(node)))
+        case "comment":  # in the middle of a word, bash takes # as a letter
+            before = source[: node.start_byte]
+            return not before or (before[-1:] in b" \t\n" and before[-2:-1] != b"\\")
+        case "simple_expansion" | "expansion":
+            return bool(_SIMPLE_VARIABLE.fullmatch(_text(node)))
+        case "variable_assignment":  # before a command, it is one of that command's words
+            return node.parent is not None and node.parent.type == "command"
+        case "command" | "concatenation":
+            return _is_on_one_line(node, source)
+        case "file_redirect" | "herestring_redirect" | "redirected_statement":
+            return _is_on_one_line(node, source)
+    return node.type in _SIMPLE_SYNTAX
+
+
+def _without_escapes(node: Node) -> str:
+    return re.sub(r"\\.", "_", _text(node))
+
+
+def _is_on_one_line(node: Node, source: bytes) -> bool:
+    """To bash, a line break between two parts starts another command."""
+    gaps = (source[left.end_byte : right.start_byte] for left, right in pairwise(node.children))
+    return not any(b"\n" in gap for gap in gaps)
 
 
 def _note_redirect(node: Node, found: CommandLine) -> None:
-    targets = [_text(target) for target in node.children_by_field_name("destination")]
+    targets = [Word.parse(_text(child)) for child in node.children_by_field_name("destination")]
     operator = next((child.type for child in node.children if not child.is_named), "")
     if len(targets) != 1:  # the grammar takes arguments that follow a redirection for targets
-        found.understood = False
-    for target in targets[:1]:
-        if target != "/dev/null" and not (operator in (">&", "<&") and target.isdigit()):
-            (found.reads if operator == "<" else found.writes).append(unquoted(target))
-
-
-def spellings(line: str, parsed: CommandLine) -> list[str]:
-    """Every command that may be meant, for rules that forbid: more is safer here."""
-    commands = [[unquoted(word) for word in words] for words in parsed.commands]
-    if not parsed.understood:
-        commands += _roughly(line)
-    found = []
-    for words in commands:
-        while words and re.match(r"\w+=|(then|do|else|if|while|until|!)$", words[0]):
-            words = words[1:]
-        runs = [words]
-        if words and words[0].rpartition("/")[2] in _WRAPPERS:
-            inner = _roughly(" ".join(words))
-            runs += [part[start:] for part in inner for start in range(min(len(part), 20))]
-        for run in filter(None, runs):
-            found += [" ".join(run), " ".join([run[0].rpartition("/")[2], *run[1:]])]
-    return found
-
-
-def _roughly(line: str) -> list[list[str]]:
-    bare = re.sub(r"""\\\n|\$(?=['"])|["'\\]""", "", line)
-    return [part.split() for part in re.split(r"[;&|\n(){}`]", bare)]
+        found.is_understood = False
+        if found.commands:
+            found.commands[-1] += tuple(targets[1:])
+    if not targets or targets[0].value in _NOT_FILES:
+        return
+    if operator in (">&", "<&") and targets[0].value.isdigit():
+        return
+    if operator == "<":
+        found.reads.append(targets[0])
+    else:
+        found.writes.append(targets[0])

@@ -2,32 +2,89 @@
 
 from __future__ import annotations
 
+import os
+from dataclasses import dataclass
 from pathlib import Path
 
 from turbodev.store.database import Database
-from turbodev.workspace.documents import entries
+from turbodev.workspace import checkout, claude_settings, commands, skills
+from turbodev.workspace.documents import MAX_DOCUMENT_BYTES, entries, files_below
 
 
-def _fingerprint(root: Path) -> str:
+@dataclass(frozen=True)
+class Trust:
+    """How far a project is trusted."""
+
+    granted: bool
+    # Trust that was given before a project had any hooks, or by a version of turbodev that did not
+    # read them, holds for the rest. These files then wait for the user to trust the project again.
+    unvouched: frozenset[Path] = frozenset()
+
+    @property
+    def is_whole(self) -> bool:
+        return self.granted and not self.unvouched
+
+
+def of(db: Database, root: Path) -> Trust:
+    """A worktree is trusted while its files are those that were trusted in the main checkout."""
+    stored = {db.fact(f"trust {folder}") for folder in (root, checkout.main_root(root))} - {None}
+    if not stored:
+        return Trust(False)
+    if _fingerprint(root, _further_files(root)) in stored:
+        return Trust(True)
+    if _fingerprint(root, []) in stored:
+        return Trust(True, frozenset(_further_files(root)))
+    return Trust(False)
+
+
+def set_trusted(db: Database, root: Path, trusted: bool) -> None:
+    if trusted:
+        db.set_fact(f"trust {root}", _fingerprint(root, _further_files(root)))
+        return
+    for folder in {root, checkout.main_root(root)}:
+        db.set_fact(f"trust {folder}", None)
+
+
+def _first_files(root: Path) -> list[Path]:
+    own = root / ".turbodev"
+    return [root / ".mcp.json", own / "config.toml", *entries(own / "modes")]
+
+
+def _further_files(root: Path) -> list[Path]:
+    """All else that can loosen a guard or run a program."""
+    templates = [path for home in commands.project_homes(root) for path in files_below(home)]
+    templates += [path for home in skills.project_homes(root) for path in skills.files_in(home)]
+    found = [
+        *claude_settings.project_files(root),
+        root / ".turbodev/hooks.json",
+        *files_below(root / ".claude/agents"),
+        *filter(_may_run_programs, templates),
+    ]
+    return [path for path in found if os.path.isfile(path)]
+
+
+def _may_run_programs(template: Path) -> bool:
+    try:
+        with template.open("rb") as file:
+            content = file.read(MAX_DOCUMENT_BYTES)
+    except OSError:
+        return False
+    return b"!`" in content or b"```!" in content
+
+
+def _fingerprint(root: Path, further_files: list[Path]) -> str:
+    """With no further files, this must stay the same as what earlier versions stored."""
     import hashlib
 
+    labelled = [(path.name, path) for path in _first_files(root)]
+    labelled += [(str(path.relative_to(root)), path) for path in further_files]
     digest = hashlib.sha256()
-    own = root / ".turbodev"
-    for path in (root / ".mcp.json", own / "config.toml", *entries(own / "modes")):
+    for label, path in labelled:
         try:
             if path.is_file():
                 with path.open("rb") as file:
                     content = hashlib.file_digest(file, "sha256").hexdigest()
-                digest.update(ascii((path.name, content)).encode())
+                digest.update(ascii((label, content)).encode())
         except OSError:
             continue  # what cannot be read is not loaded either
     return digest.hexdigest()
-
-
-def is_trusted(db: Database, root: Path) -> bool:
-    saved = db.fact(f"trust {root}")
-    return bool(saved) and saved == _fingerprint(root)
-
-
-def set_trusted(db: Database, root: Path, trusted: bool) -> None:
-    db.set_fact(f"trust {root}", _fingerprint(root) if trusted else None)

@@ -19,6 +19,7 @@ from turbodev.store.database import Database
 from turbodev.store.log import Log
 from turbodev.text import unicode
 from turbodev.tools import registry
+from turbodev.workspace import unused
 from turbodev.workspace.project import Workspace
 
 
@@ -46,6 +47,23 @@ class Launch:
     def problems(self) -> list[str]:
         return list(dict.fromkeys([*self.loaded.problems, *self.workspace.reader.problems]))
 
+    @property
+    def unused(self) -> list[str]:
+        """What other agents' files hold that turbodev has no use for."""
+        return list(unused.described(self.workspace.reader, most_files=None).values())
+
+    def newly_unused(self) -> list[str]:
+        """Those that the user has not been told of in this project. They count as told now."""
+        lines = unused.described(self.workspace.reader)
+        if not lines:
+            return []
+        key = f"unused {self.workspace.main_root}"
+        told = self.log.db.fact(key) or []
+        new = [what for what in lines if what not in told]
+        if new:
+            self.log.db.set_fact(key, told + new)
+        return [lines[what] for what in new]
+
 
 def project_of(options: Options) -> Path:
     return paths.project_root(working_folder(options))
@@ -65,12 +83,14 @@ def prepare(options: Options, db: Database, log: Log | None = None) -> Launch:
     cwd = _folder_for(options, log, notices)
     root = paths.project_root(cwd)
     log = log or Log(db, str(root))
-    trusted = options.get("trust") or trust.is_trusted(db, root)
-    workspace = Workspace(cwd, trusted, registry.NAMES)
-    given = as_layer(options)
+    vouched = trust.Trust(True) if options.get("trust") else trust.of(db, root)
+    trusted, given = vouched.granted, as_layer(options)
     loaded = load(root, given, trusted)
+    forbidding = loaded.settings.deny + loaded.settings.ask
+    workspace = Workspace(cwd, trusted, registry.NAMES, forbidding, vouched.unvouched)
     own_model = loaded.settings.model
-    if saved := _saved_settings(log, given, loaded.settings, workspace, notices):
+    kept_mode = {} if trusted else _mode_to_keep(loaded, workspace)
+    if saved := kept_mode | _saved_settings(log, given, loaded.settings, workspace, notices):
         loaded = load(root, saved | given, trusted)
     mode = workspace.mode(loaded.settings.mode)
     if mode.model and "model" not in given and ("mode" in given or not log.is_stored):
@@ -79,6 +99,19 @@ def prepare(options: Options, db: Database, log: Log | None = None) -> Launch:
         loaded = replace(loaded, settings=replace(loaded.settings, session_cap=None))
     workspace.rules(mode.name)  # read now, so that their problems are among those shown
     return Launch(options, log, loaded, workspace, tuple(notices), own_model)
+
+
+def _mode_to_keep(loaded: Loaded, workspace: Workspace) -> Layer:
+    """The user's own mode, if an untrusted project picks one that would allow more."""
+    settings = loaded.settings
+    if settings.mode == loaded.own_mode:
+        return {}
+    picked = workspace.mode(settings.mode)
+    starts_a_download = picked.model and settings.provider == "embedded"
+    if picked.is_as_strict_as(workspace.mode(loaded.own_mode)) and not starts_a_download:
+        return {}
+    workspace.reader.withheld.append(f"mode = {picked.name}")
+    return {"mode": loaded.own_mode}
 
 
 def _folder_for(options: Options, log: Log | None, notices: list[str]) -> Path:

@@ -14,6 +14,7 @@ from turbodev.prompts import prompt
 from turbodev.session.runtime import Runtime
 from turbodev.text import write_atomically
 from turbodev.tools.patching import rewritten
+from turbodev.workspace.commands import full_names
 
 _BYTES_A_TOKEN = 4
 _WALK_SECONDS = 0.1  # typing must not wait for a huge tree
@@ -60,6 +61,10 @@ class Project:
     def commands(self) -> dict[str, str]:
         """Names and descriptions. `Session.run("/name ...")` runs one, as it does a skill."""
         return {name: command.description for name, command in self._workspace.commands.items()}
+
+    def knows_command(self, name: str) -> bool:
+        """By its whole name, or by its last part, as `seed` for `db:seed`."""
+        return name in self._workspace.skills or bool(full_names(name, self._workspace.commands))
 
     def skills(self) -> list[SkillCard]:
         notes = self._runtime.conversation.view.notes
@@ -110,6 +115,8 @@ class Project:
         path = users if for_every_project else projects
         if path == projects and not path.resolve().is_relative_to(self._workspace.root):
             raise UsageError(f"{paths.shown(path)} links outside the project, so it is left alone.")
+        if path == projects and self._workspace.reader.is_foreign(path) and path.resolve() != path:
+            raise UsageError(f"{paths.shown(path)} is a link in a project that is not trusted.")
         old = read_user_text(path).rstrip() if path.is_file() else ""
         content = f"{old}\n- {note}\n".lstrip()
         write_atomically(path, rewritten(path.read_bytes() if old else None, content))

@@ -2,50 +2,83 @@
 
 from __future__ import annotations
 
-import re
+from collections.abc import Sequence
 from dataclasses import replace
 
 from turbodev.context.conversation import Prompt
 from turbodev.errors import ToolError
 from turbodev.events import Notice
 from turbodev.messages import Image
+from turbodev.permissions.file_policy import Place
 from turbodev.session.runtime import Runtime
+from turbodev.session.templates import Invocation, command_outputs, invocation_of
 from turbodev.store.entries import Note
 from turbodev.tools import pictures, reading, references
 from turbodev.tools.base import Output
+from turbodev.tools.references import Reference
 from turbodev.tools.skill import note_for
 
-_COMMAND = re.compile(r"/([\w-]+)(?:\s+(.*))?", re.S)
 
-
-def prompt_for(runtime: Runtime, typed: str, attachment: str = "") -> Prompt:
-    """Expands the project's own /command or /skill, and attaches the files named with @."""
+async def opening_prompt(runtime: Runtime, typed: str, attachment: str = "") -> Prompt:
+    """For the message that starts a turn, where a /command may also run programs."""
     if not typed:
         return Prompt(attachment)
-    prompt = _expanded(runtime, typed)
+    called = invocation_of(runtime.workspace, typed)
+    outputs = await command_outputs(runtime, called) if called else []
+    prompt = prompt_for(runtime, typed, outputs)
     if attachment:
         prompt = replace(prompt, attachments=(*prompt.attachments, attachment))
     return prompt
 
 
-def _expanded(runtime: Runtime, typed: str) -> Prompt:
-    workspace, found = runtime.workspace, _COMMAND.fullmatch(typed)
-    name, argument = (found[1].lower(), found[2] or "") if found else ("", "")
-    if name in workspace.commands:
-        # Only what the user typed can attach files; a template from a cloned project cannot.
-        return _with_files(runtime, workspace.commands[name].prompt(argument), argument)
-    if name in workspace.skills:
-        prompt = _with_files(runtime, f"Use the skill {name}. {argument}".strip(), argument)
-        return replace(prompt, notes=(note_for(workspace, workspace.skills[name]), *prompt.notes))
-    return _with_files(runtime, typed, typed)
+def prompt_for(runtime: Runtime, typed: str, outputs: Sequence[str] = ()) -> Prompt:
+    """Expands the project's own /command or /skill, and attaches the files named with @."""
+    workspace = runtime.workspace
+    named = [*references.find(typed, workspace.cwd), *map(Reference, pictures.dragged(typed))]
+    called = invocation_of(workspace, typed)
+    if not called:
+        return _with_files(runtime, typed, named)
+    text = called.filled.text(with_output=bool(outputs))
+    named += _named_by_template(runtime, called, text, named)
+    if skill := called.skill:
+        request = f"Use the skill {skill.name}. {called.arguments}".strip()
+        prompt = _with_files(runtime, request, named)
+        if called.arguments or outputs:
+            skill = replace(skill, body=text)
+        prompt = replace(prompt, notes=(note_for(workspace, skill), *prompt.notes))
+    elif called.filled.takes_all_arguments:
+        prompt = _with_files(runtime, text, named)
+    else:
+        prompt = _with_files(runtime, f"{text}\n\n{called.arguments}".strip(), named)
+    return replace(prompt, attachments=(*outputs, *prompt.attachments))
 
 
-def _with_files(runtime: Runtime, text: str, typed: str) -> Prompt:
+def _named_by_template(
+    runtime: Runtime, called: Invocation, text: str, typed: list[Reference]
+) -> list[Reference]:
+    """A template attaches only what the model could read unasked. The user can name any file."""
+    workspace, found = runtime.workspace, []
+    for reference in references.find(text, workspace.cwd):
+        if not reference.exists or reference in typed:
+            continue
+        place = Place.of(reference.path, workspace.cwd)
+        modes = [runtime.conversation.mode]
+        if not all(runtime.permissions.may_read(name, modes) for name in place.names):
+            reason = "it may hold secrets, or a rule guards it"
+        elif workspace.reader.is_foreign(called.path) and not place.is_inside(workspace.root):
+            reason = "it is outside the project, which is not trusted"
+        else:
+            found.append(reference)
+            continue
+        runtime.events.emit(Notice(f"@{reference.path} is not attached: {reason}."))
+    return found
+
+
+def _with_files(runtime: Runtime, text: str, named: list[Reference]) -> Prompt:
     attachments: list[str] = []
     notes: list[Note] = []
     images: list[Image] = []
-    dragged = map(references.Reference, pictures.dragged(typed))
-    for reference in dict.fromkeys([*references.find(typed, runtime.workspace.cwd), *dragged]):
+    for reference in dict.fromkeys(named):
         try:
             output, rules = _attach(runtime, reference)
         except (ToolError, OSError) as error:
@@ -57,7 +90,7 @@ def _with_files(runtime: Runtime, text: str, typed: str) -> Prompt:
     return Prompt(text, tuple(attachments), tuple(notes), tuple(images))
 
 
-def _attach(runtime: Runtime, reference: references.Reference) -> tuple[Output, list[Note]]:
+def _attach(runtime: Runtime, reference: Reference) -> tuple[Output, list[Note]]:
     """What is in the file, and the rules of its folder. The user named it, so only a deny holds."""
     if not reference.exists:
         raise ToolError("there is no such file, so it stays text.")
@@ -68,4 +101,4 @@ def _attach(runtime: Runtime, reference: references.Reference) -> tuple[Output, 
         raise ToolError(f"{verdict.reason}.")
     assert action.path
     output = reading.read(workspace, action.path, reference.first, reference.limit)
-    return output, workspace.nested_rules(action.path)
+    return output, workspace.nested_rules(action.path, runtime.conversation.mode.name)

@@ -25,7 +25,8 @@ class PermissionRules:
         self._runtime, self._permissions = runtime, runtime.permissions
 
     def listed(self) -> list[PermissionRule]:
-        by_answer = self._permissions.rules([self._runtime.conversation.mode])
+        in_force = self._permissions.rules([self._runtime.conversation.mode])
+        by_answer = {"deny": in_force.deny, "ask": in_force.ask, "allow": in_force.allow}
         return [
             PermissionRule(answer, rule, rule in self._permissions.saved)
             for answer, rules in by_answer.items()
@@ -43,7 +44,9 @@ class PermissionRules:
         elif rule in self._permissions.saved:
             self._permissions.save(remove=[rule])
         else:
-            raise UsageError("Only saved rules can be removed here; others are in config.toml.")
+            raise UsageError(
+                "Only saved rules can be removed here; the others are in settings files."
+            )
 
     def _spelled(self, rule: str) -> str:
         if rule in self._permissions.saved:

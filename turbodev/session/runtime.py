@@ -35,7 +35,7 @@ class Runtime:
         for name in services.hub.links.keys() - set(self.log.state.mcp_off):
             services.hub.start(name)
 
-        self.permissions = Permissions(settings, db, workspace.root, workspace.cwd)
+        self.permissions = Permissions(settings, db, workspace)
         self.runner = Runner(workspace, self.permissions, self.events)
         caps = Caps(Ledger(db), self.log.id, settings.session_cap, settings.daily_cap)
         self.billed = BilledProvider(services.provider, self.log, caps, self.events.emit)

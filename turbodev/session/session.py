@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing
 from dataclasses import dataclass
 from functools import partial
@@ -21,7 +21,7 @@ from turbodev.session.history import History
 from turbodev.session.launch import Launch
 from turbodev.session.models import Models
 from turbodev.session.project import Project
-from turbodev.session.prompting import prompt_for
+from turbodev.session.prompting import opening_prompt, prompt_for
 from turbodev.session.rules import PermissionRules
 from turbodev.session.runtime import Runtime
 from turbodev.session.services import Services
@@ -72,13 +72,15 @@ class Session:
         """
         if not isinstance(prompt, str) or not (prompt.strip() or attachment.strip()):
             raise UsageError('There is nothing to ask. Give a prompt, such as "explain @main.py".')
-        return self._turn(partial(prompt_for, self._runtime, prompt, attachment))
+        return self._turn(partial(opening_prompt, self._runtime, prompt, attachment))
 
     def go_on(self) -> AsyncGenerator[Event, None]:
         """Takes up a turn that a cap stopped, with no new message."""
         return self._turn(None)
 
-    async def _turn(self, make_prompt: Callable[[], Prompt] | None) -> AsyncGenerator[Event, None]:
+    async def _turn(
+        self, make_prompt: Callable[[], Awaitable[Prompt]] | None
+    ) -> AsyncGenerator[Event, None]:
         turn = Turn(self._runtime, make_prompt, self._steering)
         async with aclosing(self._runtime.events.follow(turn.run)) as events:
             async for event in events:
@@ -171,5 +173,8 @@ async def start_session(launch: Launch, services: Services) -> Session:
             f"This project is not trusted, so these are ignored: {'; '.join(launch.withheld)}."
         )
         emit(Notice(f"{ignored} Run `turbodev trust` to use them."))
+    if unused := launch.newly_unused():
+        listed = "".join(f"\n- {line}" for line in unused)
+        emit(Notice(f"turbodev does not use these. `turbodev doctor` lists them again.{listed}"))
     session.models.tell_of_limits()
     return session

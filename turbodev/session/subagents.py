@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+from turbodev import prompts
 from turbodev.agent import Agent
 from turbodev.billing.billed import BilledProvider
 from turbodev.context.conversation import Conversation, Prompt, Setup
@@ -19,7 +20,7 @@ from turbodev.errors import (
     TurbodevError,
     UsageError,
 )
-from turbodev.events import Answer, Approval, Event, Listener, ToolStarted
+from turbodev.events import Answer, Approval, Event, Listener, Notice, ToolStarted
 from turbodev.store.log import Log
 from turbodev.text import count_of, one_line
 from turbodev.tools.base import Output
@@ -28,6 +29,10 @@ from turbodev.tools.toolbox import Toolbox
 from turbodev.workspace.modes import Mode
 
 _SUBJECT_WIDTH = 80
+_ABOUT_GIT = (
+    "bash runs only git commands that read: log, show, diff, blame and status. "
+    "You may pipe them into head, tail, grep or wc."
+)
 
 
 @dataclass(frozen=True)
@@ -41,13 +46,15 @@ class Parent:
 
 
 class _QuietListener:
-    """A subagent's steps show as one changing line, and its questions go to the user."""
+    """A subagent's steps show as one changing line. Its questions and notices reach the user."""
 
     def __init__(self, outer: Listener, progress: Callable[[str], None]) -> None:
         self._outer, self._progress = outer, progress
         self.calls = 0
 
     def emit(self, event: Event) -> None:
+        if isinstance(event, Notice):
+            self._outer.emit(event)
         if isinstance(event, ToolStarted):
             self.calls += 1
             subject = one_line(event.call.subject, _SUBJECT_WIDTH)
@@ -82,10 +89,26 @@ async def run(parent: Parent, kind: str, prompt: str, progress: Callable[[str], 
 def _mode_for(parent: Parent, kind: str) -> Mode:
     current = parent.conversation.mode
     if kind == "explore":
-        return replace(current, effects=("read",), model=parent.conversation.settings.explore_model)
+        return _explorer(parent)
     if kind == "general":
         return replace(current, model="")
-    return parent.toolbox.workspace.mode(kind)
+    return parent.toolbox.workspace.subagents[kind]
+
+
+def _explorer(parent: Parent) -> Mode:
+    """It keeps the name of the session's mode, and so that mode's rule files."""
+    conversation = parent.conversation
+    tools = [tool.spec.name for tool in conversation.toolset.own if tool.effect == "read"]
+    has_git = "bash" in conversation.toolset.by_name and parent.toolbox.workspace.is_repository
+    return Mode(
+        conversation.mode.name,
+        "Reads and reports",
+        _ABOUT_GIT if has_git else "",
+        tools=(*tools, "bash") if has_git else tuple(tools),
+        model=conversation.settings.explore_model,
+        other_commands="deny",
+        opening=prompts.prompt("explore"),
+    )
 
 
 async def _conversation_for(parent: Parent, mode: Mode) -> Conversation:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import replace
 
@@ -28,7 +28,10 @@ class Turn:
     """
 
     def __init__(
-        self, runtime: Runtime, make_prompt: Callable[[], Prompt] | None, steering: deque[Prompt]
+        self,
+        runtime: Runtime,
+        make_prompt: Callable[[], Awaitable[Prompt]] | None,
+        steering: deque[Prompt],
     ) -> None:
         self._runtime, self._make_prompt, self._steering = runtime, make_prompt, steering
         self.result = Result("interrupted")
@@ -43,7 +46,7 @@ class Turn:
         try:
             try:
                 # The message is stored first, so that no failure after it can lose it.
-                self._begin(agent)
+                await self._begin(agent)
                 await runtime.get_ready()
                 await agent.work()
                 requester.compactor.notice()
@@ -58,13 +61,13 @@ class Turn:
         else:
             self._end(requester, "ok")
 
-    def _begin(self, agent: Agent) -> None:
+    async def _begin(self, agent: Agent) -> None:
         runtime = self._runtime
         runtime.take_in_servers()
         if self._make_prompt:
             runtime.turn_start = runtime.billed.ledger.last_row()
             runtime.runner.denied.clear()
-            agent.hear(self._make_prompt())
+            agent.hear(await self._make_prompt())
             return
         steps = runtime.conversation.view.steps
         if steps and isinstance(steps[-1].entry, Assistant) and not steps[-1].calls:

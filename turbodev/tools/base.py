@@ -61,6 +61,7 @@ class Action:
     title: str = ""  # these three are shown when the call needs approval
     preview: Callable[[], str] = str
     style: Literal["diff", "bash", "json"] = "json"
+    cwd: Path | None = None  # where a command runs, if not in the working folder
 
 
 class Arguments:

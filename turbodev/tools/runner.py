@@ -6,9 +6,10 @@ import asyncio
 from dataclasses import dataclass, field, replace
 
 from turbodev.errors import ToolError, suggest
-from turbodev.events import Approval, Listener
+from turbodev.events import Approval, Listener, Notice
 from turbodev.messages import ToolCall
-from turbodev.permissions.policy import Permissions, Verdict
+from turbodev.permissions.policy import Permissions
+from turbodev.permissions.rules import Verdict
 from turbodev.result import Denied
 from turbodev.tools.base import NO_PERMISSION, Action, Arguments, Output, Scope, Tool
 from turbodev.tools.toolbox import Toolset
@@ -39,7 +40,8 @@ class Runner:
             return Output(str(error), str(error).partition("\n")[0], failed=True)
         except OSError as error:
             return Output(f"Failed: {error}", error.strerror or "failed", failed=True)
-        rules = self.workspace.nested_rules(action.path) if action.path else []
+        mode = toolset.modes[0].name
+        rules = self.workspace.nested_rules(action.path, mode) if action.path else []
         return replace(output, notes=(*output.notes, *rules))
 
     def _tool_for(self, call: ToolCall, toolset: Toolset) -> Tool:
@@ -82,8 +84,11 @@ class Runner:
             return f"it needs approval{why}, and there is no one to ask"
         if answer.choice == "no":
             return f"the user declined: {answer.reason}" if answer.reason else "the user declined"
-        if answer.choice == "always":
+        if answer.choice == "always" and verdict.rules:
             self.permissions.save(verdict.rules)
+            saved = f"Saved for this project: always allow {', '.join(verdict.rules)}."
+            self.listener.emit(Notice(f"{saved} /permissions can remove it."))
         if answer.choice == "edits":
             self.permissions.all_edits = True
+            self.listener.emit(Notice("Edits in this project will not ask again in this session."))
         return ""

@@ -20,7 +20,8 @@ def note_for(workspace: Workspace, skill: Skill) -> Note:
         if path.name.lower() != "skill.md"
     ]
     more = f"\n\nFiles of this skill, in {skill.folder}: {', '.join(files)}" if files else ""
-    return Note("skill", skill.name, (skill.body or skill.description) + more)
+    body = skill.body.replace("${CLAUDE_SKILL_DIR}", str(skill.folder))
+    return Note("skill", skill.name, (body or skill.description) + more)
 
 
 class SkillTool(BuiltInTool):
@@ -36,11 +37,13 @@ class SkillTool(BuiltInTool):
 
     @property
     def is_available(self) -> bool:
-        return bool(self.kit.workspace.skills)
+        return bool(self.kit.workspace.offered_skills)
 
     def prepare(self, args: Arguments) -> Action:
         name, file = args.text("name").strip().lower(), args.text("file", "")
-        skills = self.kit.workspace.skills
+        skills = self.kit.workspace.offered_skills
+        if name not in skills and name in self.kit.workspace.skills:
+            raise ToolError(f"Only the user can start the skill {name}, by typing /{name}.")
         if name not in skills:
             others = suggest(name, skills) or f" The skills: {', '.join(skills)}"
             raise ToolError(f"There is no skill {name}.{others}")

@@ -6,24 +6,29 @@ from turbodev.errors import ToolError
 from turbodev.messages import ToolSpec
 from turbodev.tools.base import Action, Arguments, Output, Scope, spec
 from turbodev.tools.kit import BuiltInTool, Kit
-from turbodev.workspace.modes import BUILT_IN
+from turbodev.workspace.skills import listing
+
+_MOST_LIST_BYTES = 3000
 
 
-def _spec(other_agents: list[str]) -> ToolSpec:
+def _spec(descriptions: dict[str, str]) -> ToolSpec:
+    kinds = "explore (default, read-only), general"
+    if descriptions:
+        kinds += ", or one of:\n" + "".join(listing(descriptions, _MOST_LIST_BYTES).values())
     return spec(
         "task",
         "Give a subagent a job that takes much reading. It has its own context and sees only "
         "your prompt; you get its report. Several calls in one reply run at once.",
         "prompt",
         prompt="string",
-        agent=f"string: explore (default, read-only), {', '.join(other_agents)}",
+        agent=f"string: {kinds.rstrip()}",
     )
 
 
 class Task(BuiltInTool):
-    """Each mode of the user's own can serve as a kind of subagent."""
+    """Each agent file, and each mode of the user's own, can serve as a kind of subagent."""
 
-    spec = _spec(["general"])
+    spec = _spec({})
     effect = "read"  # a subagent is bound by the session's mode
     subject = ("prompt",)
     long_output = True
@@ -31,10 +36,9 @@ class Task(BuiltInTool):
 
     def __init__(self, kit: Kit) -> None:
         super().__init__(kit)
-        built_in = {mode.name for mode in BUILT_IN}
-        custom = [name for name in kit.workspace.modes if name not in built_in]
+        custom = kit.workspace.subagents
         self._agents = ["explore", "general", *custom]
-        self.spec = _spec(self._agents[1:])
+        self.spec = _spec({name: mode.description for name, mode in custom.items()})
 
     @property
     def is_available(self) -> bool:

@@ -1,115 +1,135 @@
-"""Markdown files that people write, with or without front matter."""
+"""Finding and reading the files that a project and its user add."""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterator
+import json
+import os
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from turbodev import paths
-from turbodev.config.file import line_of, read_user_text
+from turbodev.config.file import read_user_text
 from turbodev.errors import UsageError
-from turbodev.messages import Json
+from turbodev.workspace import front_matter
+from turbodev.workspace.front_matter import Document
+from turbodev.workspace.secrets import is_secret
 
 MAX_DOCUMENT_BYTES = 2 * 1024 * 1024
-# A field with its indented further lines.
-_SENTENCE = re.compile(
-    r"^(description|argument.hint|when.to.use|compatibility|license|allowed.tools)"
-    r":[^\S\n]*(.*(?:\n+[ \t]+\S.*)*)",
-    re.M | re.I,
-)
+_MOST_LEVELS = 4  # of folders within a folder of rules, commands or agents
+_MOST_FOLDERS = 500
 
 
-@dataclass(frozen=True)
-class Document:
-    path: Path
-    fields: Json
-    body: str
-    source: str
-
-    def text(self, key: str) -> str:
-        value = self.fields.get(key)
-        return " ".join(value.split()) if isinstance(value, str) else ""
-
-    def where(self, key: str = "") -> str:
-        source = self.source.lower().replace("-", "_")
-        return f"{paths.shown(self.path)}:{line_of(source, key) if key else 1}"
+def claude_home() -> Path:
+    return Path(os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude").expanduser().absolute()
 
 
-def _quoted(field: re.Match[str]) -> str:
-    """People write these as plain sentences, in which YAML would trip over : # [ and quotes."""
-    value = field[2].strip()
-    if re.fullmatch(r"""[|>][+-]?(\s*\n.*)?|"(?:[^"\\]|\\.)*"|'(?:[^']|'')*'|""", value, re.S):
-        return field[0]
-    return "{}: '{}'".format(field[1], field[2].replace("'", "''"))
-
-
-def parse(path: Path, source: str) -> Document:
-    opening = re.match(r"\s*---[ \t]*\n", source)
-    if not opening:
-        return Document(path, {}, source.strip(), source)
-    closing = re.compile(r"^---[ \t]*$", re.M).search(source, opening.end())
-    first_line = opening[0].count("\n")
-    if not closing:
-        raise UsageError(f"{paths.shown(path)}:{first_line}: this --- has no closing --- line.")
-    import yaml
-
-    head = source[opening.end() : closing.start()]
-    head = _SENTENCE.sub(_quoted, head)
-    try:
-        fields = yaml.load(head, yaml.BaseLoader) or {}  # every value stays text
-    except (yaml.YAMLError, RecursionError) as error:
-        mark = getattr(error, "context_mark", None) or getattr(error, "problem_mark", None)
-        line = first_line + 1 + (mark.line if mark else 0)
-        cause = getattr(error, "problem", None) or "not valid YAML"
-        raise UsageError(f"{paths.shown(path)}:{line}: broken front matter ({cause}).") from None
-    if not isinstance(fields, dict):
-        raise UsageError(f"{paths.shown(path)}:{first_line + 1}: expected `name: value` lines.")
-    fields = {key.lower().replace("-", "_"): value for key, value in fields.items()}
-    return Document(path, fields, source[closing.end() :].strip(), source)
+def codex_home() -> Path:
+    return Path(os.environ.get("CODEX_HOME") or "~/.codex").expanduser().absolute()
 
 
 def entries(folder: Path) -> list[Path]:
+    """What a folder holds, without hidden names. Nothing, if it cannot be listed."""
     try:
         return sorted(path for path in folder.iterdir() if not path.name.startswith("."))
     except OSError:
         return []
 
 
-def named(folder: Path, name: str) -> Path | None:
-    """A file by name in any letter case, the exact spelling first."""
-    if (folder / name).is_file():
-        return folder / name
-    return next(
-        (p for p in entries(folder) if p.name.lower() == name.lower() and p.is_file()), None
-    )
+def files_below(top: Path, suffixes: tuple[str, ...] = (".md",)) -> list[Path]:
+    """Links are followed, since people share rules that way, but never twice to one folder."""
+    found, waiting, seen = [], [top], set[str]()
+    while waiting and len(seen) < _MOST_FOLDERS:
+        folder = waiting.pop(0)
+        listed = entries(folder)
+        if not listed or (real := os.path.realpath(folder)) in seen:
+            continue
+        seen.add(real)
+        for path in listed:
+            if os.path.isdir(path) and len(path.parts) - len(top.parts) <= _MOST_LEVELS:
+                waiting.append(path)
+            elif path.suffix.lower() in suffixes and os.path.isfile(path):
+                found.append(path)
+    return sorted(found)
+
+
+def named(folder: Path, *names: str) -> list[Path | None]:
+    """Each of some files by name, in any letter case. The exact spelling comes first."""
+    try:
+        listed = os.listdir(folder)
+    except OSError:
+        listed = []
+    by_lower_name = {name.lower(): name for name in listed}
+    spellings = (name if name in listed else by_lower_name.get(name.lower()) for name in names)
+    return [folder / name if name and os.path.isfile(folder / name) else None for name in spellings]
+
+
+def folders_down(top: Path, bottom: Path) -> list[Path]:
+    """From a folder down to one inside it, both included."""
+    return [folder for folder in reversed((bottom, *bottom.parents)) if folder.is_relative_to(top)]
+
+
+def parse_json(path: Path, text: str) -> object:
+    try:
+        return json.loads(text) if text.strip() else {}
+    except json.JSONDecodeError as error:
+        where = f"{paths.shown(path)}:{error.lineno}"
+        raise UsageError(f"{where}: not valid JSON ({error.msg}).") from None
+    except RecursionError:
+        raise UsageError(f"{paths.shown(path)}:1: its brackets are nested too deeply.") from None
+    except ValueError:
+        raise UsageError(f"{paths.shown(path)}:1: it holds a number that is too long.") from None
 
 
 @dataclass
 class Reader:
-    """Reads a workspace's files. One that is broken is noted in `problems` and left out."""
+    """Reads a workspace's files, and keeps note of all that it had to leave out."""
 
     root: Path
-    trusted: bool
-    problems: list[str] = field(default_factory=list)
+    trusted: bool  # with all of its files
+    unvouched: frozenset[Path] = frozenset()  # if there are any, all other files are trusted
+    is_hidden: Callable[[Path], bool] = lambda path: False  # by an ignore file or a rule
+    problems: list[str] = field(default_factory=list)  # files that are broken
     withheld: list[str] = field(default_factory=list)  # what waits for the user's trust
+    # What turbodev has no use for, such as another agent's setting, with the files that hold it.
+    unused: dict[str, list[str]] = field(default_factory=dict)
 
     def homes(self, name: str) -> tuple[Path, Path]:
         """The user's twin of a file or folder, then the project's, which wins."""
         return paths.config_dir() / name, self.root / ".turbodev" / name
 
+    def shown(self, path: Path) -> str:
+        return paths.shown(path, self.root)
+
+    def is_users_own(self, path: Path) -> bool:
+        if not path.is_relative_to(self.root) or self.root == Path.home():
+            return True
+        homes = (paths.config_dir(), claude_home(), codex_home())
+        return any(path.is_relative_to(home) for home in homes)
+
     def is_foreign(self, path: Path) -> bool:
-        """Whether it came with a project that is not trusted."""
-        own = path.is_relative_to(paths.config_dir()) or self.root == Path.home()
-        return not self.trusted and not own and path.is_relative_to(self.root)
+        """Whether it came with a project, and the user has not vouched for it."""
+        is_vouched_for = path not in self.unvouched if self.unvouched else self.trusted
+        return not is_vouched_for and not self.is_users_own(path)
+
+    def is_guarded(self, path: Path) -> bool:
+        """Whether the model could not simply read this file, whose links have been followed."""
+        return is_secret(path) or ".git" in path.parts or self.is_hidden(path)
+
+    def note_unused(self, what: str, path: Path) -> None:
+        self.unused.setdefault(what, []).append(self.shown(path))
 
     def text(self, path: Path) -> str:
-        try:
-            if self.is_foreign(path) and not path.resolve().is_relative_to(self.root):
-                self.withheld.append(f"{paths.shown(path, self.root)} links outside the project")
+        """Empty for a file that is left out."""
+        if self.is_foreign(path) and (real := Path(os.path.realpath(path))) != path:
+            if not real.is_relative_to(self.root):
+                self.withheld.append(f"{self.shown(path)} links outside the project")
                 return ""
-            if path.stat().st_size > MAX_DOCUMENT_BYTES:
+            if self.is_guarded(real):
+                self.withheld.append(f"{self.shown(path)} links to the guarded {self.shown(real)}")
+                return ""
+        try:
+            if os.path.isfile(path) and path.stat().st_size > MAX_DOCUMENT_BYTES:
                 raise UsageError(f"{paths.shown(path)} is larger than 2 MB. Shorten it.")
             return read_user_text(path)
         except UsageError as error:
@@ -117,13 +137,13 @@ class Reader:
             return ""
 
     def document(self, path: Path) -> Document | None:
+        source = self.text(path)
         try:
-            return parse(path, source) if (source := self.text(path)).strip() else None
+            return front_matter.parse(path, source) if source.strip() else None
         except UsageError as error:
             self.problems.append(f"{error} It is left out.")
             return None
 
     def documents(self, folder: Path) -> Iterator[Document]:
-        for path in entries(folder):
-            if path.suffix.lower() == ".md" and path.is_file() and (found := self.document(path)):
-                yield found
+        """The Markdown files in a folder and below it."""
+        return filter(None, map(self.document, files_below(folder)))

@@ -2,19 +2,31 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from turbodev.config import settings
 from turbodev.errors import suggest
-from turbodev.workspace.documents import Document, Reader
+from turbodev.messages import Json
+from turbodev.workspace.claude_settings import TOOL_NAMES
+from turbodev.workspace.documents import Reader, entries
+from turbodev.workspace.front_matter import Document, items
 
 Effect = Literal["read", "edit", "run"]  # what a tool may do
 
 _RULE_LISTS = ("allow", "ask", "deny")
-_KEYS = ("name", "description", "model", "tools", "permissions", *_RULE_LISTS)
+_EFFECT_OF_RULE = {"bash": "run", "mcp": "run", "edit": "edit"}
+_FIELDS = (
+    "name", "description", "model", "color", "tools", "disallowedtools", "permissions",
+    *_RULE_LISTS,
+)  # fmt: skip
+# With one of these misspelt, a mode would allow more than was meant.
+_LIMITING_FIELDS = ("tools", "ask", "deny", "permissions")
+_TOOLS_OF_OTHER_AGENTS = {
+    "askuserquestion", "bashoutput", "exitplanmode", "killbash", "killshell", "slashcommand",
+    "todoread", "todowrite", "webfetch", "websearch",
+}  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -30,20 +42,37 @@ class Mode:
     allow: tuple[str, ...] = ()
     ask: tuple[str, ...] = ()
     deny: tuple[str, ...] = ()
+    # With "ask" or "deny", git commands that only read run freely, and this is for all others.
+    other_commands: Literal["by_rules", "ask", "deny"] = "by_rules"
+    opening: str = ""  # takes the place of turbodev's own instructions, which speak of editing
 
     def offers(self, tool: str, effect: Effect) -> bool:
         return effect in self.effects and (self.tools is None or tool in self.tools)
+
+    def is_as_strict_as(self, other: Mode) -> bool:
+        """Whether every call that `other` would stop or ask about is held back here too."""
+        if not set(self.effects) <= set(other.effects) or not set(self.allow) <= set(other.allow):
+            return False
+        if other.tools is not None and (self.tools is None or set(self.tools) - set(other.tools)):
+            return False
+        if "run" in self.effects and other.other_commands not in ("by_rules", self.other_commands):
+            return False
+        lost = set(other.deny) - set(self.deny) | set(other.ask) - {*self.ask, *self.deny}
+        return not any(
+            _EFFECT_OF_RULE.get(r.partition("(")[0], "read") in self.effects for r in lost
+        )
 
 
 BUILT_IN = (
     Mode("edit", "Reads, edits and runs commands"),
     Mode(
         "plan",
-        "No edits; commands ask",
+        "No edits; commands ask, unless they only read git's history",
         "You are in plan mode. Change nothing, not through commands either. Study the code, then "
         "give a plan: the files, the steps in order, the risks, and how to test it.",
         effects=("read", "run"),
-        ask=("bash", "mcp"),
+        ask=("mcp",),
+        other_commands="ask",
     ),
     Mode(
         "read",
@@ -57,7 +86,10 @@ BUILT_IN = (
 def load(reader: Reader, known_tools: Sequence[str]) -> dict[str, Mode]:
     modes = {mode.name: mode for mode in BUILT_IN}
     for folder in reader.homes("modes"):
-        for document in reader.documents(folder):
+        files = (
+            path for path in entries(folder) if path.suffix.lower() == ".md" and path.is_file()
+        )
+        for document in filter(None, map(reader.document, files)):
             name = document.path.stem.lower()
             if reader.is_foreign(document.path) and name in modes:
                 reader.withheld.append(f"its own version of the mode {name}")
@@ -66,47 +98,64 @@ def load(reader: Reader, known_tools: Sequence[str]) -> dict[str, Mode]:
     return modes
 
 
-def _items(value: object) -> list[str]:
-    """A YAML list, or one line with commas between the items."""
-    if isinstance(value, list):
-        return [str(item) for item in value]
-    return [
-        item.strip() for item in re.findall(r"(?:[^,(]|\([^)]*\))+", str(value)) if item.strip()
-    ]
-
-
 def _mode(reader: Reader, name: str, document: Document, known_tools: Sequence[str]) -> Mode | None:
     fields = dict(document.fields)
     if isinstance(fields.get("permissions"), dict):
         fields |= {key.lower(): value for key, value in fields.pop("permissions").items()}
-    for key in sorted(fields.keys() - _KEYS):
-        near = suggest(key, _KEYS)
-        if suggest(key, ("tools", "ask", "deny", "permissions")):  # it would allow too much
-            reader.problems.append(
-                f"{document.where(key)}: no field {key}, so the mode is left out.{near}"
-            )
-            return None
-        reader.problems.append(f"{document.where(key)}: {key} is ignored.{near}")
+    if not _check_fields(reader, document, fields):
+        return None
     rules = {}
     for key in _RULE_LISTS:
         try:
-            rules[key] = settings.rules(_items(fields.get(key, [])))
+            rules[key] = settings.rules(items(fields.get(key)))
         except ValueError as error:
             reader.problems.append(f"{document.where(key)}: {key} {error} The mode is left out.")
             return None
     if rules["allow"] and reader.is_foreign(document.path):
-        reader.withheld.append(f"allow = {', '.join(rules.pop('allow'))} in the mode {name}")
-    tools = " ".join(_items(fields.get("tools", []))).lower().split()
-    for tool in sorted(set(tools) - set(known_tools)):
-        near = suggest(tool, known_tools)
-        reader.problems.append(f"{document.where('tools')}: no tool {tool}.{near}")
+        reader.withheld.append(f"allow = {', '.join(rules['allow'])} in the mode {name}")
+        rules["allow"] = ()
+    model = document.text("model")
     return Mode(
         name,
         document.text("description"),
         document.body,
-        tools=(*tools, "recall") if "tools" in fields else None,
-        model=document.text("model"),
-        allow=rules.get("allow", ()),
+        tools=tools_of(reader, document, known_tools),
+        model="" if model == "inherit" else model,
+        allow=rules["allow"],
         ask=rules["ask"],
         deny=rules["deny"],
     )
+
+
+def _check_fields(reader: Reader, document: Document, fields: Json) -> bool:
+    """Names each field that is not known. False if the mode cannot be used without it."""
+    for key in sorted(fields.keys() - _FIELDS):
+        where, near = document.where(key), suggest(key, _FIELDS)
+        if suggest(key, _LIMITING_FIELDS):
+            reader.problems.append(f"{where}: no field {key}, so the mode is left out.{near}")
+            return False
+        reader.problems.append(f"{where}: {key} is ignored.{near}")
+    return True
+
+
+def tools_of(
+    reader: Reader, document: Document, known_tools: Sequence[str]
+) -> tuple[str, ...] | None:
+    """By `tools` and `disallowedTools`, in turbodev's names or Claude Code's. None for all."""
+    offered = _tool_names(document.fields.get("tools", "*"))
+    barred = _tool_names(document.fields.get("disallowedtools"))
+    for tool in sorted(set(offered) - {"*", *known_tools}):
+        near = suggest(tool, known_tools)
+        if tool in _TOOLS_OF_OTHER_AGENTS or ".claude" in document.path.parts:
+            reader.note_unused("tools that turbodev does not have, such as WebFetch", document.path)
+        else:
+            reader.problems.append(f"{document.where('tools')}: no tool {tool}.{near}")
+    if "*" in offered and not barred:
+        return None
+    chosen = known_tools if "*" in offered else offered
+    return (*(tool for tool in chosen if tool not in barred), "recall")
+
+
+def _tool_names(value: object) -> list[str]:
+    words = (word for item in items(value) for word in item.partition("(")[0].lower().split())
+    return ["mcp" if word.startswith("mcp__") else TOOL_NAMES.get(word, word) for word in words]

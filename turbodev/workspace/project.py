@@ -8,22 +8,80 @@ from pathlib import Path
 from turbodev import paths
 from turbodev.errors import UsageError, suggest
 from turbodev.store.entries import Note
-from turbodev.workspace import modes, rules, servers, skills
+from turbodev.workspace import (
+    agents,
+    checkout,
+    claude_settings,
+    commands,
+    modes,
+    servers,
+    skills,
+    unused,
+)
 from turbodev.workspace.documents import Reader
 from turbodev.workspace.ignore import Ignores
-from turbodev.workspace.rules import Rule
+from turbodev.workspace.path_rules import Forbidden
+from turbodev.workspace.rules import Rule, Rulebook
 
 
 class Workspace:
-    def __init__(self, cwd: Path, trusted: bool, known_tools: Sequence[str]) -> None:
+    """The files that shape a session in one folder, read once at its start."""
+
+    def __init__(
+        self,
+        cwd: Path,
+        trusted: bool,
+        known_tools: Sequence[str],
+        forbidding_rules: Sequence[str] = (),
+        unvouched: frozenset[Path] = frozenset(),
+    ) -> None:
+        """`forbidding_rules` are the deny and ask rules, which no link or import may evade."""
         self.cwd, self.root = cwd, paths.project_root(cwd)
-        self.reader = Reader(self.root, trusted)
-        self.modes = modes.load(self.reader, known_tools)
-        self.skills = skills.load_skills(self.reader)
-        self.commands = skills.load_commands(self.reader)
-        self.servers = servers.load(self.reader)
+        self.main_root = checkout.main_root(self.root)
         self.ignores = Ignores(self.root)
-        self._rules: dict[str, list[Rule]] = {}
+        self._forbidding_rules = list(forbidding_rules)
+        self.reader = reader = Reader(
+            self.root, trusted and not unvouched, unvouched, self._is_hidden
+        )
+        reader.problems += self.ignores.problems
+        self.imported_rules = claude_settings.load(reader, cwd)
+        self._forbidding_rules += self.imported_rules.deny + self.imported_rules.ask
+        self.modes = modes.load(reader, known_tools)
+        self.agents = agents.load(reader, cwd, known_tools)
+        self.skills = skills.load(reader, cwd)
+        self.commands = commands.load(reader, cwd, self.skills)
+        self.servers = servers.load(reader)
+        unused.note_other_agents_files(reader)
+        self._rulebooks: dict[str, Rulebook] = {}
+
+    def _is_hidden(self, path: Path) -> bool:
+        read_rules = (rule for rule in self._forbidding_rules if rule.startswith("read("))
+        patterns = (rule.removeprefix("read(").removesuffix(")") for rule in read_rules)
+        return self.ignores.hides(path) or any(
+            Forbidden(pattern, self.root).includes(str(path)) for pattern in patterns
+        )
+
+    @property
+    def is_repository(self) -> bool:
+        return (checkout.git_folder(self.root) / "HEAD").exists()
+
+    @property
+    def offered_skills(self) -> dict[str, skills.Skill]:
+        """Those that the model may load by itself."""
+        return {name: skill for name, skill in self.skills.items() if not skill.user_only}
+
+    @property
+    def subagents(self) -> dict[str, modes.Mode]:
+        """The kinds beyond `explore` and `general`: agent files, and modes from files."""
+        built_in = {mode.name for mode in modes.BUILT_IN}
+        return self.agents | {n: mode for n, mode in self.modes.items() if n not in built_in}
+
+    def may_run_programs(self, path: Path) -> bool:
+        """For a command or a skill. A project's trust covers only the folders at its root."""
+        if self.reader.is_users_own(path):
+            return True
+        homes = (*commands.project_homes(self.root), *skills.project_homes(self.root))
+        return not self.reader.is_foreign(path) and any(map(path.is_relative_to, homes))
 
     def mode(self, name: str) -> modes.Mode:
         if name not in self.modes:
@@ -32,13 +90,17 @@ class Workspace:
         return self.modes[name]
 
     def rules(self, mode: str) -> list[Rule]:
-        """Read once, so that an edit to one of them does not break the cache in mid-turn."""
-        if mode not in self._rules:
-            self._rules[mode] = rules.standing(self.reader, self.cwd, mode)
-        return self._rules[mode]
+        return self._rulebook(mode).standing
 
     def reread_rules(self) -> None:
-        self._rules.clear()
+        self._rulebooks.clear()
 
-    def nested_rules(self, touched: Path) -> list[Note]:
-        return [Note("rule", r.name, r.text) for r in rules.nested(self.reader, self.cwd, touched)]
+    def nested_rules(self, touched: Path, mode: str) -> list[Note]:
+        """The rules that join the conversation when a file is touched."""
+        rules = self._rulebook(mode).brought_in_by(touched)
+        return [Note("rule", rule.name, rule.text) for rule in rules]
+
+    def _rulebook(self, mode: str) -> Rulebook:
+        if mode not in self._rulebooks:
+            self._rulebooks[mode] = Rulebook(self.reader, self.cwd, mode)
+        return self._rulebooks[mode]

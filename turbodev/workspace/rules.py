@@ -1,51 +1,153 @@
-"""The instructions that stand in every request."""
+"""The user's and the project's instructions to the model."""
 
 from __future__ import annotations
 
+import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
 from turbodev import paths
-from turbodev.workspace.documents import Reader, entries, named
+from turbodev.errors import UsageError
+from turbodev.workspace import front_matter, path_rules, patterns
+from turbodev.workspace.documents import (
+    Reader,
+    claude_home,
+    codex_home,
+    files_below,
+    folders_down,
+    named,
+)
+from turbodev.workspace.imports import Importer
+
+_RULE_SUFFIXES = (".md", ".mdc", ".markdown", ".txt", "")
+_HAS_SCOPE = re.compile(r"\s*---[ \t]*\n(?:(?!---).*\n)*?(paths|globs):", re.IGNORECASE)
+_HAS_IMPORT = re.compile(r"(?<!\S)@[\w./~-]+\.md\b", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
 class Rule:
+    """The text of one rule file."""
+
     name: str
     text: str
 
 
-def _guide(folder: Path) -> Path | None:
-    names = ("AGENTS.override.md", "AGENTS.md", "CLAUDE.md")
-    return next(filter(None, (named(folder, name) for name in names)), None)
+@dataclass(frozen=True)
+class _Scoped:
+    """A rule file that holds only for the paths in its front matter."""
+
+    path: Path
+    text: str
+    patterns: list[str]
+    base: Path
 
 
-def _down(top: Path, bottom: Path) -> list[Path]:
-    return [folder for folder in reversed((bottom, *bottom.parents)) if folder.is_relative_to(top)]
+class _Collection:
+    """Rules in the order they are added, each followed by its imports. No text comes twice."""
+
+    def __init__(self, reader: Reader, known_texts: frozenset[str] = frozenset()) -> None:
+        self.rules: list[Rule] = []
+        self._reader, self._importer = reader, Importer(reader)
+        self._texts = set(known_texts)
+
+    def add(self, path: Path, text: str, with_imports: bool = True) -> None:
+        by_stranger = self._reader.is_foreign(path)
+        self._add(path, text, by_stranger, 0 if with_imports else None)
+
+    def _add(self, path: Path, text: str, by_stranger: bool, depth: int | None) -> None:
+        text = text.strip()
+        if not text or text in self._texts:
+            return
+        self._texts.add(text)
+        self.rules.append(Rule(self._reader.shown(path), text))
+        if depth is None or "@" not in text:
+            return
+        for target in self._importer.named_in(path, text):
+            is_known = any(rule.name == self._reader.shown(target) for rule in self.rules)
+            if not is_known and self._importer.admits(target, path, depth + 1, by_stranger):
+                self._add(target, self._reader.text(target), by_stranger, depth + 1)
 
 
-def _read(reader: Reader, files: list[Path | None]) -> list[Rule]:
-    unique = {path.resolve(): path for path in files if path and path.is_file()}
-    rules = (Rule(paths.shown(p, reader.root), reader.text(p).strip()) for p in unique.values())
-    return [rule for rule in rules if rule.text]
+class Rulebook:
+    """The rules of one mode. They are read once, so that an edit cannot break the cache."""
 
+    def __init__(self, reader: Reader, cwd: Path, mode: str) -> None:
+        self._reader, self._cwd = reader, cwd
+        self._scoped: list[_Scoped] = []
+        # From the most general to the most particular, since a later one wins.
+        collection = _Collection(reader)
+        folders = folders_down(reader.root, cwd)
+        for folder in (codex_home(), claude_home(), paths.config_dir(), *folders):
+            for path in self._guides(folder):
+                collection.add(path, reader.text(path))
+        for path, base in self._rule_files(folders, mode):
+            self._add_rule_file(collection, path, base)
+        for path in filter(os.path.isfile, reader.homes("memory.md")):
+            collection.add(path, reader.text(path), with_imports=False)
+        self.standing = collection.rules
 
-def standing(reader: Reader, cwd: Path, mode: str) -> list[Rule]:
-    """From the most general to the most particular, since a later one wins."""
-    files = [_guide(folder) for folder in (paths.config_dir(), *_down(reader.root, cwd))]
-    for name in ("rules", f"rules-{mode}"):
-        by_name = {
-            str(path.relative_to(folder)).lower(): path
-            for folder in reader.homes(name)
-            for entry in entries(folder)
-            for path in (entry, *entries(entry))  # and one level of subfolders
-            if path.suffix.lower() in (".md", ".mdc", ".markdown", ".txt", "")
-        }
-        files += by_name.values()
-    return _read(reader, [*files, *reader.homes("memory.md")])
+    def brought_in_by(self, touched: Path) -> list[Rule]:
+        """The rules that hold for a file or folder, beyond the standing ones."""
+        reader = self._reader
+        collection = _Collection(reader, frozenset(rule.text for rule in self.standing))
+        for folder in folders_down(reader.root, touched if touched.is_dir() else touched.parent):
+            if not self._cwd.is_relative_to(folder) and folder.name != ".claude":
+                for path in self._guides(folder):
+                    collection.add(path, reader.text(path))
+        for rule in self._scoped:
+            is_below = rule.base in touched.parents
+            if is_below and any(path_rules.covers(p, touched, rule.base) for p in rule.patterns):
+                collection.add(rule.path, rule.text)
+        return collection.rules
 
+    def _guides(self, folder: Path) -> list[Path]:
+        names = ("AGENTS.override.md", "AGENTS.md", "CLAUDE.md", "CLAUDE.local.md")
+        override, agents, claude, local = named(folder, *names)
+        (inner,) = named(folder / ".claude", "CLAUDE.md")
+        main = override or agents
+        if main and claude:
+            # Beside AGENTS.md, it is usually the same guide again. With imports, it adds to it.
+            text = self._reader.text(claude)
+            if override or not _HAS_IMPORT.search(text):
+                if text.strip() not in ("", self._reader.text(main).strip()):
+                    advice = "to use both, put the line @AGENTS.md in it"
+                    self._reader.note_unused(f"a CLAUDE.md beside {main.name} ({advice})", claude)
+                claude = None
+        return [path for path in (main, claude, inner, local) if path]
 
-def nested(reader: Reader, cwd: Path, touched: Path) -> list[Rule]:
-    """The guides above a file that are not among the standing rules."""
-    folders = _down(reader.root, touched if touched.is_dir() else touched.parent)
-    return _read(reader, [_guide(f) for f in folders if not cwd.is_relative_to(f)])
+    def _rule_files(self, folders: list[Path], mode: str) -> list[tuple[Path, Path]]:
+        """Each with the folder that its paths count from. A later file replaces its namesake."""
+        root = self._reader.root
+        claude = [(claude_home() / "rules", root), *((f / ".claude/rules", f) for f in folders)]
+        found = [(path, base) for home, base in claude for path in files_below(home)]
+        for name in ("rules", f"rules-{mode}"):
+            by_name = {
+                str(path.relative_to(home)).lower(): path
+                for home in self._reader.homes(name)
+                for path in files_below(home, _RULE_SUFFIXES)
+            }
+            found += [(path, root) for path in by_name.values()]
+        return found
+
+    def _add_rule_file(self, collection: _Collection, path: Path, base: Path) -> None:
+        text = self._reader.text(path)
+        if not _HAS_SCOPE.match(text):
+            collection.add(path, text)
+            return
+        try:
+            document = front_matter.parse(path, text)
+        except UsageError as error:
+            self._reader.problems.append(f"{error} The rule holds for every file.")
+            collection.add(path, text)
+            return
+        scope = front_matter.items(document.fields.get("paths") or document.fields.get("globs"))
+        flaws = [f"{pattern}: {flaw}" for pattern in scope if (flaw := patterns.flaw(pattern))]
+        if flaws:
+            where = document.where("paths")
+            self._reader.problems.append(f"{where}: {flaws[0]}. The rule holds for every file.")
+        if flaws or not scope or document.is_on("alwaysapply") or {"**", "**/*"} & set(scope):
+            collection.add(path, document.body)
+        else:
+            text = f"For {', '.join(scope)}:\n{document.body}"
+            self._scoped.append(_Scoped(path, text, scope, base))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from pathlib import Path
 
 from turbodev import paths
@@ -16,13 +17,14 @@ _TEMPLATE_ENDINGS = (".example", ".sample", ".template", ".dist")
 _FOLDERS = {".ssh", ".aws", ".gnupg", ".kube"}
 
 
-def is_secret(path: Path) -> bool:
-    """By its name alone: the file is not opened, and need not exist."""
-    name = path.name.lower()
-    if not _FOLDERS.isdisjoint(path.parts):
+def is_secret(path: Path | str) -> bool:
+    """By its absolute name alone: the file is not opened, and need not exist."""
+    parts = str(path).split("/")
+    name = parts[-1].lower()
+    if not _FOLDERS.isdisjoint(parts):
         return True
     if name == "keys.json":
-        return path.resolve() == (paths.config_dir() / name).resolve()
+        return os.path.realpath(path) == os.path.realpath(paths.config_dir() / name)
     if name.endswith(_TEMPLATE_ENDINGS):
         return False
     return name in _NAMES or name.endswith(_ENDINGS) or name.startswith(".env.")

@@ -15,7 +15,7 @@ from turbodev.config.file import line_of, read_user_text
 from turbodev.errors import UsageError, suggest
 from turbodev.messages import Json
 from turbodev.text import write_atomically
-from turbodev.workspace.documents import Reader
+from turbodev.workspace.documents import Reader, parse_json
 
 _KEYS = ("command", "args", "env", "cwd", "url", "headers", "type", "disabled", "enabled")
 _TABLES = ("mcpServers", "servers")
@@ -23,6 +23,8 @@ _TABLES = ("mcpServers", "servers")
 
 @dataclass(frozen=True)
 class Server:
+    """An MCP server: either a command or an address."""
+
     name: str
     source: Path
     shown: str  # as written, so that no secret from the environment is displayed
@@ -41,12 +43,7 @@ def user_file() -> Path:
 
 def _parse(path: Path, text: str) -> tuple[Json, Json]:
     """The whole file, and its table of servers."""
-    try:
-        document = json.loads(text) if text.strip() else {}
-    except json.JSONDecodeError as error:
-        raise UsageError(
-            f"{paths.shown(path)}:{error.lineno}: not valid JSON ({error.msg})."
-        ) from None
+    document = parse_json(path, text)
     if isinstance(document, dict):
         known = [name.lower() for name in _TABLES]
         key = next((key for key in document if key.lower().replace("_", "") in known), None)
@@ -88,19 +85,16 @@ def _server(name: str, source: Path, entry: Json) -> Server:
     if not (entry.get("command") or entry.get("url")):
         typos = "".join(suggest(key, _KEYS) for key in entry if key not in _KEYS)
         raise ValueError(f'needs "command" or "url".{typos}'.rstrip("."))
-    env, headers = (
-        {key: _expand(value) for key, value in (entry.get(table) or {}).items()}
-        for table in ("env", "headers")
-    )
+    env, headers = entry.get("env") or {}, entry.get("headers") or {}
     return Server(
         name,
         source,
         str(entry.get("url") or shlex.join(_words(entry))),
         [_expand(word) for word in _words(entry)],
-        env,
-        _expand(entry.get("cwd", "")),
-        _expand(entry.get("url", "")),
-        headers,
+        {key: _expand(value) for key, value in env.items() if value is not None},
+        _expand(entry.get("cwd") or ""),
+        _expand(entry.get("url") or ""),
+        {key: _expand(value) for key, value in headers.items() if value is not None},
         str(entry.get("type")).lower() == "sse",
     )
 
@@ -117,25 +111,30 @@ def load(reader: Reader) -> dict[str, Server]:
         for name, entry in listed.items():
             where = f"{paths.shown(path)}:{line_of(text, name)}: the server {name}"
             try:
-                entry = {key.lower(): value for key, value in entry.items()}
-                if entry.get("disabled") is True or entry.get("enabled") is False:
-                    continue
-                if reader.is_foreign(path):
-                    reader.withheld.append(f"the MCP server {name}: {_written(entry)}")
-                    continue
-                servers[name] = _server(name, path, entry)
-                reader.problems += [
-                    f"{where} has {key}, which is ignored.{near}"
-                    for key in entry
-                    if key not in _KEYS and (near := suggest(key, _KEYS))
-                ]
+                if server := _enabled_server(reader, path, name, entry, where):
+                    servers[name] = server
             except ValueError as error:
                 reader.problems.append(f"{where} is left out: it {error}")
-            except (TypeError, AttributeError):
-                reader.problems.append(
-                    f'{where} is left out: expected {{"command", "args", "env"}}.'
-                )
+            except (TypeError, AttributeError, RecursionError):
+                expected = '{"command", "args", "env"}'
+                reader.problems.append(f"{where} is left out: expected {expected}.")
     return dict(sorted(servers.items()))
+
+
+def _enabled_server(
+    reader: Reader, path: Path, name: str, entry: Json, where: str
+) -> Server | None:
+    entry = {key.lower(): value for key, value in entry.items()}
+    if entry.get("disabled") is True or entry.get("enabled") is False:
+        return None
+    if reader.is_foreign(path):
+        reader.withheld.append(f"the MCP server {name}: {_written(entry)}")
+        return None
+    server = _server(name, path, entry)
+    for key in entry:
+        if key not in _KEYS and (near := suggest(key, _KEYS)):
+            reader.problems.append(f"{where} has {key}, which is ignored.{near}")
+    return server
 
 
 def save(path: Path, name: str, entry: Json | None) -> bool:

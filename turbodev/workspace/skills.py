@@ -1,4 +1,4 @@
-"""Skills, whose bodies load on demand, and custom slash commands."""
+"""Skills, whose bodies load on demand."""
 
 from __future__ import annotations
 
@@ -8,76 +8,118 @@ from pathlib import Path
 
 from turbodev.errors import suggest
 from turbodev.text import one_line
-from turbodev.workspace.documents import Reader, entries, named
+from turbodev.workspace.documents import (
+    Reader,
+    claude_home,
+    codex_home,
+    entries,
+    folders_down,
+    named,
+)
+from turbodev.workspace.front_matter import Document
+from turbodev.workspace.templates import runs_programs
 
-_SHARED_FOLDERS = (".claude/skills", ".agents/skills")
+_LONGEST_NAME = 64
+_LONGEST_DESCRIPTION = 1024
+_DESCRIPTION_WIDTHS = (_LONGEST_DESCRIPTION, 300, 120, 60)
+_PROJECT_FOLDERS = (".codex/skills", ".claude/skills", ".agents/skills")
+_UNUSED_FIELDS = {
+    "allowed_tools": "`allowed-tools` (those calls ask as usual)",
+    "model": "`model` in a command or skill (the session's model is used)",
+    "context": "`context` (the skill runs in the session itself)",
+    "hooks": "`hooks` in front matter",
+}
 
 
 @dataclass(frozen=True)
 class Skill:
+    """A folder with a SKILL.md."""
+
     name: str
     description: str
     body: str
-    folder: Path
+    path: Path  # of its SKILL.md
+    user_only: bool = False  # the model is not told of it, and cannot load it
+
+    @property
+    def folder(self) -> Path:
+        return self.path.parent
 
 
-@dataclass(frozen=True)
-class Command:
-    name: str
-    description: str
-    template: str
-
-    def prompt(self, arguments: str) -> str:
-        if "$ARGUMENTS" in self.template:
-            return self.template.replace("$ARGUMENTS", arguments)
-        return f"{self.template}\n\n{arguments}".strip()
+def slug(name: str) -> str:
+    return re.sub(r"[^\w-]+", "-", name.lower())[:_LONGEST_NAME]
 
 
-def _slug(name: str) -> str:
-    return re.sub(r"[^\w-]+", "-", name.lower())[:64]
+def project_homes(folder: Path) -> list[Path]:
+    return [folder / name for name in (*_PROJECT_FOLDERS, ".turbodev/skills")]
 
 
-def load_skills(reader: Reader) -> dict[str, Skill]:
-    user, project = reader.homes("skills")
-    homes = [*(Path.home() / name for name in _SHARED_FOLDERS), user]
-    homes += [*(reader.root / name for name in _SHARED_FOLDERS), project]
+def files_in(home: Path) -> list[Path]:
+    return [path for folder in entries(home) for path in named(folder, "SKILL.md") if path]
+
+
+def load(reader: Reader, cwd: Path) -> dict[str, Skill]:
+    """A later folder wins: the project's over the user's, and a deeper one over the root's."""
+    homes = [codex_home() / "skills", claude_home() / "skills", Path.home() / ".agents/skills"]
+    homes.append(reader.homes("skills")[0])
+    homes += [home for folder in folders_down(reader.root, cwd) for home in project_homes(folder)]
     skills = {}
-    for folder in (folder for home in dict.fromkeys(homes) for folder in entries(home)):
-        if not ((path := named(folder, "SKILL.md")) and (document := reader.document(path))):
-            continue
-        if not (description := document.text("description")):
-            typo = next((key for key in document.fields if suggest(key, ["description"])), "")
-            reader.problems.append(
-                f"{document.where(typo)}: a skill needs `description:` in its front matter"
-                f"{f', not `{typo}:`' if typo else ''}. It is left out."
-            )
-            continue
-        name = _slug(document.text("name") or folder.name)
-        if name != _slug(folder.name):
-            reader.problems.append(
-                f"{document.where('name')}: the skill {name} is in a folder of another name."
-            )
-        skills[name] = Skill(name, description[:1024], document.body, folder)
+    for home in dict.fromkeys(homes):
+        for document in filter(None, map(reader.document, files_in(home))):
+            if skill := _skill(reader, document):
+                skills[skill.name] = skill
     return dict(sorted(skills.items()))
 
 
-def listing(skills: dict[str, Skill], room: int) -> dict[str, str]:
-    """A line for each skill, in `room` bytes: descriptions shrink first, then names drop out."""
-    for width in (1024, 300, 120, 60, 0):
-        lines = {
-            name: f"- {name}: {one_line(skill.description, width)}\n" if width else f"- {name}\n"
-            for name, skill in skills.items()
-        }
-        if sum(len(line.encode()) for line in lines.values()) <= room:
-            return lines
-    return {name: line for name, line in lines.items() if (room := room - len(line.encode())) >= 0}
+def note_unused_fields(reader: Reader, document: Document) -> None:
+    for key, what in _UNUSED_FIELDS.items():
+        if document.fields.get(key) not in (None, "", "inherit"):
+            reader.note_unused(what, document.path)
 
 
-def load_commands(reader: Reader) -> dict[str, Command]:
-    return {
-        (name := _slug(found.path.stem)): Command(
-            name, found.text("description") or one_line(found.body, 60), found.body
+def note_programs(reader: Reader, document: Document) -> None:
+    """So that the question of trust names the files that would run commands."""
+    if reader.is_foreign(document.path) and runs_programs(document.body):
+        reader.withheld.append(f"the !`commands` in {reader.shown(document.path)}")
+
+
+def _skill(reader: Reader, document: Document) -> Skill | None:
+    description = document.text("description")
+    if not description:
+        typo = next((key for key in document.fields if suggest(key, ["description"])), "")
+        instead = f", not `{typo}:`" if typo else ""
+        reader.problems.append(
+            f"{document.where(typo)}: a skill needs `description:` in its front matter{instead}. "
+            "It is left out."
         )
-        for folder in reader.homes("commands")
-        for found in reader.documents(folder)
-    }
+        return None
+    folder_name = slug(document.path.parent.name)
+    name = slug(document.text("name")) or folder_name
+    if name != folder_name:
+        reader.problems.append(
+            f"{document.where('name')}: the skill {name} is in a folder of another name."
+        )
+    note_unused_fields(reader, document)
+    note_programs(reader, document)
+    user_only = document.is_on("disable_model_invocation") or document.is_on(
+        "disablemodelinvocation"
+    )
+    return Skill(name, description[:_LONGEST_DESCRIPTION], document.body, document.path, user_only)
+
+
+def listing(descriptions: dict[str, str], most_bytes: int) -> dict[str, str]:
+    """A line for each name. To fit, descriptions shrink first, and then names drop out."""
+    for width in _DESCRIPTION_WIDTHS:
+        lines = {
+            name: f"- {name}: {one_line(text, width)}\n" if text else f"- {name}\n"
+            for name, text in descriptions.items()
+        }
+        if len("".join(lines.values()).encode(errors="replace")) <= most_bytes:
+            return lines
+    lines = {}
+    for name in descriptions:
+        line = f"- {name}\n"
+        most_bytes -= len(line.encode())
+        if most_bytes >= 0:
+            lines[name] = line
+    return lines

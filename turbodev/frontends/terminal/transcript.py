@@ -162,12 +162,11 @@ class Transcript:
             choices["a"] = f"always allow {spelled_out(', '.join(approval.rules))}"
         if approval.style == "diff" and not approval.reason:
             choices["e"] = "allow all edits in this session"
-        key = await self._screen.choose("Allow this?", choices | {"n": "no, and say why"})
-        self._last = "tool"
+        decision = await self._screen.decide("Allow this?", choices | {"n": "no, and say why"})
+        self._last, key = "tool", decision.key
         if key == "n":
-            return events.Answer(
-                "no", await self._screen.ask("What should it do instead? (Enter to skip)")
-            )
+            follow_up = "What should it do instead? (Enter to skip)"
+            return events.Answer("no", decision.reason or await self._screen.ask(follow_up))
         return events.Answer("always" if key == "a" else "edits" if key == "e" else "once")
 
 

@@ -85,11 +85,11 @@ def described(session: Session, skills: bool = True) -> dict[str, str]:
 
 def parse(line: str, session: Session) -> tuple[str, str] | None:
     """A path such as /etc/hosts is no command, and nor is a pasted text that starts with /clear."""
-    if not (found := re.fullmatch(r"/([\w-]+)(?:\s+(.*))?", line, re.S)):
+    if not (found := re.fullmatch(r"/([\w-]+(?::[\w-]+)*)(?:\s+(.*))?", line, re.S)):
         return None
     name = _ALIASES.get(found[1].lower(), found[1].lower())
     takes_text = name in _TAKE_SEVERAL_LINES or (
-        name not in COMMANDS and name in described(session)
+        name not in COMMANDS and session.project.knows_command(name)
     )
     if "\n" in line and not takes_text:
         return None
@@ -100,7 +100,7 @@ async def run(chat: Chat, name: str, argument: str) -> None:
     session = chat.session
     if name in COMMANDS:
         await COMMANDS[name](chat, argument)
-    elif name in described(session):  # the project's own, which the session expands
+    elif session.project.knows_command(name):  # the project's own, which the session expands
         await chat.turn(f"/{name} {argument}".strip())
     else:
         near = suggest(f"/{name}", (f"/{known}" for known in described(session)))

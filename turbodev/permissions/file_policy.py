@@ -1,0 +1,131 @@
+"""Whether a file may be read or edited."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+from turbodev import paths
+from turbodev.permissions.rules import ALLOWED, Verdict, patterns_of
+from turbodev.workspace import checkout, path_rules
+from turbodev.workspace.secrets import is_secret
+
+_SECRET = "it may hold secrets"
+_OUTSIDE = "it is outside the project"
+_SETTINGS = re.compile(
+    r"/(\.turbodev|\.mcp\.json|\.turbodevignore"
+    r"|\.claude/(settings(\.local)?\.json|hooks|agents|commands))/"
+)
+
+
+@dataclass(frozen=True)
+class Place:
+    """A path under both of its names: a link called .env is a secret, and so is a link to one."""
+
+    real: Path  # with links followed
+    named: Path
+
+    @classmethod
+    def of(cls, written: str | Path, cwd: Path) -> Place:
+        named = cwd / os.path.expanduser(str(written).replace("\0", ""))
+        return cls(Path(os.path.realpath(named)), Path(os.path.normpath(named)))
+
+    @property
+    def names(self) -> set[Path]:
+        return {self.real, self.named}
+
+    def is_inside(self, root: Path) -> bool:
+        """Among the project's own files, and not in git's data."""
+        return self.real.is_relative_to(root) and not self.real.is_relative_to(root / ".git")
+
+
+_forbidden = lru_cache(maxsize=1024)(path_rules.Forbidden)
+
+
+def _real(path: Path) -> Path:
+    return Path(os.path.realpath(path))
+
+
+class FilePolicy:
+    """Judges paths for one project. The rules come with each question, since they can change."""
+
+    def __init__(self, root: Path, cwd: Path, data_folder: Path) -> None:
+        self.root, self.cwd = root, cwd
+        # Through a link, these can have names that give nothing away.
+        settings = (paths.config_dir(), data_folder, root / ".turbodev", root / ".turbodevignore")
+        self._own_settings = [_real(path) for path in settings]
+        self._git_folder = checkout.git_folder(root)
+        self._logs = _real(paths.log_dir())
+
+    def forbidding(self, rules: Iterable[str], kind: str, place: Place) -> str | None:
+        """The first of some deny or ask rules that covers a place."""
+        names = [f"{path}/" if os.path.isdir(path) else str(path) for path in place.names]
+        for rule, forbidden in self._forbidden_by(rules, kind):
+            if any(map(forbidden.includes, names)):
+                return rule
+        return None
+
+    def _forbidden_by(
+        self, rules: Iterable[str], kind: str
+    ) -> list[tuple[str, path_rules.Forbidden]]:
+        """Each rule holds as read from the project's root, and as read from the working folder."""
+        return [
+            (rule, _forbidden(pattern, base))
+            for rule, pattern in patterns_of(rules, kind).items()
+            for base in {self.root, self.cwd}
+        ]
+
+    def guarded(self, rules: Iterable[str], folder: Path, names: Sequence[str]) -> set[str]:
+        """The files below a folder that are secret or under one of the rules. Quick for many."""
+        forbidden = [one for _, one in self._forbidden_by(rules, "read")]
+        whole_names = {name: os.path.join(folder, name) for name in names}
+        return {
+            name
+            for name, whole in whole_names.items()
+            if is_secret(whole) or (forbidden and any(one.includes(whole) for one in forbidden))
+        }
+
+    def judge(self, kind: str, place: Place, allow: Sequence[str]) -> Verdict:
+        """For a place that no deny or ask rule covers."""
+        patterns = patterns_of(allow, kind).values()
+        exact = self.exact_rule(kind, place)
+        if any(map(is_secret, place.names)):
+            if kind == "read":
+                return ALLOWED if self.is_named(place, allow) else Verdict("ask", _SECRET, (exact,))
+            return Verdict("ask", _SECRET)
+        if kind == "edit" and (owner := self._owner(place)):
+            return Verdict("ask", owner)
+        if kind == "read" and place.real.is_relative_to(self._logs):
+            return ALLOWED
+        if not place.real.is_relative_to(self.root):
+            if any(path_rules.reaches(pattern, place.real, self.root) for pattern in patterns):
+                return ALLOWED
+            return Verdict("ask", _OUTSIDE, (exact,))
+        if kind == "read" or any(path_rules.covers(p, place.real, self.root) for p in patterns):
+            return ALLOWED
+        return Verdict("ask", rules=(exact,))
+
+    def exact_rule(self, kind: str, place: Place) -> str:
+        path = place.real
+        name = f"./{path.relative_to(self.root)}" if self.root in path.parents else str(path)
+        return f"{kind}({path_rules.escaped(name)})"
+
+    def is_named(self, place: Place, allow: Sequence[str]) -> bool:
+        """Only a rule that names a secret file lets it be read unasked. No wildcard does."""
+        exact = self.exact_rule("read", place)
+        return exact in allow or exact.replace("(./", "(") in allow
+
+    def _owner(self, place: Place) -> str:
+        """Why an edit asks even when edits are allowed: it could make a program run later."""
+        for path in place.names:
+            inner = path.relative_to(self.root) if self.root in path.parents else path
+            name = f"/{inner}/".lower()
+            if "/.git/" in name or path.is_relative_to(self._git_folder):
+                return "it belongs to git"
+            if _SETTINGS.search(name) or any(map(path.is_relative_to, self._own_settings)):
+                return "it is one of turbodev's own settings"
+        return ""

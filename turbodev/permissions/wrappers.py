@@ -1,0 +1,227 @@
+"""Every command that a line may run, also through other programs. For rules that forbid.
+
+A command too many costs a needless refusal, and one too few runs what the user forbade. So
+wherever a wrapper's arguments can be read in two ways, both readings are listed.
+"""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field
+
+from turbodev.permissions import commands
+from turbodev.permissions.words import Command, Word, values, with_escapes_applied
+
+# Past this much work, the rest of a line is only searched word by word.
+_MOST_COMMANDS = 2000
+_MOST_WORDS_GUESSED = 24
+
+_KEYWORDS = {"!", "{", "coproc", "do", "elif", "else", "if", "then", "until", "while"}
+_SHELLS = {"ash", "bash", "csh", "dash", "fish", "ksh", "mksh", "rbash", "sh", "tcsh", "zsh"}
+# These run the command that follows their options.
+_WRAPPERS = {
+    "arch", "builtin", "bunx", "busybox", "caffeinate", "chronic", "command", "cross-env", "doas",
+    "dotenv", "entr", "env", "exec", "fakeroot", "firejail", "gtimeout", "ionice", "linux32",
+    "linux64", "ltrace", "nice", "nohup", "npx", "nsenter", "numactl", "pkexec", "pnpx",
+    "prlimit", "proxychains", "setpriv", "setsid", "stdbuf", "strace", "sudo", "systemd-run",
+    "time", "timeout", "torsocks", "toybox", "trap", "unbuffer", "unshare", "uvx", "valgrind",
+    "xargs", "xcrun", "xvfb-run", "eval", "watch", "chrt", "pnpm", "yarn",
+}  # fmt: skip
+# With these, the command can begin at any argument.
+_LOOSE_WRAPPERS = {
+    "alias", "bwrap", "chroot", "concurrently", "flock", "gdb", "gosu", "hyperfine", "logsave",
+    "nodemon", "parallel", "perf", "runuser", "screen", "script", "setarch", "sg", "ssh",
+    "sshpass", "su", "taskset", "tmux", "watchexec",
+}  # fmt: skip
+# These join their arguments, and hand the text to a shell.
+_JOINERS = {"eval", "parallel", "ssh", "watch"}
+# These read commands from a file or their input.
+_READERS = {".", "at", "batch", "source", *_SHELLS}
+# In any other program, a command can follow one of these words: `uv run`, `git rebase --exec`.
+_LEAD_INS = {
+    "run", "exec", "dlx", "foreach", "-exec", "-execdir", "-ok", "-okdir", "--exec",
+    "--exec-batch", "--command", "--run", "--extcmd", "--tree-filter", "--index-filter",
+}  # fmt: skip
+_SHORT_LEAD_INS = {"git": {"-x"}, "fd": {"-x", "-X"}, "fdfind": {"-x", "-X"}, "npm": {"x"}}
+# After `run` or `exec`, these take a container, a tool or a folder before the command.
+_TAKE_A_PLACE = {"direnv", "docker", "docker-compose", "kubectl", "mise", "podman", "rustup"}
+_NEVER_WRAP = {"cat", "echo", "egrep", "grep", "ls", "man", "printf", "rg", "type", "which"}
+_OPTIONS_WITHOUT_VALUE = {"--", "-0", "-E"}
+_INTERPRETER = re.compile(r"(python|perl|ruby|node|php|lua|[gm]?awk|bun|deno)[\d.]*")
+_STARTS_A_PROCESS = re.compile(r"system|exec|spawn|popen|subprocess|qx|`|getline", re.IGNORECASE)
+_NUMBER = re.compile(r"[\d.]+[smhd]?")
+_SCRIPT = re.compile(r"""[\s;&|()<>`'"\\]""")
+
+
+@dataclass
+class Reach:
+    """All that a line may run, and the files that it may redirect to and from."""
+
+    commands: list[Command] = field(default_factory=list)
+    guesses: list[Command] = field(default_factory=list)  # from text that could not be parsed
+    writes: list[Word] = field(default_factory=list)
+    reads: list[Word] = field(default_factory=list)
+    is_complete: bool = True  # False if it may run something that is known only as it runs
+
+
+def reach_of(line: str) -> Reach:
+    return _Search(line).finish()
+
+
+class _Search:
+    """Follows one line through its wrappers. It keeps a stack, since nesting has no limit."""
+
+    def __init__(self, line: str) -> None:
+        self._line = line
+        self._reach = Reach()
+        self._waiting: list[str | Command] = [line]
+        self._scripts: list[str] = []
+        self._runs_unknown_text = False
+
+    def finish(self) -> Reach:
+        seen: set[str | Command] = set()
+        while self._waiting and len(seen) < _MOST_COMMANDS:
+            item = self._waiting.pop()
+            if item and item not in seen:
+                seen.add(item)
+                if isinstance(item, str):
+                    self._follow_script(item)
+                else:
+                    self._follow_command(item)
+        if self._waiting or self._runs_unknown_text:
+            # As in `echo rm x | sh`: what runs may be written anywhere on the line.
+            self._reach.is_complete = False
+            for script in self._scripts[:_MOST_WORDS_GUESSED]:
+                self._reach.guesses += _from_every_word(script)
+        return self._reach
+
+    def _follow_script(self, script: str) -> None:
+        self._scripts.append(script)
+        parsed = commands.parse(script)
+        self._waiting += parsed.commands
+        self._reach.writes += parsed.writes
+        self._reach.reads += parsed.reads
+        if not parsed.is_understood:
+            self._reach.is_complete = False
+            self._waiting += _roughly_split(script)
+
+    def _follow_command(self, command: Command) -> None:
+        first, rest = command[0], command[1:]
+        if first.is_assignment or first.value in _KEYWORDS:
+            self._reach.commands.append(command)
+            self._waiting.append(rest)
+            if re.match(r"\w*(EDITOR|PAGER|COMMAND|_DIFF)=", first.value):
+                self._waiting.append(first.value.partition("=")[2])
+            return
+        self._reach.commands.append(command)
+        program = first.program
+        if not first.is_literal and re.search(r"[$`*?\[{]", program):
+            self._runs_unknown_text = True
+        elif program in _READERS:
+            self._follow_shell(program, rest)
+        elif program == "command" and values(rest[:1]) in (["-v"], ["-V"]):
+            return  # it only looks the name up
+        elif program in _WRAPPERS or program in _LOOSE_WRAPPERS:
+            self._follow_arguments(program, rest, anywhere=program in _LOOSE_WRAPPERS)
+            self._follow_lead_ins(program, rest)
+        elif _INTERPRETER.fullmatch(program):
+            self._follow_interpreter(rest)
+        elif program not in _NEVER_WRAP:
+            self._follow_lead_ins(program, rest)
+
+    def _follow_shell(self, program: str, arguments: Command) -> None:
+        operands = [word for word in arguments if not word.is_option]
+        if any(re.fullmatch(r"-[a-zA-Z]*c[a-zA-Z]*|--command", word.value) for word in arguments):
+            self._waiting += values(tuple(operands))
+            for place, word in enumerate(arguments):
+                if re.search(r"\$\{?[\d@*]", word.value):  # as in `sh -c '"$@"' sh rm x`
+                    self._follow_arguments(program, arguments[place + 1 :], anywhere=True)
+        elif not operands or not re.fullmatch(r"(?!/dev/|/proc/).*[./].*", operands[0].value):
+            self._runs_unknown_text = True
+        elif not operands[0].is_literal or operands[0].value in values(tuple(self._reach.writes)):
+            self._runs_unknown_text = True  # a script that this same line writes
+
+    def _follow_arguments(self, program: str, arguments: Command, anywhere: bool) -> None:
+        """Tries each argument as the start of the command, up to the first that must be it."""
+        may_be_a_value = False
+        for place, word in enumerate(arguments):
+            if word.is_option or word.is_assignment:
+                # The command can be glued to an option: --command='rm x', or -S'rm x'.
+                glued = re.sub(r"^(--?[\w-]+=|\w+=|-\w)", "", word.value)
+                if _SCRIPT.search(glued) or program == "alias":
+                    self._waiting.append(" ".join([glued, *values(arguments[place + 1 :])]))
+                takes_value = "=" not in word.value and word.value not in _OPTIONS_WITHOUT_VALUE
+                may_be_a_value = word.is_option and takes_value
+                continue
+            self._waiting.append(arguments[place:])
+            if program in _JOINERS or _SCRIPT.search(word.value):
+                self._waiting.append(" ".join(values(arguments[place:])))
+            if _SCRIPT.search(word.value):
+                self._waiting.append(word.value)
+            if program in ("xargs", "parallel") and _takes_command_from_input(arguments[place:]):
+                self._runs_unknown_text = True
+            if not (anywhere or may_be_a_value or _NUMBER.fullmatch(word.value)):
+                return
+            may_be_a_value = False
+        if program in ("parallel", "su", "ssh") or {"-s", "-i"} & set(values(arguments)):
+            self._runs_unknown_text |= program != "env"  # it starts a shell that reads its input
+
+    def _follow_lead_ins(self, program: str, arguments: Command) -> None:
+        lead_ins = _LEAD_INS | _SHORT_LEAD_INS.get(program, set())
+        for place, word in enumerate(arguments):
+            name, _, value = word.value.partition("=")
+            if word.value in lead_ins:
+                following = _up_to_end_of_exec(arguments[place + 1 :])
+                self._follow_arguments(program, following, anywhere=program in _TAKE_A_PLACE)
+            elif name in lead_ins:
+                self._waiting.append(value)
+            elif program == "git" and place and arguments[place - 1].value == "-c":
+                # A setting can hold a shell command, or another name for a git command.
+                self._waiting.append(value.removeprefix("!"))
+                if name.startswith("alias."):
+                    self._waiting.append(" ".join(["git", value, *values(arguments[place + 2 :])]))
+
+    def _follow_interpreter(self, arguments: Command) -> None:
+        for place, word in enumerate(arguments):
+            if word.value == "-m":
+                self._waiting.append(arguments[place + 1 :])
+            elif _SCRIPT.search(word.value) and _STARTS_A_PROCESS.search(word.value):
+                self._reach.guesses += _from_every_word(word.value)
+        reads_its_input = all(word.is_option for word in arguments)
+        if reads_its_input and _STARTS_A_PROCESS.search(self._line):
+            self._runs_unknown_text = True
+
+
+def _takes_command_from_input(command: Command) -> bool:
+    """As in `xargs env` and `xargs -I{} sh -c {}`."""
+    program, last = command[0].program, command[-1]
+    if program not in _WRAPPERS | _LOOSE_WRAPPERS | _SHELLS:
+        return program == "{}"
+    is_wrapper = last.program in _WRAPPERS or bool(_NUMBER.fullmatch(last.value))
+    return is_wrapper or last.is_option or last.value in ("{}", "%", "@")
+
+
+def _up_to_end_of_exec(arguments: Command) -> Command:
+    """`find` ends a command at `;`. With several of those, an inner `find` may own the first."""
+    ends = [place for place, word in enumerate(arguments) if word.value == ";"]
+    return arguments[: ends[0]] if len(ends) == 1 else arguments
+
+
+def _roughly_split(script: str) -> list[Command]:
+    """Commands by separators alone, for a script that the parser may have misread."""
+    pieces = []
+    for text in (script, commands.without_continuations(script)):
+        bare = re.sub(r"""\$(?=['"])|["'\\]""", "", text)
+        pieces += re.split(r"[;&|\n()`]|(?<!\S)[{}](?!\S)", bare)
+    return [tuple(Word(word, word) for word in piece.split()) for piece in pieces]
+
+
+def _from_every_word(script: str) -> list[Command]:
+    """Takes each word for the start of a command, once the script's variables are filled in."""
+    variables = dict(re.findall(r"""\b(\w+)=("[^"]*"|'[^']*'|[^\s;&|]*)""", script))
+    filled = re.sub(r"\$\{?(\w+)\}?", lambda name: variables.get(name[1], name[0]), script)
+    found: list[Command] = []
+    for text in {filled, with_escapes_applied(filled)}:
+        for piece in _roughly_split(re.sub(r"[][{},=<>]|:-", " ", text)):
+            found += [piece[start : start + _MOST_WORDS_GUESSED] for start in range(len(piece))]
+    return found

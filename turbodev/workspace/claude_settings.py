@@ -1,0 +1,118 @@
+"""The permission rules in Claude Code's settings files, and what else those files hold."""
+
+from __future__ import annotations
+
+import os
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from turbodev import paths
+from turbodev.config import settings
+from turbodev.config.file import line_of
+from turbodev.errors import UsageError
+from turbodev.messages import Json
+from turbodev.workspace import path_rules
+from turbodev.workspace.documents import Reader, claude_home, folders_down, parse_json
+
+# Claude Code's names for the tools that turbodev has too.
+TOOL_NAMES = {
+    "grep": "search", "glob": "search", "ls": "search", "notebookread": "read",
+    "multiedit": "edit", "notebookedit": "edit", "agent": "task",
+}  # fmt: skip
+_SHARED_TOOLS = {"read", "search", "edit", "write", "bash", "task", "skill"}
+_READ_ELSEWHERE = {"$schema", "permissions", "hooks", "disableAllHooks"}
+_ANSWERS = ("deny", "ask", "allow")
+
+
+@dataclass
+class ImportedRules:
+    """In turbodev's own spelling."""
+
+    deny: list[str] = field(default_factory=list)
+    ask: list[str] = field(default_factory=list)
+    allow: list[str] = field(default_factory=list)
+
+
+def project_files(folder: Path) -> list[Path]:
+    return [folder / ".claude/settings.json", folder / ".claude/settings.local.json"]
+
+
+def load(reader: Reader, cwd: Path) -> ImportedRules:
+    """Rules that forbid always apply. A project's rules that allow need the user's trust."""
+    imported = ImportedRules()
+    bases = {claude_home() / "settings.json": claude_home()}
+    for folder in folders_down(reader.root, cwd):
+        bases = dict.fromkeys(project_files(folder), folder) | bases
+    for path, base in bases.items():
+        if not os.path.isfile(path):
+            continue
+        text = reader.text(path)
+        permissions = _permissions(reader, path, text)
+        imported.deny += _rules(reader, path, base, permissions, "deny", text)
+        imported.ask += _rules(reader, path, base, permissions, "ask", text)
+        allow = _rules(reader, path, base, permissions, "allow", text)
+        if allow and base != reader.root and not reader.is_users_own(path):
+            reader.note_unused("allow rules below the project's root", path)
+        elif allow and reader.is_foreign(path):
+            reader.withheld.append(f"allow = {', '.join(allow)} in {reader.shown(path)}")
+        else:
+            imported.allow += allow
+    return imported
+
+
+def _permissions(reader: Reader, path: Path, text: str) -> Json:
+    try:
+        document = parse_json(path, text)
+        if not isinstance(document, dict) or not isinstance(document.get("permissions", {}), dict):
+            raise UsageError(f'{paths.shown(path)}:1: expected {{"permissions": {{...}}}}.')
+    except UsageError as error:
+        reader.problems.append(
+            f"{error} Its rules, deny rules too, do not apply until it is mended."
+        )
+        return {}
+    permissions: Json = document.get("permissions", {})
+    others = [key for key in document if key not in _READ_ELSEWHERE]
+    others += [f"permissions.{key}" for key in permissions if key not in _ANSWERS]
+    if others:
+        reader.note_unused(f"the settings {', '.join(others)}", path)
+    return permissions
+
+
+def _rules(
+    reader: Reader, path: Path, base: Path, permissions: Json, answer: str, text: str
+) -> list[str]:
+    listed = permissions.get(answer) or []
+    rules, other_tools = [], []
+    for written in map(str, listed if isinstance(listed, list) else [listed]):
+        try:
+            if rule := _translated(written, base, reader.root):
+                rules.append(rule)
+            else:
+                other_tools.append(written.partition("(")[0])
+        except ValueError as error:
+            where = f"{paths.shown(path)}:{line_of(text, answer)}"
+            reader.problems.append(f"{where}: {answer} {error} That rule is left out.")
+    if other_tools:
+        names = ", ".join(dict.fromkeys(other_tools))
+        reader.note_unused(f"{answer} rules for {names}, which turbodev does not have", path)
+    return rules
+
+
+def _translated(written: str, base: Path, root: Path) -> str | None:
+    """None for a tool that turbodev lacks. `base` is where a path that starts with / begins."""
+    found = re.fullmatch(r"\s*(\w+)\s*(?:\((.*)\))?\s*", written, re.DOTALL)
+    if not found or written.startswith("mcp__"):
+        return settings.rule(written)
+    tool, pattern = TOOL_NAMES.get(found[1].lower(), found[1].lower()), (found[2] or "").strip()
+    # A rule about a whole tool must not spread to the wider tool that stands in for it here.
+    is_narrower = tool == "search" or found[1].lower().startswith("notebook")
+    if tool not in _SHARED_TOOLS or (is_narrower and not pattern):
+        return None
+    if tool in ("task", "skill"):
+        pattern = pattern.lower().removesuffix(":*")
+    elif tool != "bash" and pattern.startswith("//"):
+        pattern = pattern[1:]
+    elif tool != "bash" and pattern.startswith("/"):
+        pattern = ("." if base == root else path_rules.escaped(str(base))) + pattern
+    return settings.rule(f"{tool}({pattern})" if pattern else tool)
