@@ -141,7 +141,7 @@ def play(turns, fold):
         async def work(session):
             for turn in turns:
                 player.replies = list(turn.replies)
-                await session.turn(session.prompt(f"Request:\n{turn.prompt}"))
+                await box.send(session, f"Request:\n{turn.prompt}")
                 figures.unplayed += len(player.replies)
 
         box.do(work, yes=True, max_steps=1000, clock=lambda: 0)

@@ -11,6 +11,8 @@ from benchmarks.timing import medians, peak_megabytes, timed
 from tests.support.box import TURBODEV, inside, source
 from tests.support.provider import use
 from turbodev.context import checkpoint, folding
+from turbodev.context.compactor import situation_of
+from turbodev.context.cut import cut_before_tail
 from turbodev.frontends.terminal import drawing
 from turbodev.frontends.terminal.markdown import MarkdownStream
 from turbodev.messages import ToolCall, Usage
@@ -59,13 +61,14 @@ def long_session(box, messages):
             if n % 10 == 0:
                 context.add(User(f"Now the parts from {n} on."))
             add_step(context, n, 1500)
-            view, sent = context.view, context.log.next_seq
-            if fold := folding.plan(view, context.rates(), context.window.size, True, sent):
+            cache = folding.Cache.priced_at(context.rates(), True, context.log.next_seq)
+            read = context.disk.readable
+            if fold := folding.plan_fold(context.view, cache, context.window.size, read):
                 context.add(fold)
             if context.report().used >= context.report().trigger:
-                context.add(
-                    checkpoint.build(context, checkpoint.cut_before_tail(context, 15), "Built.")
-                )
+                situation = situation_of(context)
+                cut = cut_before_tail(situation, 15)
+                context.add(checkpoint.plan_compaction(situation, cut, "Built.", read))
         return context.log.id
 
     return box.do(build)

@@ -121,10 +121,8 @@ def test_a_file_that_is_being_edited_stays_in_view_as_it_reads_now(box, provider
     box.turn("go", yes=True)
     assert box.front.of(Folded)
     assert box.read("main.py") in provider.last.text and "old value" not in provider.last.text
-    arguments = [
-        c["function"]["arguments"] for m in provider.last.messages for c in m.get("tool_calls", ())
-    ]
-    assert all(json.loads(text)["command"].startswith("cat log") for text in arguments)
+    calls = [c["function"] for m in provider.last.messages for c in m.get("tool_calls", ())]
+    assert {call["name"] for call in calls} == {"bash", "recall"}  # no edit with a placeholder
 
 
 def test_a_file_that_is_no_longer_used_leaves_the_window(box, provider):
@@ -171,7 +169,7 @@ def test_a_cold_cache_is_the_moment_to_fold(box, provider):
     box.configure("")
     now = 301
     box.turn("more", resume=True, clock=lambda: now)
-    assert [event.steps for event in box.front.of(Folded)] == [19]
+    assert [event.steps for event in box.front.of(Folded)] == [21]
 
 
 @pytest.mark.parametrize("automatic", [False, True])

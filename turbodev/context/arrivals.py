@@ -19,7 +19,7 @@ from turbodev.tools.toolbox import Toolset
 # Percentages of the tokens that messages may take between two compactions.
 _ONE_TEXT_PERCENT = 65
 _BATCH_PERCENT = 50
-_TYPED_PERCENT = 80
+_FROM_THE_USER_PERCENT = 85  # what is typed, piped in or attached is meant to be read whole
 
 # Percentages of the window, for one result.
 _LONG_OUTPUT_PERCENT = 25
@@ -35,7 +35,7 @@ _FEWEST_BYTES_A_TOKEN = 2  # in text that is worth reading
 
 def allowance(report: Report, texts: int, count: Count) -> Allowance:
     percent = _ONE_TEXT_PERCENT if texts == 1 else _BATCH_PERCENT
-    return Allowance(report.room * percent // 100, texts, count)
+    return Allowance(report.share_of_budget(percent), texts, count)
 
 
 def _most_tokens(window: Window, long_output: bool) -> int:
@@ -61,15 +61,17 @@ def user_entry(
     user: User, attachments: Sequence[str], seq: int, report: Report, count: Count
 ) -> User:
     """`seq` is the place that the entry will have, which a note about clipped text names."""
-    text = clip(user.text, report.room * _TYPED_PERCENT // 100, count, seq)
-    shared = allowance(report, len(attachments), count)
-    most = _most_tokens(report.window, long_output=user.origin != "shell")
+    most = report.share_of_budget(_FROM_THE_USER_PERCENT)
+    text = clip(user.text, most, count, seq)
+    shared = Allowance(most - min(count(text), most // 2), len(attachments), count)
+    if user.origin == "shell":
+        most = _most_tokens(report.window, long_output=False)
     gap = "\n\n"
     kept, start = [], len(user.text + gap) if user.text else 0
     for attachment in attachments:
         kept.append(shared.take(attachment, most, seq, start))
         start += len(attachment) + len(gap)
-    images, left_out = _fitting(user.images, report.room * _BATCH_PERCENT // 100)
+    images, left_out = _fitting(user.images, report.share_of_budget(_BATCH_PERCENT))
     return replace(user, text=text, attached=gap.join(kept) + left_out, images=images)
 
 
@@ -114,7 +116,14 @@ def reply_entry(reply: Reply, model: str, view: View, toolset: Toolset) -> Assis
             used_ids.add(id)
             block = toolset.with_subject(replace(block, id=id))
         blocks.append(block)
-    return Assistant(tuple(blocks), model, _hidden_tokens(reply))
+    return Assistant(tuple(blocks), model, _hidden_tokens(reply), _reported_tokens(reply))
+
+
+def _reported_tokens(reply: Reply) -> int:
+    """The provider's count of the reply, without reasoning that does not go back."""
+    if not reply.usage:
+        return 0
+    return reply.usage.output - (0 if reply.reasoning else reply.usage.reasoning)
 
 
 def _hidden_tokens(reply: Reply) -> int:

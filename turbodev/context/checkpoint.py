@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 
-from turbodev.context import working_set
-from turbodev.context.clipping import clip
-from turbodev.context.conversation import Conversation
+from turbodev.context import record, working_set
+from turbodev.context.clipping import Count, clip
+from turbodev.context.cut import Cut, Situation, user_messages
+from turbodev.context.file_history import FileHistory, histories
 from turbodev.context.steps import Step
-from turbodev.context.view import checkpoint_items
-from turbodev.store.entries import Assistant, Compaction, User
+from turbodev.context.tokens import BYTES_PER_TOKEN
+from turbodev.context.working_set import Reader, Terms
+from turbodev.images import sharing, tokens_of
+from turbodev.store.entries import Compaction, Passage, User
 
 _HEAD = (
     "[A record of this conversation so far, not a request. Do not redo what it reports as done.{}]"
@@ -18,164 +21,221 @@ _HEAD = (
 _RECALL = " recall with a query finds the exact text of anything in it."
 _PAST = "# Past messages from the user\nThey are not the current request, but their limits hold."
 _LATEST = "[Your newest step, shortened to fit]"
-_MOST_TAIL = 20_000
-_MOST_PAST = 10_000
-_MOST_FILES = 200
-_MOST_REQUESTS = 4
+_DROPPED = "These steps were dropped without a summary:"
+_FRAMING_TOKENS = 80  # for the messages and calls that hold the parts
+
+# The most that each part takes, in percent of the message budget.
+_ALL_PERCENT = 90
+_REQUEST_PERCENT = 60
+_UNSEEN_ATTACHMENT_PERCENT = 50
+_SEEN_ATTACHMENT_PERCENT = 10
+_LATEST_PERCENT = 55
+_PAST_PERCENT = 12
+_DROPPED_PERCENT = 16
+_FILE_NAMES_PERCENT = 10
+_CODE_PERCENT = 20
+# And in percent of what the parts before it have left.
+_LATEST_PERCENT_OF_REST = 70
+_PAST_PERCENT_OF_REST = 50
+_SUMMARY_PERCENT_OF_REST = 90
+_CODE_PERCENT_OF_REST = 40
+# Past messages and code each take at most this much of the messages that they come from. If they
+# were most of the history, a compaction would otherwise gain nothing.
+_PERCENT_OF_HISTORY = 25
+
+# In tokens.
+_LEAST_PAST, _MOST_PAST = 500, 10_000
+_SHORTEST_PAST_MESSAGE = 80
+_PAST_MESSAGE_LABEL = 4
+_MOST_DROPPED = 6000
+_DROPPED_LATEST = 200
+
+_MOST_FILE_NAMES = 200
+_USUAL_WRITE_IN_READS = 12.5  # a free model has no prices, yet reading again costs it time
 
 
-@dataclass(frozen=True)
-class Cut:
-    keep_from: int
-    idle: bool  # no request is being worked on
-    oversized: tuple[Step, ...] = ()  # the newest steps, where they cannot stay as they are
+class _Purse:
+    """Tokens that are given out in the order of need."""
 
+    def __init__(self, tokens: int, count: Count) -> None:
+        self.left, self.count = tokens, count
 
-def newest(context: Conversation) -> list[Step]:
-    """What the model has not seen yet, and so must reach it."""
-    last = context.view.last_reply
-    return context.view.steps_after(last.seq - bool(last.calls) if last else 0)
+    def share(self, percent: int) -> int:
+        return self.left * percent // 100
 
-
-def cut_everything(context: Conversation) -> Cut:
-    return Cut(context.log.next_seq, idle=True)
-
-
-def cut_before_tail(context: Conversation, percent: int) -> Cut:
-    """Keeps the newest step, and before it as many as fit that share of the room."""
-    report, sizes = context.report(), Counter[int]()
-    for item in context.view.items[context.view.record_end :]:
-        sizes[item.step] += context.estimator.count(item.shape) * (item.category == "messages")
-    unseen = newest(context)
-    keep_from = unseen[0].seq if unseen else context.log.next_seq
-    kept = sum(sizes[step.seq] for step in unseen)
-    request = current_request(context)
-    carried = sum(context.estimator.cautious(user.text) for user in request if user.seq < keep_from)
-    if kept + min(carried, report.room // 2) > report.room * 7 // 10:
-        return Cut(context.log.next_seq, False, tuple(unseen))
-    budget = min(_MOST_TAIL, min(report.room, report.categories["messages"]) * percent // 100)
-    for step in reversed([step for step in context.view.unfolded if step.seq < keep_from]):
-        # A finished request goes into the record, where it is marked as past.
-        finished = isinstance(step.entry, User) and request and step.seq < request[0].seq
-        if finished or (kept := kept + sizes[step.seq]) > budget:
-            break
-        keep_from = step.seq
-    return Cut(keep_from, idle=False)
-
-
-def _users(context: Conversation) -> list[User]:
-    checkpoint = context.view.checkpoint
-    users = [*(checkpoint.current if checkpoint else ()), *(s.entry for s in context.view.steps)]
-    return [user for user in users if isinstance(user, User) and user.origin != "shell"]
-
-
-def current_request(context: Conversation) -> list[User]:
-    """The turn's request and what the user added since. After "go on", also what to go on with."""
-    users = _users(context)
-    answered = max((step.seq for step in context.view.steps if step.is_answer), default=0)
-    opened = [place for place, user in enumerate(users) if user.origin == "request"] or [0]
-    unanswered = [place for place in opened[-_MOST_REQUESTS:-1] if users[place].seq > answered]
-    return users[min([*unanswered, opened[-1]]) :]
-
-
-def has_history(context: Conversation, cut: Cut) -> bool:
-    """Whether anything would go that a summary could describe."""
-    current = [] if cut.idle else current_request(context)
-    old = context.view.checkpoint
-    return bool(old and old.latest) or any(
-        isinstance(step.entry, User | Assistant) and step.entry not in current
-        for step in context.view.steps
-        if step.seq < cut.keep_from and step not in cut.oversized
-    )
-
-
-def dropped(context: Conversation, cut: Cut) -> str:
-    """Stands in for a summary: the previous one, and a line for each step that goes."""
-    old = context.view.checkpoint
-    gone = [s for s in context.view.steps if s.seq < cut.keep_from and s not in cut.oversized]
-    lines = [clip(old.latest, 200, context.estimator.cautious, 0)] if old and old.latest else []
-    lines += [step.folded() for step in gone if isinstance(step.entry, Assistant)]
-    text = "\n".join(["These steps were dropped without a summary:"] * bool(lines) + lines)
-    text = "\n\n".join(filter(None, [old.summary if old else "", text]))
-    return clip(text, min(6000, context.report().room // 6), context.estimator.cautious, 0)
-
-
-def build(context: Conversation, cut: Cut, summary: str) -> Compaction:
-    """Fills at most nine tenths of the room, giving it out in the order of need."""
-    view, count, room = context.view, context.estimator.cautious, context.report().room
-    old = view.checkpoint or Compaction(0, "")
-    tail = [i for i in view.items if i.step >= cut.keep_from and i.category == "messages"]
-    left = room * 9 // 10 - context.tokens(tail) - count(_HEAD + _RECALL + _PAST + _LATEST)
-
-    def fit(text: str, tokens: int, id: int, base: int = 0) -> str:
-        nonlocal left
-        text = clip(text, min(tokens, left), count, id, base)
-        left -= count(text)
+    def spend_on(self, text: str, most: int, id: int = 0, base: int = 0) -> str:
+        """The text, clipped to at most so many tokens and to what is left."""
+        text = clip(text, min(most, self.left), self.count, id, base)
+        self.left -= self.count(text)
         return text
 
-    request = [] if cut.idle else current_request(context)
-    unseen = [step for step in cut.oversized if step.entry not in request]
-    current: list[User] = []
-    for user in (user for user in reversed(request) if user.seq < cut.keep_from):
-        text = fit(user.text, room * 6 // 10, user.seq)
-        share = room // (3 if Step(user) in cut.oversized else 10)
-        attached = fit(user.attached, share, user.seq, len(user.text) + 2)
-        current.insert(0, replace(user, text=text, attached=attached))
-    texts = sum(1 + 2 * len(step.calls) for step in unseen)
-    each = min(left * 2 // 3, room // 2) // max(1, texts - 2)
-    latest = "\n".join(step.transcript(lambda text, id: fit(text, each, id)) for step in unseen)
-    if latest.strip():
-        left += count(latest)
-        latest = f"{_LATEST}\n{fit(latest, min(left * 3 // 4, room * 6 // 10), 0)}"
 
-    carried = {user.text for user in request} | {note.text for note in view.notes.values()}
-    earlier = [*old.past, *(u.text for u in _users(context) if u.seq < cut.keep_from)]
-    past = [text for text in dict.fromkeys(earlier) if text and text not in carried]
-    # Messages that are most of the history must shrink with it, or nothing would be gained.
-    budget = min(_MOST_PAST, room // 8, max(500, context.report().categories["messages"] // 4))
-    past = _shortened(past, min(budget, left // 2), context)
-    left -= sum(map(count, past))
-    summary = fit(summary, left * 9 // 10, 0)
+def plan_compaction(situation: Situation, cut: Cut, summary: str, read: Reader) -> Compaction:
+    """The entry that stands for all before the cut.
 
-    used = working_set.uses([step for step in view.steps if step.seq < cut.keep_from])
-    changed = [*(name for name, use in used.items() if use.changed), *old.files_changed]
-    changed = list(dict.fromkeys(changed))[:_MOST_FILES]
-    read = [name for name in dict.fromkeys([*used, *old.files_read]) if name not in changed]
-    read = read[:_MOST_FILES]
-    lists = (("Files changed", changed), ("Files read", read))
-    files = "\n".join(f"{title}: {', '.join(names)}" for title, names in lists if names)
-    parts = [_HEAD.format(_RECALL * context.has_tools), summary, fit(files, room // 10, 0)]
-    parts += [_PAST, *(f"Past message: {text}" for text in past)] * bool(past)
+    The tail is paid for first. Then come, each clipped if need be: the current request, the steps
+    that the model has yet to see, the user's past messages, the summary, the names of the files
+    used, and the code in hand.
+    """
+    view, report, count = situation.view, situation.report, situation.estimator.cautious
+    head = _HEAD.format(_RECALL if view.has_tools else "")
+    spent = situation.message_tokens(cut.tail(view)) + count(head + _PAST + _LATEST)
+    purse = _Purse(report.share_of_budget(_ALL_PERCENT) - spent - _FRAMING_TOKENS, count)
+    files, now = histories(view)
+    files_read, files_changed = _file_names(files, cut, view.checkpoint)
+
+    current = _current(situation, cut, purse)
+    latest = _latest(situation, cut, purse)
+    past = _past(situation, cut, purse)
+    summary = purse.spend_on(summary, purse.share(_SUMMARY_PERCENT_OF_REST))
+    lists = {"Files changed": files_changed, "Files read": files_read}
+    listing = "\n".join(f"{title}: {', '.join(names)}" for title, names in lists.items() if names)
+    listing = purse.spend_on(listing, report.share_of_budget(_FILE_NAMES_PERCENT))
+    kept = _code_in_hand(situation, cut, purse, files, now, read)
+
+    said = [head]
+    if past:
+        said += [_PAST, *(f"Past message: {text}" for text in past)]
     return Compaction(
         cut.keep_from,
-        "\n\n".join(filter(None, parts)),
-        summary,
-        tuple(note for note in view.notes.values() if note.seq < cut.keep_from),
-        tuple(past),
-        tuple(current),
-        latest.strip(),
-        tuple(read),
-        tuple(changed),
+        record="\n\n".join(said),
+        account=f"{summary}\n\n{listing}".strip(),
+        summary=summary,
+        notes=tuple(note for note in view.notes.values() if note.seq < cut.keep_from),
+        past=past,
+        current=current,
+        latest=latest,
+        files_read=files_read,
+        files_changed=files_changed,
+        kept=kept,
     )
 
 
-def _shortened(texts: list[str], budget: int, context: Conversation) -> list[str]:
+def in_place_of_a_summary(situation: Situation, cut: Cut) -> str:
+    """The previous summary, and a line for each step that goes."""
+    old, count = situation.view.checkpoint or Compaction(0, ""), situation.estimator.cautious
+    lines = [clip(old.latest, _DROPPED_LATEST, count, 0)] if old.latest else []
+    lines += [step.folded() for step in cut.past_steps(situation.view) if step.is_reply]
+    dropped = "\n".join([_DROPPED, *lines]) if lines else ""
+    most = min(_MOST_DROPPED, situation.report.share_of_budget(_DROPPED_PERCENT))
+    return clip(f"{old.summary}\n\n{dropped}".strip(), most, count, 0)
+
+
+def frees_tokens(situation: Situation, cut: Cut, compaction: Compaction) -> bool:
+    has_tools = situation.view.has_tools
+    after = [
+        *record.summary_items(compaction, has_tools),
+        *record.kept_items(record.kept_text(compaction.kept), 0, 0, has_tools),
+        *record.carried_items(compaction, (), has_tools),
+        *cut.tail(situation.view),
+    ]
+    return situation.message_tokens(after) < situation.message_tokens(situation.view.items)
+
+
+def _current(situation: Situation, cut: Cut, purse: _Purse) -> tuple[User, ...]:
+    """The messages of the current request that are not in the tail. The newest is served first."""
+    share = situation.report.share_of_budget
+    carried: list[User] = []
+    for user in reversed(cut.request(situation.view)):
+        if user.seq >= cut.keep_from:
+            continue
+        text = purse.spend_on(user.text, share(_REQUEST_PERCENT), user.seq)
+        is_unseen = Step(user) in cut.oversized
+        most = share(_UNSEEN_ATTACHMENT_PERCENT if is_unseen else _SEEN_ATTACHMENT_PERCENT)
+        start = len(user.content) - len(user.attached)
+        attached = purse.spend_on(user.attached, most, user.seq, start)
+        images = sharing(user.images, min(most, purse.left)) if user.images else ()
+        purse.left -= sum(map(tokens_of, images))
+        carried.insert(0, replace(user, text=text, attached=attached, images=images))
+    return tuple(carried)
+
+
+def _latest(situation: Situation, cut: Cut, purse: _Purse) -> str:
+    """The oversized steps as text, with the same number of tokens for each long part."""
+    request = cut.request(situation.view)
+    steps = [step for step in cut.oversized if step.entry not in request]
+    most = min(
+        purse.share(_LATEST_PERCENT_OF_REST), situation.report.share_of_budget(_LATEST_PERCENT)
+    )
+    # Of a call's arguments and its result, usually only one is long.
+    each = most * _ALL_PERCENT // 100 // max(1, sum(len(step.calls) or 1 for step in steps))
+
+    def shorten(text: str, id: int) -> str:
+        return clip(text, each, purse.count, id)
+
+    text = "\n".join(step.transcript(shorten) for step in steps).strip()
+    return f"{_LATEST}\n{purse.spend_on(text, most)}".strip() if text else ""
+
+
+def _past(situation: Situation, cut: Cut, purse: _Purse) -> tuple[str, ...]:
+    """The user's earlier messages, each once."""
+    view, report = situation.view, situation.report
+    in_view_anyway = {user.text for user in cut.request(view)}
+    in_view_anyway |= {note.text for note in view.notes.values()}
+    earlier = list(view.checkpoint.past) if view.checkpoint else []
+    earlier += [user.text for user in user_messages(view) if user.seq < cut.keep_from]
+    texts = [text for text in dict.fromkeys(earlier) if text and text not in in_view_anyway]
+    tokens = min(
+        _MOST_PAST,
+        report.share_of_budget(_PAST_PERCENT),
+        max(_LEAST_PAST, report.categories["messages"] * _PERCENT_OF_HISTORY // 100),
+        purse.share(_PAST_PERCENT_OF_REST),
+    )
+    past = _shortened(texts, tokens, purse.count)
+    purse.left -= sum(map(purse.count, past))
+    return past
+
+
+def _shortened(texts: list[str], tokens: int, count: Count) -> tuple[str, ...]:
     """Long messages are clipped before any is dropped, since a limit is usually a short one."""
-    count = context.estimator.cautious
-    sizes = [count(text) + 4 for text in texts]
-    most = budget
-    while most > 80 and sum(min(size, most) for size in sizes) > budget:
-        most = most * 4 // 5
-    kept = set()
-    # The first message usually sets the task; after it, the newer the better.
-    for place in [0, *range(len(texts) - 1, 0, -1)][: len(texts)]:
-        if min(sizes[place], most) <= budget:
-            kept.add(place)
-            budget -= min(sizes[place], most)
-    return [clip(texts[place], most, count, 0) for place in sorted(kept)]
+    sizes = [count(text) + _PAST_MESSAGE_LABEL for text in texts]
+    longest = tokens
+    while longest > _SHORTEST_PAST_MESSAGE and sum(min(size, longest) for size in sizes) > tokens:
+        longest = longest * 4 // 5
+    # The first message usually sets the task. After it, the newer the better.
+    places = list(range(len(texts)))
+    kept = []
+    for place in [*places[:1], *reversed(places[1:])]:
+        size = min(sizes[place], longest)
+        if size <= tokens:
+            kept.append(place)
+            tokens -= size
+    return tuple(clip(texts[place], longest, count, 0) for place in sorted(kept))
 
 
-def message_tokens_after(context: Conversation, compaction: Compaction) -> int:
-    tail = [i for i in context.view.items if i.step >= compaction.keep_from]
-    items = [*checkpoint_items(compaction, ()), *tail]
-    return context.tokens([item for item in items if item.category == "messages"])
+def _file_names(
+    files: Sequence[FileHistory], cut: Cut, old: Compaction | None
+) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The files that were only read, and those that were changed, the newest first."""
+    old = old or Compaction(0, "")
+    going = [file for file in files if file.sightings[0].step < cut.keep_from]
+    changed = dict.fromkeys([*(file.name for file in going if file.changed), *old.files_changed])
+    used = dict.fromkeys([*(file.name for file in going), *old.files_read])
+    read = [name for name in used if name not in changed]
+    return tuple(read[:_MOST_FILE_NAMES]), tuple(changed)[:_MOST_FILE_NAMES]
+
+
+def _code_in_hand(
+    situation: Situation,
+    cut: Cut,
+    purse: _Purse,
+    files: Sequence[FileHistory],
+    now: int,
+    read: Reader,
+) -> tuple[Passage, ...]:
+    """The files being changed and, in the middle of a request, the one that was used last."""
+    view, report = situation.view, situation.report
+    in_hand = [file for file in files if file.changed or (file is files[0] and not cut.idle)]
+    if cut.oversized or not view.has_tools:
+        return ()
+    tokens = min(
+        purse.share(_CODE_PERCENT_OF_REST),
+        report.share_of_budget(_CODE_PERCENT),
+        report.categories["messages"] * _PERCENT_OF_HISTORY // 100,
+    )
+    terms = Terms(_USUAL_WRITE_IN_READS, view.shape.size, tokens * BYTES_PER_TOKEN)
+    kept = working_set.choose(in_hand, now, cut.keep_from - 1, read, terms)
+    # The choice was made in bytes, and some text has far more tokens to the byte than is usual.
+    while kept and purse.count(record.kept_text(kept)) > purse.left:
+        kept = kept[1:]
+    return kept

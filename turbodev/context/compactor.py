@@ -2,102 +2,198 @@
 
 from __future__ import annotations
 
+from typing import Literal
+
 from turbodev import figures
 from turbodev.billing.billed import BilledProvider
 from turbodev.context import checkpoint, folding
-from turbodev.context.checkpoint import Cut
 from turbodev.context.conversation import Conversation
+from turbodev.context.cut import Cut, Situation, cut_before_tail, cut_everything, has_history
 from turbodev.context.limits import resolve
+from turbodev.context.nested_rules import rules_to_withdraw
 from turbodev.context.recovery import Recovery
 from turbodev.context.summary import NoSummary, Summariser
 from turbodev.errors import WindowError
 from turbodev.events import Activity, Compacted, Emit, Folded, Notice
-from turbodev.store.entries import Compaction, Fold, Revert
+from turbodev.store.entries import Compaction, Fold, Note, Revert
 
+# Percentages of the messages that stay as they are.
 _TAIL_PERCENT = 15
 _TAIL_PERCENT_WITHOUT_SUMMARY = 35
+_LEAST_MESSAGE_PERCENT = 4  # of the window; with less left for messages, no work can be done
 _MOST_FAILED_SUMMARIES = 2  # in a row; after that, a turn pays for no more of them
 _MOST_REPEATS = 2
+_LARGEST_PARTS_NAMED = 3
+
+
+def situation_of(conversation: Conversation) -> Situation:
+    return Situation(
+        conversation.view, conversation.report(), conversation.estimator, conversation.log.next_seq
+    )
 
 
 class Compactor:
     """Serves one turn, or one /compact."""
 
     def __init__(
-        self, context: Conversation, billed: BilledProvider, recovery: Recovery, emit: Emit
+        self, conversation: Conversation, billed: BilledProvider, recovery: Recovery, emit: Emit
     ) -> None:
-        self._context, self._billed, self._recovery, self._emit = context, billed, recovery, emit
-        self._noticed = context.report().used >= context.window.notice_at
-        self.compactions = self._failed_summaries = self._repeats = 0
-        self._done: set[object] = set()
-        self._counted_upto = self._context.log.next_seq - 1
+        self._conversation, self._billed = conversation, billed
+        self._recovery, self._emit = recovery, emit
+        self._loop_watch = _LoopWatch(conversation)
+        self._noticed = conversation.report().used >= conversation.window.notice_at
+        self._failed_summaries = 0
+        self.compactions = 0
 
     async def fit(self) -> None:
         """Before every request."""
-        context, forced = self._context, self._recovery.take_order_to_reduce()
-        report = context.report()
-        window = report.window
-        if report.fixed + window.size // 25 > window.size - window.reserved:
+        conversation, window = self._conversation, self._conversation.window
+        must_reduce = self._recovery.take_order_to_reduce()
+        for rule in rules_to_withdraw(conversation.view, window.size, conversation.estimator):
+            conversation.add(Note(rule.kind, rule.name, ""))
+        left_for_messages = window.size - window.reserved - conversation.report().fixed
+        if left_for_messages < window.share(_LEAST_MESSAGE_PERCENT):
             raise self._full("There is no room for messages")
+
         self._fold()
-        report = context.report()
-        if forced or report.used >= report.trigger or report.free < window.least_output:
-            if context.settings.auto_compact:
+        report = conversation.report()
+        if must_reduce or report.used >= report.trigger or report.free < window.least_output:
+            if conversation.settings.auto_compact:
                 await self._compact_by_itself()
-            elif forced or report.used + window.least_output > window.size:
+            elif must_reduce or report.overflows:
                 raise WindowError(
                     f"The context is full ({report.fill}) and automatic compaction is off. "
                     "Use /compact or /clear, or set auto_compact = true."
                 )
-        if context.report().used + window.least_output > window.size:
+        if conversation.report().overflows:
             raise self._full("The request does not fit even after compaction")
         self.notice()
 
+    async def compact(self, focus: str = "") -> None:
+        """On demand: everything is replaced, and nothing is dropped unless the window is full."""
+        situation = situation_of(self._conversation)
+        cut, report = cut_everything(situation), situation.report
+        if has_history(situation.view, cut):
+            await self._compact(cut, focus, may_drop=report.used >= report.trigger)
+        else:
+            self._emit(Notice("There is nothing new to compact."))
+
     def notice(self) -> None:
-        report = self._context.report()
-        near = report.used >= report.window.notice_at
-        if near and not self._noticed:
-            point = figures.share(report.trigger, report.window.size)
-            automatic = f"It compacts by itself at {point}%; /compact does it now."
-            advice = automatic if self._context.settings.auto_compact else "Use /compact soon."
+        """Says once that a compaction is near."""
+        report = self._conversation.report()
+        is_near = report.used >= report.window.notice_at
+        if is_near and not self._noticed:
+            advice = "Use /compact soon."
+            if self._conversation.settings.auto_compact:
+                point = figures.share(report.trigger, report.window.size)
+                advice = f"It compacts by itself at {point}%; /compact does it now."
             self._emit(Notice(f"The context is {report.percent}% full. {advice}"))
-        self._noticed = near
+        self._noticed = is_near
 
     def _full(self, what: str) -> WindowError:
-        report = self._context.report()
-        largest = (
-            f"{row.label} {figures.tokens(row.tokens)}" for row in self._context.gauge.rows()[:3]
-        )
+        report = self._conversation.report()
+        rows = self._conversation.gauge.rows()[:_LARGEST_PARTS_NAMED]
+        largest = ", ".join(f"{row.label} {figures.tokens(row.tokens)}" for row in rows)
         return WindowError(
             f"{what}: the window holds {report.fill} ({report.breakdown}). The largest parts are "
-            f"{', '.join(largest)}. Shorten those, or use a model with a larger window."
+            f"{largest}. Shorten those, or use a model with a larger window."
         )
 
     def _fold(self) -> None:
-        context = self._context
-        if not context.settings.fold:
-            return
-        view, size, before = context.view, context.window.size, context.report().used
-        if fold := folding.plan(view, context.rates(), size, context.is_warm(), context.sent_upto):
+        """Folds if that pays, and in any case leaves no kept text that is not on disk."""
+        conversation, view = self._conversation, self._conversation.view
+        read, before = conversation.disk.readable, conversation.report().used
+        renewal = folding.plan_renewal(view, read)
+        cache = folding.Cache.priced_at(
+            conversation.rates(), conversation.is_warm(), conversation.sent_upto
+        )
+        fold = None
+        if cache and conversation.settings.fold:
+            is_free = bool(renewal and view.folded_upto)  # the renewal would break the cache anyway
+            fold = folding.plan_fold(view, cache, conversation.window.size, read, is_free)
+        if fold:
             steps = sum(bool(step.calls) for step in view.unfolded if step.seq <= fold.upto)
-            context.add(fold)
-            self._emit(Folded(steps, before, context.report().used))
+            conversation.add(fold)
+            self._emit(Folded(steps, before, conversation.report().used))
+        elif renewal:
+            conversation.add(renewal)
 
     async def _compact_by_itself(self) -> None:
-        context = self._context
-        cut = checkpoint.cut_before_tail(context, _TAIL_PERCENT)
-        if checkpoint.has_history(context, cut):
-            self._watch_for_a_loop()
+        conversation = self._conversation
+        cut = cut_before_tail(situation_of(conversation), _TAIL_PERCENT)
+        is_too_full = conversation.report().free < conversation.window.least_output
+        if has_history(conversation.view, cut):
+            self._loop_watch.check()
             await self._compact(cut, "", may_drop=True)
-        elif context.report().free < context.window.least_output or context.model.truncates:
+        elif is_too_full or conversation.model.truncates:
             self._commit(cut, None, self._billed.ledger.last_row())  # only clipping can help
 
-    def _watch_for_a_loop(self) -> None:
-        steps = self._context.view.steps_after(self._counted_upto)
-        work = {(c.name, c.arguments, r.text[:200]) for step in steps for c, r in step.answered()}
-        self._repeats = self._repeats + 1 if work and work <= self._done else 0
-        self._done |= work
-        self._counted_upto = self._context.log.next_seq - 1
+    async def _compact(self, cut: Cut, focus: str, may_drop: bool) -> None:
+        first_row = self._billed.ledger.last_row()
+        summary = await self._summary(cut, focus, may_drop)
+        if not cut.idle:  # the window may have shrunk meanwhile, and a drop keeps more
+            percent = _TAIL_PERCENT if summary else _TAIL_PERCENT_WITHOUT_SUMMARY
+            cut = cut_before_tail(situation_of(self._conversation), percent)
+        if (summary or may_drop) and not self._commit(cut, summary, first_row):
+            self._emit(Notice("Compacting would free no room, so the conversation is unchanged."))
+
+    async def _summary(self, cut: Cut, focus: str, may_drop: bool) -> str | None:
+        if self._failed_summaries >= _MOST_FAILED_SUMMARIES:
+            return None
+        self._emit(Activity("Compacting"))
+        conversation = self._conversation
+        model, settings = conversation.model, conversation.settings
+        if name := settings.summary_model:
+            model = await resolve(self._billed.provider, name, settings, conversation.log.db)
+        summariser = Summariser(
+            conversation, self._billed, model, focus, self._recovery.learn_limit, self._emit
+        )
+        try:
+            summary = await summariser.summarise(cut)
+        except NoSummary as why:
+            self._failed_summaries += 1
+            result = "" if may_drop else " The conversation is unchanged."
+            self._emit(Notice(f"No usable summary ({why}).{result}"))
+            return None
+        self._failed_summaries = 0
+        return summary
+
+    def _commit(self, cut: Cut, summary: str | None, first_row: int) -> bool:
+        """Whether the compaction was made. One that frees nothing is not."""
+        conversation, before = self._conversation, situation_of(self._conversation)
+        method: Literal["summary", "drop"] = "summary" if summary else "drop"
+        summary = summary or checkpoint.in_place_of_a_summary(before, cut)
+        compaction = checkpoint.plan_compaction(before, cut, summary, conversation.disk.readable)
+        if not checkpoint.frees_tokens(before, cut, compaction):
+            return False
+        conversation.add(compaction)
+        conversation.save()
+        self.compactions += 1
+        cost, after = self._billed.spend(first_row, "summary").cost, conversation.report().used
+        self._emit(Compacted(method, before.report.used, after, cost))
+        self._noticed = after >= conversation.window.notice_at
+        return True
+
+
+class _LoopWatch:
+    """Stops a turn in which, compaction after compaction, the model only repeats earlier calls.
+
+    What the calls gave is left out of the comparison: a clock or a counter in it is no progress.
+    """
+
+    def __init__(self, conversation: Conversation) -> None:
+        self._conversation = conversation
+        self._calls_made: set[tuple[str, str]] = set()
+        self._checked_upto = conversation.log.next_seq - 1
+        self._repeats = 0
+
+    def check(self) -> None:
+        """Before each compaction."""
+        steps = self._conversation.view.steps_after(self._checked_upto)
+        calls = {(call.name, call.arguments) for step in steps for call in step.calls}
+        self._repeats = self._repeats + 1 if calls and calls <= self._calls_made else 0
+        self._calls_made |= calls
+        self._checked_upto = self._conversation.log.next_seq - 1
         if self._repeats >= _MOST_REPEATS:
             raise WindowError(
                 "Stopped a compaction loop: after each compaction the model repeats the same "
@@ -106,55 +202,11 @@ class Compactor:
                 "compaction_loop",
             )
 
-    async def compact(self, focus: str = "") -> None:
-        """On demand: everything is replaced, and nothing is dropped unless the window is full."""
-        cut, report = checkpoint.cut_everything(self._context), self._context.report()
-        if checkpoint.has_history(self._context, cut):
-            await self._compact(cut, focus, may_drop=report.used >= report.trigger)
-        else:
-            self._emit(Notice("There is nothing new to compact."))
 
-    async def _compact(self, cut: Cut, focus: str, may_drop: bool) -> None:
-        context, first_row, summary = self._context, self._billed.ledger.last_row(), None
-        if self._failed_summaries < _MOST_FAILED_SUMMARIES:
-            self._emit(Activity("Compacting"))
-            info = context.model
-            if name := context.settings.summary_model:
-                info = await resolve(self._billed.provider, name, context.settings, context.log.db)
-            try:
-                summariser = Summariser(
-                    context, self._billed, info, focus, self._recovery.learn_limit, self._emit
-                )
-                summary, self._failed_summaries = await summariser.summarise(cut), 0
-            except NoSummary as why:
-                self._failed_summaries += 1
-                kept = "" if may_drop else " The conversation is unchanged."
-                self._emit(Notice(f"No usable summary ({why}).{kept}"))
-        if not cut.idle:  # the window may have shrunk meanwhile, and a drop keeps more
-            percent = _TAIL_PERCENT if summary else _TAIL_PERCENT_WITHOUT_SUMMARY
-            cut = checkpoint.cut_before_tail(context, percent)
-        if (summary or may_drop) and not self._commit(cut, summary, first_row):
-            self._emit(Notice("Compacting would free no room, so the conversation is unchanged."))
-
-    def _commit(self, cut: Cut, summary: str | None, first_row: int) -> bool:
-        context, before = self._context, self._context.report()
-        entry = checkpoint.build(context, cut, summary or checkpoint.dropped(context, cut))
-        if checkpoint.message_tokens_after(context, entry) >= before.categories["messages"]:
-            return False
-        context.add(entry)
-        context.save()
-        self.compactions += 1
-        cost = self._billed.spend(first_row, "summary").cost
-        after = context.report().used
-        self._emit(Compacted("summary" if summary else "drop", before.used, after, cost))
-        self._noticed = after >= context.window.notice_at
-        return True
-
-
-def uncompact(context: Conversation) -> bool:
+def uncompact(conversation: Conversation) -> bool:
     """Takes the last compaction back, with the folds made since. The steps since then stay."""
-    if not (last := context.view.checkpoint):
+    if not (last := conversation.view.checkpoint):
         return False
-    undone: list[Compaction | Fold] = [last, *context.view.folds]
-    context.add(Revert(tuple((entry.seq, entry.seq) for entry in undone)))
+    undone: list[Compaction | Fold] = [last, *conversation.view.folds]
+    conversation.add(Revert(tuple((entry.seq, entry.seq) for entry in undone)))
     return True

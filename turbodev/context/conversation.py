@@ -10,18 +10,22 @@ from turbodev.billing.prices import Rates, rates
 from turbodev.config.settings import Settings
 from turbodev.context import arrivals
 from turbodev.context.clipping import Allowance, clip
+from turbodev.context.disk import Disk
 from turbodev.context.gauge import Gauge
+from turbodev.context.items import Item
 from turbodev.context.prefix import PromptPrefix
 from turbodev.context.report import Report
 from turbodev.context.tokens import Anchor, TokenEstimator, total
-from turbodev.context.view import Item, View
+from turbodev.context.view import View
 from turbodev.context.window import SMALLEST_FOR_TOOLS, window_for
+from turbodev.errors import ToolError
 from turbodev.messages import Image, Purpose, Reply, ToolCall
 from turbodev.providers.base import ModelInfo, PromptSize, Request
-from turbodev.store.entries import Entry, Note, Result, Revert, User
+from turbodev.store.entries import Entry, FileVersion, Note, Result, Revert, User
 from turbodev.store.log import Log
 from turbodev.store.state import LastRequest
 from turbodev.tools.base import Output
+from turbodev.tools.reading import read_action
 from turbodev.tools.toolbox import Toolbox, Toolset
 from turbodev.workspace.modes import Mode
 
@@ -40,6 +44,7 @@ class Prompt:
     attachments: tuple[str, ...] = ()
     notes: tuple[Note, ...] = ()
     images: tuple[Image, ...] = ()
+    files: tuple[FileVersion, ...] = ()  # those that the attachments show
 
 
 @dataclass(frozen=True)
@@ -64,6 +69,8 @@ class Conversation:
         self._report: Report | None = None
         self._build_prefix()
         self.view = View(log.current(), self.has_tools)
+        self.disk = Disk(toolbox.workspace.cwd, self._may_read)
+        self._changed_meanwhile: list[FileVersion] = []  # while the model wrote its last reply
 
     def reconfigure(
         self,
@@ -86,6 +93,13 @@ class Conversation:
         modes, size = self._setup.modes, self.window.size
         toolset = self._toolbox.offer(modes, size) if self.has_tools else Toolset(modes)
         self.prefix = PromptPrefix(self._toolbox.workspace, toolset, size)
+
+    def _may_read(self, name: str) -> bool:
+        try:
+            action = read_action(self._toolbox.workspace, name, 1, 0)
+        except ToolError:
+            return False
+        return self._toolbox.permissions.judge(action, list(self._setup.modes)).answer == "allow"
 
     # Reading
 
@@ -228,6 +242,8 @@ class Conversation:
         self.log.state.sent = LastRequest(
             self.log.next_seq - 1, asked_at, self.report().used, self.model.id, self.prefix.checksum
         )
+        # The model's own edit would hide such a change, so it is looked for before the calls run.
+        self._changed_meanwhile = self.disk.changed(self.view.digests) if reply.calls else []
         return self.add(arrivals.reply_entry(reply, self.model.id, self.view, self.toolset)).calls
 
     def add_result(self, call: ToolCall, output: Output, allowance: Allowance) -> Result:
@@ -235,16 +251,28 @@ class Conversation:
         output = arrivals.with_fitting_images(output, min(most, allowance.next))
         text = allowance.take(output.text, most, self.log.next_seq)
         clipped = text is not output.text
-        result = self.add(
-            arrivals.result_entry(call, output, text), output.text if clipped else None
-        )
+        result = arrivals.result_entry(call, output, text)
+        result = replace(result, changed_on_disk=self._changes_to_tell(result))
+        result = self.add(result, output.text if clipped else None)
         for note in output.notes:
             self.add_note(note)
         return result
 
+    def _changes_to_tell(self, result: Result) -> tuple[FileVersion, ...]:
+        """The files in view that something other than the model's own edits has changed."""
+        changed, self._changed_meanwhile = self._changed_meanwhile, []
+        if not result.file:  # any such call may have run a command
+            changed = self.disk.changed(self.view.digests)
+        elif self.view.awaited_results == 1:
+            told = {file.name: file.digest for file in (*changed, *result.shown)}
+            changed += self.disk.changed(self.view.digests | told)
+        shown_whole = result.file if result.complete else ""
+        return tuple(file for file in changed if file.name != shown_whole)
+
     def add_prompt(self, prompt: Prompt, origin: Literal["request", "aside", "shell"]) -> bool:
         """Whether any of it was clipped."""
-        seq, user = self.log.next_seq, User(prompt.text, origin=origin, images=prompt.images)
+        seq = self.log.next_seq
+        user = User(prompt.text, origin=origin, images=prompt.images, shown=prompt.files)
         entry = arrivals.user_entry(
             user, prompt.attachments, seq, self.report(), self.estimator.cautious
         )
@@ -253,16 +281,18 @@ class Conversation:
         last = self.view.steps[-1].entry if self.view.steps else None
         # A request that is sent again after a failure is already there.
         repeated = origin == "request" and not clipped and last == replace(entry, seq=seq - 1)
-        if not repeated:
-            self.add(entry, whole if clipped else None)
+        changed = tuple(self.disk.changed(self.view.digests))
+        if changed or not repeated:
+            self.add(replace(entry, changed_on_disk=changed), whole if clipped else None)
         for note in prompt.notes:
             self.add_note(note)
         return clipped
 
     def add_note(self, note: Note) -> None:
-        """Once: a skill that is loaded again, or a rule that is met again, adds nothing."""
-        if (note.kind, note.name) not in self.view.notes:
-            most = self.report().room // 2
+        """A skill that is loaded again, or a rule that is met again, adds only what is new."""
+        known = self.view.notes.get((note.kind, note.name))
+        if not known or note.text not in (known.text, self.log.whole(known.seq)):
+            most = self.report().message_budget // 2
             text = clip(note.text, most, self.estimator.cautious, self.log.next_seq)
             self.add(replace(note, text=text), note.text if text != note.text else None)
 

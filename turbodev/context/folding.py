@@ -1,119 +1,157 @@
-"""When to fold old tool steps, and what stays. It is rent or buy: see docs/cost.md.
+"""When to fold old tool steps, and how far. It is rent or buy: see docs/cost.md.
 
-A stale token costs a cache read on every request: the rent. A fold costs one rewrite of all that
-follows it: the price. Folding once the rent paid has reached the price is never far from the best
-that could be done with knowledge of the future. Sizes are in bytes, since only ratios matter.
+Text that is no longer needed costs a cache read on every request: the rent. Taking it out costs
+one cache write of all that follows it: the price. Sizes are in bytes, since only ratios matter.
 """
 
 from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
-from itertools import accumulate
+from dataclasses import dataclass
 
 from turbodev.billing.prices import Rates
-from turbodev.context import working_set
-from turbodev.context.steps import Step
-from turbodev.context.view import KEPT_FILES, View
-from turbodev.store.entries import Assistant, Fold
+from turbodev.context import record, working_set
+from turbodev.context.file_history import histories
+from turbodev.context.items import size_of
+from turbodev.context.steps import Step, requests_in
+from turbodev.context.tokens import BYTES_PER_TOKEN
+from turbodev.context.view import View
+from turbodev.context.working_set import Reader, Terms
+from turbodev.store.entries import Fold
 
 SHORT_SESSION = 24  # requests; up to here nothing is folded
-_KEPT_STEPS = (4, 8)  # so many of the newest tool steps stay whole: more while they are small
-_KEPT_BYTES = 24_000
-_LEAST_BYTES = 8000  # a smaller gain is not worth a line on the screen
-_LEAST_SHARE = 10  # nor is less than a tenth of the messages
-_LEAST_PATIENCE = 12  # requests
-_CHANGED_PATIENCE = 4  # a file that was changed is far more likely to be needed again
-_FILES_SHARE = 6  # kept files take at most a sixth of the window
-_FILES_BYTES = 80_000  # more would cost as much to carry as folding saves
+_LEAST_INTERVAL = 3  # requests between two folds while the cache is warm
+
+# The newest tool steps stay whole: the least number in any case, and more while they are small.
+_LEAST_LIVE_STEPS, _MOST_LIVE_STEPS = 4, 8
+_LIVE_BYTES = 16_000
+
+# A smaller gain is not worth a line on the screen.
+_LEAST_GAIN_BYTES = 8000
+_LEAST_GAIN_PERCENT = 10  # of the messages
+
+# What a fold would free has piled up bit by bit, so it has paid rent for about half of the time
+# since the last fold.
+_RENT_PAID_SHARE = 0.5
+
+_KEPT_PERCENT = 25  # of the window, for the text of files
+
+# Steps age once they lie behind so many turns and so many requests, or very far back in any case.
+_FRESH_TURNS = 4
+_FRESH_REQUESTS = 30
+_MOST_FRESH_REQUESTS = 200
 
 
-def plan(view: View, rates: Rates | None, window: int, warm: bool, sent: int) -> Fold | None:
-    """`sent` is the last entry that is cached; what follows must be written in any case."""
-    if not rates or not rates.cache_read:
-        return None  # there is no money to save, or no telling
-    live = view.unfolded
-    if not view.folds and _requests(live) <= SHORT_SESSION:
+@dataclass(frozen=True)
+class Cache:
+    """The provider's prompt cache, before a request."""
+
+    write_in_reads: float  # the price of writing a token, in reads of one
+    is_warm: bool
+    holds_upto: int  # the last entry in it; what follows must be written in any case
+
+    @classmethod
+    def priced_at(cls, rates: Rates | None, is_warm: bool, holds_upto: int) -> Cache | None:
+        """None for a free model or an unknown price, where there is no saving to work out."""
+        if not rates or not rates.cache_read:
+            return None
+        return cls(float(rates.fresh / rates.cache_read), is_warm, holds_upto)
+
+    def pays(self, freed: int, rewritten: int, requests: int) -> bool:
+        """Whether the rent of the bytes freed, over so many requests, has reached the price."""
+        price = rewritten * (self.write_in_reads - 1) if self.is_warm else 0
+        return freed > 0 and freed * requests * _RENT_PAID_SHARE >= price
+
+
+def plan_fold(
+    view: View, cache: Cache, window: int, read: Reader, forced: bool = False
+) -> Fold | None:
+    """The fold to make before the next request, if one pays or `forced` is set.
+
+    1. All tool steps but the newest can fold.
+    2. The working set says what stays of their files. It replaces the files kept so far.
+    3. The fold is made if the rent of what it frees has reached the price of rewriting the rest.
+    4. The cache breaks then anyway, so it is the cheap moment to let the oldest steps age.
+    """
+    requests = requests_in(view.steps_after(view.folds[-1].seq if view.folds else 0))
+    too_early = requests <= SHORT_SESSION if not view.folds else requests < _LEAST_INTERVAL
+    if too_early and not forced and (cache.is_warm or not view.folds):
         return None
-    sizes, cached = Counter[int](), 0
-    for item in view.items[view.record_end :]:
-        sizes[item.step] += item.shape.size
-        cached += item.shape.size * (item.born <= sent)
-    if not (old := _without_the_newest([step for step in live if step.calls], sizes)):
+    sizes = Counter[int]()
+    for item in view.items[view.live_start :]:
+        sizes[item.step] += size_of([item])
+    old = _without_the_newest([step for step in view.unfolded if step.calls], sizes)
+    if not old:
         return None
-    stale = sum(sizes[step.seq] for step in old)
-    least = max(_LEAST_BYTES, view.shape.size // _LEAST_SHARE)
-    # A rewrite costs as much as this many reads.
-    price = float(rates.fresh / rates.cache_read - 1) if warm else 0.0
-    age = _mean_age(live, old, sizes)
-    if stale < least or stale * age < (cached - stale) * price:
-        return None  # it would not pay even if every byte of those steps went
 
-    chooser = _Chooser(view, float(rates.fresh / rates.cache_read), window)
-    files = chooser.files(old)
-    freed = stale - _size(files) - sum(_size(step.folded()) for step in old)
-    blocks = [item for item in view.items[: view.record_end] if item.label == KEPT_FILES]
-    if freed >= least and freed * age >= (cached - freed) * price:
-        shallow = Fold(old[-1].seq, files, deep=not view.folds)
-    elif warm or not blocks:
+    upto = old[-1].seq
+    old_bytes = sum(sizes[step.seq] for step in old)
+    removable = old_bytes + size_of(item for item in view.items if item.source.kind == "kept")
+    cached = size_of(
+        item for item in view.items[view.record_end :] if item.born <= cache.holds_upto
+    )
+
+    def is_worth_it(freed: int) -> bool:
+        least = max(_LEAST_GAIN_BYTES, view.shape.size * _LEAST_GAIN_PERCENT // 100)
+        return forced or (freed >= least and cache.pays(freed, cached - freed, requests))
+
+    if not is_worth_it(removable):
+        return None  # not even if no file stayed
+    most_bytes = window * BYTES_PER_TOKEN * _KEPT_PERCENT // 100
+    files, now = histories(view)
+    terms = Terms(cache.write_in_reads, view.shape.size, most_bytes)
+    kept = working_set.choose(files, now, upto, read, terms)
+    lines_bytes = sum(len(step.folded().encode()) for step in old)
+    if not is_worth_it(removable - working_set.size_of(kept) - lines_bytes):
         return None
-    else:
-        shallow = None
-    if not blocks:
-        return shallow
+    return Fold(upto, kept=kept, aged_upto=_age_upto(view, upto, cache))
 
-    # The cache breaks anyway, so this is the cheap moment to tidy the files of earlier folds.
-    merged = chooser.files([step for step in view.steps if step.seq <= old[-1].seq])
-    gain = sum(block.shape.size for block in blocks) + _size(files) - _size(merged)
-    rewrite = sum(item.shape.size for item in view.items[view.settled_end : view.record_end]) - gain
-    since = next(fold.seq for fold in reversed(view.folds) if fold.deep)
-    rent = gain * _requests(view.steps_after(since)) / 2  # it went stale bit by bit
-    if gain > 0 and rent >= rewrite * price and (shallow or freed + gain >= least):
-        return Fold(old[-1].seq, merged, deep=True)
-    return shallow
+
+def plan_renewal(view: View, read: Reader) -> Fold | None:
+    """A fold that only renews the kept files, if a command or the user has changed their text.
+
+    None is needed for the model's own edits, or for a file that it has looked at since: there the
+    newer text follows in the live steps.
+    """
+    doubtful = [passage for passage in view.kept if passage.file in view.changed_unseen]
+    if all(working_set.is_on_disk(passage, read) for passage in doubtful):
+        return None
+    kept = working_set.as_on_disk(view.kept, read)
+    return Fold(view.folded_upto, kept=kept, aged_upto=view.aged_upto)
 
 
 def _without_the_newest(steps: list[Step], sizes: Counter[int]) -> list[Step]:
-    least, most = _KEPT_STEPS
-    totals = accumulate(sizes[step.seq] for step in reversed(steps[-most:]))
-    return steps[: -max(least, sum(total <= _KEPT_BYTES for total in totals))]
+    staying = total = 0
+    for step in reversed(steps[-_MOST_LIVE_STEPS:]):
+        total += sizes[step.seq]
+        if staying >= _LEAST_LIVE_STEPS and total > _LIVE_BYTES:
+            break
+        staying += 1
+    return steps[: len(steps) - staying]
 
 
-def _size(text: str) -> int:
-    return len(text.encode())
+def _age_upto(view: View, folded_upto: int, cache: Cache) -> int:
+    """How far steps are aged after a fold. Rent or buy again, for the record of earlier folds."""
+    upto = min(folded_upto, _last_stale_entry(view.steps))
+    steps = view.shown_steps(view.aged_upto, upto)
+    as_folded = size_of(record.folded_items(steps, 0, view.has_tools))
+    freed = as_folded - size_of(record.aged_items(steps, 0, view.has_tools))
+    rewritten = size_of(view.items[view.settled_end : view.record_end]) - freed
+    last_aging = next((f.seq for f in view.folds if 0 < f.aged_upto == view.aged_upto), 0)
+    if cache.pays(freed, rewritten, requests_in(view.steps_after(last_aging))):
+        return steps[-1].seq
+    return view.aged_upto
 
 
-def _requests(steps: Sequence[Step]) -> int:
-    return sum(isinstance(step.entry, Assistant) for step in steps)
-
-
-def _mean_age(live: list[Step], old: list[Step], sizes: Counter[int]) -> float:
-    """For how many requests the average byte of the old steps could have been folded."""
-    age, weighted = 0, 0
-    for step in reversed(live):
-        if step.seq <= old[-1].seq:
-            weighted += sizes[step.seq] * age * bool(step.calls)
-            age += isinstance(step.entry, Assistant)
-    return weighted / max(1, sum(sizes[step.seq] for step in old))
-
-
-class _Chooser:
-    """Rent or buy again: a file stays until it has cost as much as reading it anew would."""
-
-    def __init__(self, view: View, write_in_reads: float, window: int) -> None:
-        self._uses = working_set.uses(view.steps)
-        self._context, self._write = view.shape.size, write_in_reads
-        self._room = min(window * 4 // _FILES_SHARE, _FILES_BYTES)
-
-    def files(self, steps: Sequence[Step]) -> str:
-        seen, room = working_set.passages(steps), self._room
-        kept: dict[str, list[str]] = {}
-        for name, use in self._uses.items():
-            if size := sum(map(_size, seen.get(name, ()))):
-                # Reading it anew takes one more request, and writes the file to the cache.
-                patience = max(_LEAST_PATIENCE, self._write + self._context / size)
-                patience *= _CHANGED_PATIENCE if use.changed else 1
-                in_hand = not kept and use.idle <= _LEAST_PATIENCE  # it stays, however large
-                if in_hand or (use.idle <= patience and size <= room):
-                    kept[name], room = seen[name], room - size
-        return working_set.render(dict(reversed(kept.items())))
+def _last_stale_entry(steps: Sequence[Step]) -> int:
+    """The entry up to which the steps are no longer fresh, or 0."""
+    turns = requests = 0
+    for step in reversed(steps):
+        turns += step.opens_turn
+        requests += step.is_reply
+        if step.opens_turn and turns >= _FRESH_TURNS and requests >= _FRESH_REQUESTS:
+            return step.seq - 1
+        if requests >= _MOST_FRESH_REQUESTS:
+            return step.seq - 1
+    return 0

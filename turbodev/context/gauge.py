@@ -5,13 +5,16 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import dataclass
 
+from turbodev.context.items import Item, reply_item
 from turbodev.context.prefix import PromptPrefix
 from turbodev.context.report import CATEGORIES, Report, Row
-from turbodev.context.tokens import Shape, TokenEstimator, total
+from turbodev.context.tokens import Shape, TokenEstimator, shape_of, total
 from turbodev.context.view import View
 from turbodev.context.window import Window
+from turbodev.store.entries import Assistant
 
 _LEAST_MESSAGE_SHARE = 20  # when the provider's count is low, messages keep a twentieth of it
+_CREDIBLE_FACTOR = 3  # between the reported size of a reply and its estimate
 
 
 @dataclass(frozen=True)
@@ -38,7 +41,7 @@ class Gauge:
         for row in self._fixed_rows():
             counts[row.category] += row.tokens
         fixed = counts.total()
-        used = reading.tokens if self.view.items else fixed
+        used = reading.tokens + self._reply_correction() if self.view.items else fixed
         # The total comes from the provider. Where our estimates of the fixed parts add up to more,
         # they are scaled down, so that the messages never count as less than nothing.
         least_for_messages = min(
@@ -51,12 +54,35 @@ class Gauge:
 
     def rows(self) -> list[Row]:
         """Every file, tool, skill, server and message, largest first."""
-        messages = [
-            Row(item.category, item.label, self.estimator.count(item.shape))
-            for item in self.view.items
-            if item.category == "messages"
-        ]
-        return sorted(self._fixed_rows() + messages, key=lambda row: -row.tokens)
+        rows = self._fixed_rows()
+        for item in self.view.items:
+            if item.category == "messages":
+                rows += self._message_rows(item)
+        return sorted(rows, key=lambda row: -row.tokens)
+
+    def _message_rows(self, item: Item) -> list[Row]:
+        """The message that holds the kept files gives a row for each of them."""
+        tokens = self.estimator.count(item.shape)
+        if item.source.kind != "kept" or item.message.calls:
+            return [Row(item.category, item.label, tokens)]
+        kept = Counter[str]()
+        for passage in self.view.kept:
+            kept[passage.file] += self.estimator.count(shape_of(passage.text))
+        rows = [Row(item.category, f"kept: {name}", count) for name, count in kept.items()]
+        return [*rows, Row(item.category, item.label, max(0, tokens - kept.total()))]
+
+    def _reply_correction(self) -> int:
+        """What to add so that the newest reply counts as the provider reported it."""
+        anchor, step = self.estimator.anchor, self.view.last_reply
+        reply = step.entry if step else None
+        if not (anchor and isinstance(reply, Assistant) and reply.seq > anchor.seq):
+            return 0
+        if not reply.tokens or reply.model != self.model:
+            return 0
+        estimate = self.estimator.count(reply_item(reply).shape._replace(messages=0))
+        # A far higher figure includes thinking that the provider neither named nor wants back.
+        is_credible = estimate / _CREDIBLE_FACTOR <= reply.tokens <= estimate * _CREDIBLE_FACTOR
+        return reply.tokens - estimate if is_credible else 0
 
     def most_tokens(self, same_prefix: bool) -> int:
         """What the request cannot exceed, with any tokenizer. Caps rely on it."""
@@ -67,13 +93,11 @@ class Gauge:
         return most
 
     def _fixed_rows(self) -> list[Row]:
-        counts, first = Counter[tuple[str, str]](), self.prefix.parts[0]
-        # The text that a chat template adds goes with the system prompt.
-        counts[first.category, first.label] = self.estimator.count(Shape(messages=1, requests=1))
+        counts = Counter[tuple[str, str]]()
         for part in self.prefix.parts:
-            counts[part.category, part.label] += self.estimator.count(part.shape)
+            counts[part.category, part.label] += self.estimator.steady(part.shape)
         if self.view.notes:
             for item in self.view.items:
                 if item.category != "messages":
-                    counts[item.category, item.label] += self.estimator.count(item.shape)
+                    counts[item.category, item.label] += self.estimator.steady(item.shape)
         return [Row(category, label, tokens) for (category, label), tokens in counts.items()]

@@ -17,13 +17,27 @@ CATEGORIES = {
     "skills": "Skills",
     "messages": "Messages",
 }
-_SHORT = dict(
-    zip(CATEGORIES, ("system", "tools", "MCP", "rules", "skills", "messages"), strict=True)
-)
+_SHORT = {
+    "system_prompt": "system",
+    "tool_definitions": "tools",
+    "mcp_tools": "MCP",
+    "rules": "rules",
+    "skills": "skills",
+    "messages": "messages",
+}
+_YELLOW_PERCENT, _RED_PERCENT = 50, 75
+# Never offered to a reply, since providers differ a little in what they count.
+_SPARE_TOKENS = 16
+_SPARE_SHARE = 0.005
+# However large the fixed part, messages get the smaller of these before a compaction.
+_LEAST_MESSAGE_PERCENT = 20
+_LEAST_MESSAGE_TOKENS = 4000
 
 
 @dataclass(frozen=True)
 class Row:
+    """One file, tool, skill, server or message, and its tokens."""
+
     category: str
     label: str
     tokens: int
@@ -31,6 +45,8 @@ class Row:
 
 @dataclass(frozen=True)
 class Report:
+    """How full the window is, in tokens."""
+
     window: Window
     categories: dict[str, int]
     margin: int  # how much the estimated part may well be short
@@ -55,29 +71,39 @@ class Report:
     @property
     def free(self) -> int:
         """What a reply can safely use."""
-        return self.window.size - self.used - self.margin - 16 - self.window.size // 200
+        spare = _SPARE_TOKENS + int(self.window.size * _SPARE_SHARE)
+        return self.window.size - self.used - self.margin - spare
+
+    @property
+    def overflows(self) -> bool:
+        """Whether no useful reply fits, even if the estimate is not short."""
+        return self.used + self.window.least_output > self.window.size
 
     @property
     def trigger(self) -> int:
         """The compaction point, moved up where it would leave no room above the fixed part."""
         window = self.window
-        least = min(self.fixed + min(window.size // 5, 4000), window.size - window.reserved)
+        for_messages = min(window.share(_LEAST_MESSAGE_PERCENT), _LEAST_MESSAGE_TOKENS)
+        least = min(self.fixed + for_messages, window.size - window.reserved)
         return max(window.compact_at, least)
 
     @property
-    def room(self) -> int:
-        """For messages, between two compactions."""
+    def message_budget(self) -> int:
+        """What messages can take before a compaction."""
         return max(0, min(self.trigger, self.window.size - self.window.least_output) - self.fixed)
+
+    def share_of_budget(self, percent: int) -> int:
+        return self.message_budget * percent // 100
 
     @property
     def colour(self) -> Literal["green", "yellow", "red"]:
-        if self.used * 4 > self.window.size * 3 or self.used > self.window.notice_at:
+        if self.used > min(self.window.share(_RED_PERCENT), self.window.notice_at):
             return "red"
-        return "yellow" if self.used * 2 >= self.window.size else "green"
+        return "yellow" if self.used >= self.window.share(_YELLOW_PERCENT) else "green"
 
     @property
     def fill(self) -> str:
-        size = figures.tokens(self.window.size) + "?" * self.window.guessed
+        size = figures.tokens(self.window.size) + ("?" if self.window.guessed else "")
         return f"{figures.tokens(self.used)}/{size} {self.percent}%"
 
     @property

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from turbodev.messages import ToolCall
@@ -12,9 +12,19 @@ from turbodev.text import one_line
 INTERRUPTED = "Interrupted before it finished. It may have had part of its effect."
 STOPPED = "[interrupted by the user]"
 
+# Characters, in the line that stands for a folded call.
+_SUBJECT_HEAD, _SUBJECT_TAIL = 80, 40
+_LONGEST_PATH = 300
+_OUTCOME_WIDTH = 60
+_LAST_LINE_WIDTH = 80
+
+Shorten = Callable[[str, int], str]  # takes a text and its id for `recall`
+
 
 @dataclass
 class Step:
+    """An entry that is a message, with the results of its calls by their ids."""
+
     entry: User | Assistant | Note
     results: dict[str, Result] = field(default_factory=dict)
 
@@ -23,39 +33,94 @@ class Step:
         return self.entry.seq
 
     @property
+    def last_seq(self) -> int:
+        return max((result.seq for result in self.results.values()), default=self.seq)
+
+    @property
     def calls(self) -> tuple[ToolCall, ...]:
         return self.entry.calls if isinstance(self.entry, Assistant) else ()
 
     @property
+    def is_reply(self) -> bool:
+        return isinstance(self.entry, Assistant)
+
+    @property
     def is_answer(self) -> bool:
         """Whether the model ended a turn with it."""
-        final = isinstance(self.entry, Assistant) and not self.calls
-        return final and not self.entry.text.endswith(STOPPED)
+        return self.is_reply and not self.calls and not self.entry.text.endswith(STOPPED)
+
+    @property
+    def opens_turn(self) -> bool:
+        return isinstance(self.entry, User) and self.entry.origin == "request"
 
     def answered(self) -> Iterator[tuple[ToolCall, Result]]:
-        """Every call with a result, also one that a crash left without."""
+        """Every call with its result. One that a crash left without gets a stand-in."""
         for call in self.calls:
-            lost = Result(call.id, INTERRUPTED, "interrupted", failed=True, seq=self.seq)
-            yield call, self.results.get(call.id, lost)
+            result = self.results.get(call.id)
+            yield call, result or Result(call.id, INTERRUPTED, "interrupted", True, seq=self.seq)
 
     def folded(self) -> str:
-        """Its prose, and one line for each call."""
-        lines = [f"You: {self.entry.text.strip()}"] * bool(self.entry.text.strip())
-        for call, result in self.answered():
-            outcome = f" ({one_line(result.outcome, 60)})" if result.failed else ""
-            # Of a path, the end says the most.
-            subject = "/".join(result.file.split("/")[-2:]) or one_line(call.subject, 48)
-            lines.append(f"#{result.seq} {call.name} {subject}{outcome}")
+        """The model's words, and one line for each call."""
+        lines = []
+        if words := self.entry.text.strip():
+            lines.append(f"You: {words}")
+        lines += [_line_for(call, result) for call, result in self.answered()]
         return "\n".join(lines)
 
-    def transcript(self, fit: Callable[[str, int], str]) -> str:
-        """All of it as plain text. `fit` is given each text with its id, to shorten it."""
-        if isinstance(self.entry, Note):
+    def transcript(self, shorten: Shorten) -> str:
+        """All of it as plain text, in which no file or output can pose as a speaker."""
+        entry = self.entry
+        if isinstance(entry, Note):
             return ""
-        if isinstance(self.entry, User):
-            return f"User: {fit(self.entry.content, self.seq)}"
-        lines = [f"You: {fit(self.entry.text, self.seq)}"] * bool(self.entry.text.strip())
+        if isinstance(entry, User):
+            said = f"User: {shorten(entry.text, self.seq)}"
+            if entry.attached:
+                said += f"\nAttached:\n{quoted(shorten(entry.attached, 0))}"
+            return said
+        lines = []
+        if entry.text.strip():
+            lines.append(f"You: {shorten(entry.text, self.seq)}")
         for call, result in self.answered():
-            lines.append(f"#{result.seq} You called {call.name} {fit(call.arguments, result.seq)}")
-            lines.append(f"Result:\n{fit(result.text, result.seq)}")
+            arguments = shorten(call.arguments, result.seq)
+            lines.append(f"#{result.seq} You called {call.name} {arguments}")
+            lines.append(f"Result:\n{quoted(shorten(result.text, result.seq))}")
         return "\n".join(lines)
+
+
+def requests_in(steps: Iterable[Step]) -> int:
+    return sum(step.is_reply for step in steps)
+
+
+def quoted(text: str) -> str:
+    """With a mark before every line, which shows where the text starts and ends."""
+    return "\n".join(f">{line}" for line in text.splitlines())
+
+
+def _line_for(call: ToolCall, result: Result) -> str:
+    """Such as `#41 bash make test (exit 2): 3 failed`."""
+    line = f"#{result.seq} {call.name} {_whole_words(result.file or call.subject)}"
+    if result.outcome:
+        line += f" ({one_line(result.outcome, _OUTCOME_WIDTH)})"
+    if not result.file and (last := _last_line(result)):
+        line += f": {last}"
+    return line
+
+
+def _whole_words(subject: str) -> str:
+    """A long subject loses words from its middle. Half a path would name a file that is not."""
+    words = subject.split()
+    joined = " ".join(words)
+    is_path = len(words) == 1 and len(joined) <= _LONGEST_PATH
+    if is_path or len(joined) <= _SUBJECT_HEAD + _SUBJECT_TAIL:
+        return joined
+    head = joined[:_SUBJECT_HEAD].rpartition(" ")[0]
+    tail = joined[-_SUBJECT_TAIL:].partition(" ")[2]
+    return f"{head} … {tail}".strip()
+
+
+def _last_line(result: Result) -> str:
+    """Where a command usually sums up. A line that only repeats the outcome is passed over."""
+    for line in reversed(result.text.rstrip().rsplit("\n", 3)):
+        if line.strip() and line.strip("[] ") != result.outcome:
+            return one_line(line, _LAST_LINE_WIDTH)
+    return ""

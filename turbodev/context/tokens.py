@@ -22,6 +22,7 @@ BYTES_PER_TOKEN = 4  # the usual rule of thumb, for use where nothing better is 
 # The most tokens that a chat template adds. For a request, that is chiefly to explain tools.
 _MOST_TEMPLATE_PER_MESSAGE = 12
 _MOST_TEMPLATE_PER_REQUEST = 600
+_MOST_PER_HIDDEN_TOKEN = 3  # vendors differ this much in what they count for a picture
 
 # Text that the provider has not counted may be this much above its estimate, or this dense.
 _WORST_UNDERESTIMATE = 1.25
@@ -32,6 +33,9 @@ _DENSEST_WIDE_BYTES_PER_TOKEN = 2
 _LEAST_CORRECTION, _MOST_CORRECTION = 0.8, 1.25
 _MARGIN_AFTER_A_REWRITE = 1 / 8
 _MARGIN_FOR_ANOTHER_MODEL = 1 / 5
+
+# The fixed parts of a request are counted at the prior weights, times a scale within these bounds.
+_LEAST_SCALE, _MOST_SCALE = 0.5, 2.0
 
 # A count that no tokenizer could give teaches nothing.
 _SLACK_TOKENS = 50
@@ -55,7 +59,7 @@ class Shape(NamedTuple):
     lines: int = 0
     messages: int = 0
     requests: int = 0  # a chat template adds text of its own, once
-    hidden: int = 0  # tokens that have no text, as of encrypted reasoning
+    hidden: int = 0  # tokens that have no text: those of pictures and of encrypted reasoning
 
     @property
     def size(self) -> int:
@@ -68,7 +72,7 @@ class Shape(NamedTuple):
         template = (
             _MOST_TEMPLATE_PER_MESSAGE * self.messages + _MOST_TEMPLATE_PER_REQUEST * self.requests
         )
-        return self.size + self.hidden + template
+        return self.size + _MOST_PER_HIDDEN_TOKEN * self.hidden + template
 
     def minus(self, other: Shape) -> Shape:
         return Shape(*map(sub, self, other))
@@ -137,10 +141,12 @@ class TokenEstimator:
     def __init__(self, saved: Json | None = None) -> None:
         self.anchor: Anchor | None = None
         self._weights = PRIOR
+        self._scale = 1.0  # of this model's first count to the prior estimate of it
         if saved:
             tokens, shape, seq, model = saved["anchor"]
             self.anchor = Anchor(tokens, Shape(*shape), seq, model)
             self._weights = Weights(saved["weights"], saved["unsure"])
+            self._scale = saved.get("scale", 1.0)
 
     def saved(self) -> Json | None:
         """What the constructor needs to carry on in another process."""
@@ -151,12 +157,22 @@ class TokenEstimator:
             "anchor": [anchor.tokens, anchor.shape, anchor.seq, anchor.model],
             "weights": self._weights.values,
             "unsure": self._weights.covariance,
+            "scale": self._scale,
         }
 
     def count(self, shape: Shape) -> int:
         if not self.anchor:
-            return math.ceil(shape.size / BYTES_PER_TOKEN)
+            return math.ceil(shape.size / BYTES_PER_TOKEN) + shape.hidden
         return math.ceil(self._weights.tokens(shape))
+
+    def steady(self, shape: Shape) -> int:
+        """A count that stays the same while the weights follow the conversation.
+
+        It is for the system prompt, the tools and the rules, whose figures should not wander.
+        """
+        if not self.anchor:
+            return self.count(shape)
+        return math.ceil(PRIOR.tokens(shape) * self._scale)
 
     def cautious(self, text: str) -> int:
         """A count for deciding what fits, where too low a figure is the costly mistake."""
@@ -209,6 +225,8 @@ class TokenEstimator:
         else:
             self._weights = PRIOR
             self._learn(report.shape, report.tokens)
+            scale = report.tokens / max(1, PRIOR.tokens(report.shape))
+            self._scale = min(_MOST_SCALE, max(_LEAST_SCALE, scale))
 
     def _learn(self, shape: Shape, tokens: int) -> None:
         """`shape` and `tokens` are differences between two requests, and may be negative."""

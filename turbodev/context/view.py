@@ -1,192 +1,222 @@
-"""The view of a log: the messages that a request holds. The same log always gives the same view."""
+"""The view of a log: the messages that a request holds. The same log always gives the same view.
+
+The parts stand in the order of how seldom they change, so that a fold rewrites little:
+
+    compaction | aged steps | folded steps | kept files | live steps
+                            ^ settled_end  ^ record_end ^ live_start
+"""
 
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
-from itertools import groupby
+from collections.abc import Iterable
 
+from turbodev.context import items, record
+from turbodev.context.items import Item
 from turbodev.context.steps import Step
-from turbodev.context.tokens import Shape, shape_of, total
-from turbodev.images import tokens_of
-from turbodev.messages import Image, Message, Text, ToolResult
-from turbodev.store.entries import Assistant, Clear, Compaction, Entry, Fold, Note, Result, User
-from turbodev.text import one_line
-
-KEPT_FILES = "files kept in view"
-_NOTE_HEADS = {
-    "pin": "[Pinned by the user; it holds for the whole session]",
-    "skill": "[Instructions of the skill {name}]",
-    "rule": "[Rules from {name}, for the files in that folder]",
-}
-_FIRST_FOLD = "[Folded steps: a record of your earlier tool calls. recall id=N gives back #N.]"
-_LATER_FOLD = "[Folded steps]"
-
-
-@dataclass(frozen=True)
-class Item:
-    message: Message
-    step: int
-    born: int  # the entry that brought this text into the view
-    label: str
-    shape: Shape
-    category: str = "messages"
-
-
-def _item(message: Message, step: int, born: int, label: str, category: str = "messages") -> Item:
-    calls = (f"{call.name} {call.arguments}" for call in message.calls)
-    thoughts = (block.text for block in message.reasoning if block.text)
-    text = "\n".join([message.text, *calls, *thoughts])
-    return Item(message, step, born, label, shape_of(text, 1 + len(message.calls)), category)
-
-
-def _said(text: str, step: int, born: int, label: str, category: str = "messages") -> Item:
-    return _item(Message.of("user", text), step, born, label, category)
-
-
-def _with_images(item: Item, images: tuple[Image, ...]) -> Item:
-    return replace(item, shape=item.shape._replace(hidden=sum(map(tokens_of, images))))
-
-
-def _user_item(user: User, step: int, born: int, label: str) -> Item:
-    message = Message("user", (Text(user.content), *user.images))
-    return _with_images(_item(message, step, born, label), user.images)
-
-
-def _note_item(note: Note, step: int) -> Item:
-    head = _NOTE_HEADS[note.kind].format(name=note.name)
-    label = {"pin": f"pin {note.name}", "skill": f"{note.name} (loaded)"}.get(note.kind, note.name)
-    category = "skills" if note.kind == "skill" else "rules"
-    return _said(f"{head}\n{note.text}", step, step, label, category)
-
-
-def checkpoint_items(checkpoint: Compaction, notes: Iterable[Note]) -> list[Item]:
-    """The current request comes after the record, so that it is the last instruction."""
-    born = checkpoint.seq
-    items = [_said(checkpoint.record, 0, born, "summary of earlier work")]
-    items += [_note_item(note, 0) for note in notes]
-    items += [_user_item(user, 0, born, "your request") for user in checkpoint.current]
-    return items + [_said(text, 0, born, "newest step") for text in [checkpoint.latest] if text]
+from turbodev.context.tokens import Shape, total
+from turbodev.messages import ToolCall
+from turbodev.store.entries import (
+    Assistant,
+    Clear,
+    Compaction,
+    Entry,
+    Fold,
+    Note,
+    Passage,
+    Result,
+    User,
+)
 
 
 class View:
-    def __init__(self, entries: Iterable[Entry], native_tools: bool = True) -> None:
-        self._native = native_tools
+    """The state that a log's entries add up to, and the items that show it."""
+
+    def __init__(self, entries: Iterable[Entry], has_tools: bool = True) -> None:
+        self.has_tools = has_tools
         self.checkpoint: Compaction | None = None
         self.steps: list[Step] = []
+        self.last_reply: Step | None = None
         self.folds: list[Fold] = []
-        self.notes: dict[tuple[str, str], Note] = {}
+        self.notes: dict[tuple[str, str], Note] = {}  # by kind and name
         self.changed_at = 0  # the last entry that did more than add to the end
-        self.restored_at = 0  # the last that brought back text which had gone
+        self.restored_at = 0  # the last entry that brought back text which had gone
+
         self.items: list[Item] = []
         self.shape = Shape()
-        self.settled_end = 0  # no fold changes the items before this place
-        self.record_end = 0  # and only a deep one those before this
+        self.settled_end = self.record_end = self.live_start = 0
+        self.digests: dict[str, str] = {}  # of each file in view, when the model last heard of it
+        self.changed_unseen: set[str] = set()  # changed on disk since the model last used them
+        self._calls: dict[str, ToolCall] = {}  # those of the last reply, by id
+        self._result_places: dict[str, int] = {}  # where their results stand among the items
+
         for entry in entries:
             self._take(entry)
         self._rebuild()
 
     def add(self, entry: Entry) -> None:
-        step = self._take(entry)
-        if step is None:
-            return self._rebuild()
-        start = bisect_right(self.items, step.seq - 1, self.record_end, key=lambda item: item.step)
-        kept = {item.born: item for item in self.items[start:]}
-        new = [item for later in self.steps_after(step.seq - 1) for item in self._live(later, kept)]
-        old = total(item.shape for item in self.items[start:])
-        self.shape = total([self.shape.minus(old), *(item.shape for item in new)])
-        self.items[start:] = new
-        return None
+        self._take(entry)
+        if self.changed_at == entry.seq:
+            self._rebuild()
+        elif not isinstance(entry, Result):
+            self._append_live(self.steps[-1])
+        elif entry.call_id in self._result_places:
+            self._fill_in(entry)
+        else:
+            self._rebuild()
 
     def steps_after(self, seq: int) -> list[Step]:
         return self.steps[bisect_right(self.steps, seq, key=lambda step: step.seq) :]
 
+    def shown_steps(self, after: int, upto: int) -> list[Step]:
+        """Those between two entries, without the notes that were withdrawn or replaced."""
+        steps = (step for step in self.steps_after(after) if step.seq <= upto)
+        return [s for s in steps if not isinstance(s.entry, Note) or self._stands(s.entry)]
+
+    @property
+    def folded_upto(self) -> int:
+        return self.folds[-1].upto if self.folds else 0
+
+    @property
+    def aged_upto(self) -> int:
+        return self.folds[-1].aged_upto if self.folds else 0
+
     @property
     def unfolded(self) -> list[Step]:
-        return self.steps_after(self.folds[-1].upto if self.folds else 0)
+        return self.steps_after(self.folded_upto)
 
     @property
-    def last_reply(self) -> Step | None:
-        return next((s for s in reversed(self.steps) if isinstance(s.entry, Assistant)), None)
+    def awaited_results(self) -> int:
+        return len(self._calls) - len(self.last_reply.results) if self.last_reply else 0
 
-    def _take(self, entry: Entry) -> Step | None:
-        """The step that the entry added or extended; None if it changed more than that."""
+    @property
+    def kept(self) -> tuple[Passage, ...]:
+        """The text of files that is in view although the steps that showed it are not."""
+        if self.folds:
+            return self.folds[-1].kept
+        return self.checkpoint.kept if self.checkpoint else ()
+
+    # From entries to state
+
+    def _take(self, entry: Entry) -> None:
         if isinstance(entry, Result):
-            if (step := self.last_reply) and any(c.id == entry.call_id for c in step.calls):
-                step.results[entry.call_id] = entry
-            return step
-        replaces = (
-            self.notes.pop((entry.kind, entry.name), None) if isinstance(entry, Note) else None
-        )
-        if isinstance(entry, Note) and entry.text:
-            self.notes[entry.kind, entry.name] = entry
-        if isinstance(entry, User | Assistant | Note):
-            self.steps.append(Step(entry))
-            if not replaces:
-                return self.steps[-1]
-        elif isinstance(entry, Fold):
+            if self.last_reply and entry.call_id in self._calls:
+                self.last_reply.results[entry.call_id] = entry
+        elif isinstance(entry, User | Assistant | Note):
+            self._take_step(Step(entry))
+        else:
+            self._take_change(entry)
+            self.changed_at = entry.seq
+
+    def _take_step(self, step: Step) -> None:
+        self.steps.append(step)
+        if step.is_reply:
+            self.last_reply = step
+            self._calls = {call.id: call for call in step.calls}
+        elif isinstance(note := step.entry, Note):
+            if self.notes.pop((note.kind, note.name), None):
+                self.changed_at = note.seq
+            if note.text:
+                self.notes[note.kind, note.name] = note
+
+    def _take_change(self, entry: Entry) -> None:
+        if isinstance(entry, Fold):
             self.folds.append(entry)
         elif isinstance(entry, Compaction):
             self.checkpoint, self.folds = entry, []
             self.steps = self.steps_after(entry.keep_from - 1)
-            kept = [note for note in self.notes.values() if note.seq >= entry.keep_from]
-            self.notes = {(note.kind, note.name): note for note in (*entry.notes, *kept)}
+            newer = [note for note in self.notes.values() if note.seq >= entry.keep_from]
+            self.notes = {(note.kind, note.name): note for note in (*entry.notes, *newer)}
+            if self.last_reply and self.last_reply.seq < entry.keep_from:
+                self.last_reply = None
         elif isinstance(entry, Clear):
-            self.checkpoint, self.steps, self.folds, self.notes = None, [], [], {}
+            self.checkpoint, self.last_reply = None, None
+            self.steps, self.folds, self.notes = [], [], {}
         else:
             self.restored_at = entry.seq
-        self.changed_at = entry.seq
-        return None
 
-    def _holds(self, note: Note) -> bool:
+    def _stands(self, note: Note) -> bool:
         return self.notes.get((note.kind, note.name)) == note
 
+    # From state to items
+
     def _rebuild(self) -> None:
-        items: list[Item] = []
+        self.items, self._result_places = [], {}
+        self.settled_end = self.record_end = 0
         if self.checkpoint:
-            items = checkpoint_items(self.checkpoint, filter(self._holds, self.checkpoint.notes))
-        self.settled_end = len(items)
-        last_deep = max((place for place, fold in enumerate(self.folds) if fold.deep), default=0)
-        start, head = 0, _FIRST_FOLD
-        for place, fold in enumerate(self.folds):
-            end = bisect_right(self.steps, fold.upto, key=lambda step: step.seq)
-            for has_calls, run in groupby(self.steps[start:end], lambda step: bool(step.calls)):
-                if has_calls:
-                    steps = list(run)
-                    text, head = "\n".join([head, *map(Step.folded, steps)]), _LATER_FOLD
-                    items.append(_said(text, steps[-1].seq, fold.seq, "folded steps"))
-                else:
-                    items += [item for step in run for item in self._live(step, {})]
-            start = end
-            if place <= last_deep:
-                self.settled_end = len(items)
-            if place >= last_deep and fold.files:
-                items.append(_said(fold.files, fold.upto, fold.seq, KEPT_FILES))
-        self.record_end = len(items)
-        self.items = items + [item for step in self.steps[start:] for item in self._live(step, {})]
+            self._lay_out_checkpoint(self.checkpoint)
+        if self.folded_upto:
+            self._lay_out_folds()
+        self.live_start = len(self.items)
         self.shape = total(item.shape for item in self.items)
 
-    def _live(self, step: Step, kept: dict[int, Item]) -> Iterator[Item]:
-        """`kept` has the items that were made before, so that none is measured twice."""
-        entry, seq = step.entry, step.seq
-        if isinstance(entry, Note):
-            yield from [_note_item(entry, seq)] * self._holds(entry)
-        elif isinstance(entry, User):
-            yield _user_item(entry, seq, seq, f"you: {one_line(entry.content, 50)}")
-        elif entry.calls and not self._native:
-            yield _said(step.transcript(lambda text, id: text), seq, seq, "tool steps")
-        elif entry.calls or entry.text.strip():
-            message = Message("assistant", entry.blocks, entry.model)
-            about = entry.calls[0].name + " call" if entry.calls else one_line(entry.text, 50)
-            item = _item(message, seq, seq, f"reply: {about}")
-            yield replace(item, shape=item.shape._replace(hidden=entry.hidden))
-            for call, result in step.answered():
-                if result.seq != seq and result.seq in kept:
-                    yield kept[result.seq]
-                    continue
-                text = Text(result.text if result.text.strip() else "(blank)")
-                content: tuple[Text | Image, ...] = (text, *result.images)
-                answer = Message("tool", (ToolResult(call.id, content, result.failed),))
-                item = _item(answer, seq, result.seq, f"{call.name} {one_line(call.subject, 50)}")
-                yield _with_images(item, result.images)
+        self.digests = {passage.file: passage.digest for passage in self.kept}
+        self.changed_unseen = set()
+        carried = self.checkpoint.current if self.checkpoint else ()
+        folded = self.shown_steps(self.aged_upto, self.folded_upto)
+        for entry in (*carried, *(step.entry for step in folded)):
+            if isinstance(entry, User):  # what the user attached is not folded
+                self.digests |= {file.name: file.digest for file in entry.shown}
+        for step in self.unfolded:
+            self._append_live(step)
+
+    def _lay_out_checkpoint(self, checkpoint: Compaction) -> None:
+        self.items += record.summary_items(checkpoint, self.has_tools)
+        self.settled_end = self.record_end = len(self.items)
+        if not self.folded_upto:
+            self.items += self._kept_items()
+        notes = filter(self._stands, checkpoint.notes)
+        self.items += record.carried_items(checkpoint, notes, self.has_tools)
+
+    def _lay_out_folds(self) -> None:
+        done = self.aged_upto
+        aged_at = next(fold.seq for fold in self.folds if fold.aged_upto == done)
+        self.items += record.aged_items(self.shown_steps(0, done), aged_at, self.has_tools)
+        self.settled_end = len(self.items)
+        for fold in self.folds:
+            if fold.upto > done:
+                steps = self.shown_steps(done, fold.upto)
+                self.items += record.folded_items(steps, fold.seq, self.has_tools)
+                done = fold.upto
+        self.record_end = len(self.items)
+        self.items += [*self._kept_items(), items.resumption(done, self.folds[-1].seq)]
+
+    def _kept_items(self) -> list[Item]:
+        texts = [record.kept_text(self.kept)]
+        for fold in reversed(self.folds):  # as format 1 stored them
+            texts.insert(0, fold.files)
+            if fold.deep:
+                break
+        text = "\n".join(filter(None, texts))
+        maker = self.folds[-1] if self.folds else self.checkpoint
+        return record.kept_items(text, self.folded_upto, maker.seq if maker else 0, self.has_tools)
+
+    def _append_live(self, step: Step) -> None:
+        if isinstance(step.entry, Note) and not self._stands(step.entry):
+            return
+        new = items.step_items(step, self.has_tools)
+        if step.is_reply:
+            calls = step.calls if self.has_tools else ()
+            first_result = len(self.items) + 1
+            self._result_places = {call.id: at for at, call in enumerate(calls, first_result)}
+        self.items += new
+        self.shape = total([self.shape, *(item.shape for item in new)])
+        for entry in (step.entry, *step.results.values()):
+            if isinstance(entry, User | Result):
+                self._note_digests(entry)
+
+    def _fill_in(self, result: Result) -> None:
+        """Puts a result in the place of its stand-in."""
+        place = self._result_places[result.call_id]
+        old = self.items[place]
+        new = self.items[place] = items.result_item(self._calls[result.call_id], result, old.step)
+        self.shape = total([self.shape.minus(old.shape), new.shape])
+        self._note_digests(result)
+
+    def _note_digests(self, entry: User | Result) -> None:
+        for file in entry.changed_on_disk:
+            self.digests[file.name] = file.digest
+            self.changed_unseen.add(file.name)
+        for file in entry.shown:
+            self.digests[file.name] = file.digest
+            self.changed_unseen.discard(file.name)

@@ -8,23 +8,38 @@ from turbodev.config.settings import DEFAULT_LIMIT, Settings
 from turbodev.providers.base import ModelInfo
 
 SMALLEST_FOR_TOOLS = 4000
-_USUAL_COMPACT_TOKENS = 190_000
+_USUAL_COMPACT_TOKENS = 190_000  # with the default limit; it grows in step with a higher one
+_MOST_RESERVED_PERCENT = 15
+_NOTICE_PERCENT = 10  # of the window, before the compaction point
 _TRUNCATING_PERCENT = 75  # a server that cuts silently gives no second chance
+
+# What a request must leave for its reply: a share of the window, within these bounds.
+_OUTPUT_PERCENT = 3
+_LEAST_OUTPUT_TOKENS, _ENOUGH_OUTPUT_TOKENS = 64, 1024
 
 
 @dataclass(frozen=True)
 class Window:
+    """A model's window as turbodev uses it. All figures are tokens."""
+
     size: int
-    reserved: int
+    reserved: int  # kept free for the reply
     compact_at: int
     notice_at: int
     max_output: int
-    guessed: bool
+    guessed: bool  # nobody has said what the size is
+
+    def share(self, percent: int) -> int:
+        return self.size * percent // 100
 
     @property
     def least_output(self) -> int:
         """A request that leaves less than this for its reply is not worth sending."""
-        return min(self.max_output, max(64, self.size // 32), 1024)
+        return min(
+            self.max_output,
+            max(_LEAST_OUTPUT_TOKENS, self.share(_OUTPUT_PERCENT)),
+            _ENOUGH_OUTPUT_TOKENS,
+        )
 
 
 def window_for(info: ModelInfo, settings: Settings) -> Window:
@@ -36,9 +51,9 @@ def window_for(info: ModelInfo, settings: Settings) -> Window:
     compact_at = min(size * percent // 100, settings.compact_tokens or scaled)
     return Window(
         size,
-        min(settings.reserve, size * 15 // 100),
-        compact_at,
-        max(compact_at - size // 10, compact_at // 2),
-        min(settings.max_output, info.max_output or size),
-        guessed,
+        reserved=min(settings.reserve, size * _MOST_RESERVED_PERCENT // 100),
+        compact_at=compact_at,
+        notice_at=max(compact_at - size * _NOTICE_PERCENT // 100, compact_at // 2),
+        max_output=min(settings.max_output, info.max_output or size),
+        guessed=guessed,
     )

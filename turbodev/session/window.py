@@ -86,7 +86,7 @@ class WindowControls:
         text = text or next(typed, "")
         if not text:
             raise UsageError("There is no message to pin. Write a note: /pin never edit vendor/")
-        if self._conversation.estimator.cautious(text) > self.report().room // _PIN_SHARE:
+        if self._conversation.estimator.cautious(text) > self.report().message_budget // _PIN_SHARE:
             raise UsageError("That is too long to keep in every request. Pin a shorter note.")
         if text not in self.pins().values():
             number = 1 + max(map(int, self.pins()), default=0)

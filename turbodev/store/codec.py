@@ -17,13 +17,18 @@ from turbodev.messages import (
     compact_json,
     readable_thoughts,
 )
-from turbodev.store.entries import KINDS, Assistant, Entry, Note, User
+from turbodev.store.entries import KINDS, Assistant, Entry, FileVersion, Note, Passage, User
 from turbodev.store.images import digest_of
 from turbodev.text import unicode
 
 _BLOCKS: dict[str, type[Block]] = {"text": Text, "reasoning": Reasoning, "call": ToolCall}
 _BLOCK_NAMES = {block: name for name, block in _BLOCKS.items()}
 _NESTED_ENTRIES: dict[str, type[Entry]] = {"notes": Note, "current": User}
+_NESTED_RECORDS: dict[str, type[FileVersion | Passage]] = {
+    "shown": FileVersion,
+    "changed_on_disk": FileVersion,
+    "kept": Passage,
+}
 # Format 1 did not store what a call is about. It was the first of these arguments.
 _FORMAT_1_SUBJECTS = ("command", "pattern", "path", "glob", "query", "prompt", "name", "tool", "id")
 
@@ -58,6 +63,9 @@ def _entry_json(entry: Entry) -> Json:
     data = _fields(entry)
     for key in data.keys() & _NESTED_ENTRIES.keys():
         data[key] = [_entry_json(inner) for inner in data[key]]
+    for key in data.keys() & _NESTED_RECORDS.keys():
+        if records := data.pop(key):
+            data[key] = [_fields(record) for record in records]
     if images := data.pop("images", None):
         data["images"] = [_image_json(image) for image in images]
     if "blocks" in data:
@@ -75,6 +83,8 @@ def _entry(kind: type[Entry], data: Json, image_data: Callable[[str], bytes]) ->
     for key, value in data.items():
         if key in _NESTED_ENTRIES:
             data[key] = tuple(_entry(_NESTED_ENTRIES[key], inner, image_data) for inner in value)
+        elif key in _NESTED_RECORDS:
+            data[key] = tuple(_NESTED_RECORDS[key](**record) for record in value)
         elif key == "images":
             data[key] = tuple(Image(data=image_data(item.pop("digest")), **item) for item in value)
         elif key == "blocks":

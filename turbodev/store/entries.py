@@ -16,6 +16,25 @@ class Entry:
 
 
 @dataclass(frozen=True)
+class FileVersion:
+    """A file, and the digest of all its bytes at some moment."""
+
+    name: str
+    digest: str
+
+
+@dataclass(frozen=True)
+class Passage:
+    """Whole lines of a file, which stay in view when the steps that showed them go."""
+
+    file: str
+    digest: str  # of the file that they were taken from
+    first: int  # the number of the first line
+    text: str
+    complete: bool  # they are the whole file
+
+
+@dataclass(frozen=True)
 class User(Entry):
     """A message from the user, with the files or piped input that came with it."""
 
@@ -24,6 +43,8 @@ class User(Entry):
     # "request" opens a turn, "aside" was typed during one, "shell" is the output of !command
     origin: Literal["request", "aside", "shell"] = "request"
     images: tuple[Image, ...] = ()
+    shown: tuple[FileVersion, ...] = ()  # the files in `attached`
+    changed_on_disk: tuple[FileVersion, ...] = ()  # files in view that were found changed
 
     @property
     def content(self) -> str:
@@ -37,6 +58,7 @@ class Assistant(Entry, HasBlocks):
     blocks: tuple[Block, ...]
     model: str = ""
     hidden: int = 0  # tokens of reasoning that the blocks hold in encrypted form
+    tokens: int = 0  # of all the blocks, as the provider reported them
 
     @classmethod
     def of(cls, text: str, calls: tuple[ToolCall, ...] = ()) -> Assistant:
@@ -58,6 +80,11 @@ class Result(Entry):
     lines: tuple[int, int] | None = None
     digest: str = ""
     images: tuple[Image, ...] = ()
+    changed_on_disk: tuple[FileVersion, ...] = ()  # files in view that were found changed
+
+    @property
+    def shown(self) -> tuple[FileVersion, ...]:
+        return (FileVersion(self.file, self.digest),) if self.file else ()
 
 
 @dataclass(frozen=True)
@@ -74,8 +101,11 @@ class Fold(Entry):
     """Old tool steps leave the window, but for one line each."""
 
     upto: int  # tool steps that begin at or before this entry are one line each
-    files: str  # the text of files that stays in view
-    deep: bool  # `files` replaces that of all earlier folds
+    kept: tuple[Passage, ...] = ()  # it replaces what was kept before
+    aged_upto: int = 0  # up to this entry, only the user's words stay whole
+    # Format 1 kept files as one text, and added it to that of earlier folds unless `deep` was set.
+    files: str = ""
+    deep: bool = True
 
 
 @dataclass(frozen=True)
@@ -83,7 +113,7 @@ class Compaction(Entry):
     """A record that takes the place of the older conversation."""
 
     keep_from: int  # entries before this one are out of the window
-    record: str  # what stands in for them
+    record: str  # what stands in for them, in the user's role: a heading and `past`
     summary: str = ""
     notes: tuple[Note, ...] = ()
     past: tuple[str, ...] = ()  # earlier user messages
@@ -91,6 +121,8 @@ class Compaction(Entry):
     latest: str = ""  # the newest step, where it was too large to keep as it was
     files_read: tuple[str, ...] = ()
     files_changed: tuple[str, ...] = ()
+    account: str = ""  # the summary and the names of the files; format 1 has them in `record`
+    kept: tuple[Passage, ...] = ()  # the code in hand
 
 
 @dataclass(frozen=True)

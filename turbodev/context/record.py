@@ -1,0 +1,130 @@
+"""What stands in the window for the past: a compaction's record, folded steps and kept files."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from turbodev.context import items
+from turbodev.context.clipping import clip
+from turbodev.context.items import Item, Source
+from turbodev.context.steps import Step
+from turbodev.store.entries import Assistant, Compaction, Note, Passage, User
+
+KEPT_FILES = "files kept in view"
+_FOLDED_STEPS = "folded steps"
+_SUMMARY = "summary of earlier work"
+
+_FOLDED_HEAD = "[Folded steps: a record of your earlier tool calls. recall id=N gives back #N.]"
+_KEPT_HEAD = (
+    "[Files in use, as they were on disk when this was written, with your edits up to then. Lines "
+    "that are not here must be read before you edit them.]"
+)
+# Characters that stay of an aged answer, and of what was attached to an aged message.
+_AGED_ANSWER = 400
+_AGED_ATTACHMENT = 600
+
+
+def summary_items(compaction: Compaction, has_tools: bool) -> list[Item]:
+    born, source = compaction.seq, Source("summary")
+    head = items.in_user_role(compaction.record, 0, born, _SUMMARY, source)
+    if not compaction.account:
+        return [head]
+    return [head, *items.as_recalled(compaction.account, _SUMMARY, source, 0, born, has_tools)]
+
+
+def carried_items(compaction: Compaction, notes: Iterable[Note], has_tools: bool) -> list[Item]:
+    """What follows the summary word for word. The request comes late, as the last instruction."""
+    born = compaction.seq
+    carried = [items.note_item(note, 0) for note in notes]
+    for user in compaction.current:
+        carried.append(replace(items.user_item(user), step=0, born=born, label="your request"))
+    if latest := compaction.latest:
+        carried += items.as_recalled(latest, "newest step", Source("tool"), 0, born, has_tools)
+        carried.append(items.resumption(0, born))
+    return carried
+
+
+def kept_text(passages: Sequence[Passage]) -> str:
+    parts = [_KEPT_HEAD] if passages else []
+    for passage in passages:
+        last = passage.first + passage.text.count("\n")
+        extent = "all of it" if passage.complete else f"lines {passage.first}-{last}"
+        parts.append(f"--- {passage.file} ({extent})\n{passage.text}")
+    return "\n".join(parts)
+
+
+def kept_items(text: str, step: int, born: int, has_tools: bool) -> list[Item]:
+    if not text:
+        return []
+    return items.as_recalled(text, KEPT_FILES, Source("kept"), step, born, has_tools)
+
+
+def folded_items(steps: Sequence[Step], born: int, has_tools: bool) -> list[Item]:
+    """The steps of one fold: the messages as they were, and then a line for each call.
+
+    The lines come as one result. With a call of `recall` in every turn, a model would learn to
+    begin its own turns with one.
+    """
+    made: list[Item] = []
+    run: list[Step] = []
+    for step in steps:
+        if step.calls:
+            run.append(step)
+            continue
+        if run:
+            made.append(_gap(run, None, born))
+            run = []
+        made += items.step_items(step, has_tools)
+    if lines := [step.folded() for step in steps if step.calls]:
+        text, source = "\n".join([_FOLDED_HEAD, *lines]), Source("folded")
+        made += items.as_recalled(text, _FOLDED_STEPS, source, steps[-1].seq, born, has_tools)
+    return made
+
+
+def aged_items(steps: Sequence[Step], born: int, has_tools: bool) -> list[Item]:
+    """Steps of long ago: the user's words, the start of each answer, and the ids of the rest."""
+    made: list[Item] = []
+    run: list[Step] = []
+    for step in steps:
+        if step.calls:
+            run.append(step)
+            continue
+        aged = _aged(step)
+        cut_answer = step if step.is_reply and aged is not step else None
+        if run or cut_answer:
+            made.append(_gap(run, cut_answer, born))
+            run = []
+        made += items.step_items(aged, has_tools)
+    if run:
+        made.append(_gap(run, None, born))
+    return made
+
+
+def _aged(step: Step) -> Step:
+    entry = step.entry
+    if isinstance(entry, User):
+        start = len(entry.content) - len(entry.attached)
+        attached = clip(entry.attached, _AGED_ATTACHMENT, len, entry.seq, start)
+        if entry.images:
+            attached += f"\n[Pictures set aside: recall id={entry.seq}]"
+        return Step(replace(entry, attached=attached, images=()))
+    if isinstance(entry, Assistant) and len(entry.text.strip()) > 2 * _AGED_ANSWER:
+        # No mark of the cut goes into the answer, since a model imitates its own messages.
+        opening = entry.text.strip()[:_AGED_ANSWER]
+        whole_lines, whole_words = opening.rpartition("\n")[0], opening.rpartition(" ")[0]
+        text = whole_lines if len(whole_lines) > _AGED_ANSWER // 2 else whole_words or opening
+        return Step(replace(Assistant.of(text.rstrip()), seq=entry.seq))
+    return step
+
+
+def _gap(run: Sequence[Step], cut_answer: Step | None, born: int) -> Item:
+    """Marks where work was done, so that an answer does not seem to come from nothing."""
+    parts = []
+    if run:
+        parts.append(f"your tool calls #{run[0].seq + 1}-#{run[-1].last_seq}")
+    if cut_answer:
+        parts.append(f"most of your answer #{cut_answer.seq}")
+    step = cut_answer or run[-1]
+    text = f"[Folded: {', and '.join(parts)}]"
+    return items.in_user_role(text, step.seq, born, _FOLDED_STEPS, Source("folded"))

@@ -1,0 +1,139 @@
+"""The two ways to ask for a summary: after the live conversation, or with the history as text."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from turbodev.context.clipping import clip
+from turbodev.context.conversation import Conversation
+from turbodev.context.cut import Cut, current_request
+from turbodev.context.steps import Step
+from turbodev.context.window import window_for
+from turbodev.messages import Message
+from turbodev.providers.base import ModelInfo, PromptSize, Request
+
+_ROLE = "You summarise conversations between a user and a coding agent, who is called You in them."
+_FRAMING_TOKENS = 16  # that a chat template puts around a message
+_MOST_TEMPLATE_TOKENS = 100  # for a whole request without tools
+
+_LEAST_OUTPUT_SHARE = 0.75  # of the summary's target length, which a request must leave free
+_MARGIN_SHARE_OF_UNSENT = 0.25  # the gauge's margin holds this share of the unsent tokens
+_LEAST_MARGIN_SHARE = 0.01
+
+_MOST_PIECES = 8
+_LEAST_PIECE_TOKENS = 100
+# Percentages of the summary model's window, for a piece.
+_PIECE_PERCENT = 65  # with its summary; the rest is a margin, since that model counts differently
+_EARLIER_SUMMARY_PERCENT = 20
+_TASK_PERCENT = 12
+_PART_OF_STEP_PERCENT = 25  # of the piece, for one message or result
+_WORST_UNDERESTIMATE = 1.3
+_MOST_OUTPUT_IN_TARGETS = 4  # reasoning needs some too
+
+
+@dataclass(frozen=True)
+class Instruction:
+    """What the model is asked to write, and the tokens that it should come to."""
+
+    text: str
+    target: int
+
+
+def after_the_conversation(
+    conversation: Conversation, cut: Cut, instruction: Instruction
+) -> Request | None:
+    """The live messages and then the instruction, so that the provider reads them from its cache.
+
+    It holds all that was sent before, if that fits, and else only what the summary replaces. None
+    means that neither fits.
+    """
+    view, report = conversation.view, conversation.report()
+    oversized = {step.seq for step in cut.oversized}
+    sent = sum(item.step <= conversation.sent_upto for item in view.items)
+    needed = sum(item.step < cut.keep_from and item.step not in oversized for item in view.items)
+    added = conversation.estimator.cautious(instruction.text) + _FRAMING_TOKENS
+
+    for count in (max(sent, needed), needed):
+        left_out = conversation.tokens(view.items[count:])
+        tokens = report.used - left_out + added
+        margin = float(report.margin)
+        if view.changed_at <= conversation.sent_upto:
+            margin = max(margin - left_out * _MARGIN_SHARE_OF_UNSENT, tokens * _LEAST_MARGIN_SHARE)
+        free = conversation.window.size - tokens - int(margin) - _FRAMING_TOKENS
+        if not count or free < instruction.target * _LEAST_OUTPUT_SHARE:
+            continue
+        request = conversation.request("summary", count)
+        most_added = len(instruction.text.encode()) + _FRAMING_TOKENS
+        cached = min(count, sent) or count  # nothing after this is worth writing to the cache
+        return replace(
+            request,
+            messages=(*request.messages, Message.of("user", instruction.text)),
+            size=PromptSize(tokens, request.size.at_most + most_added, request.size.cached),
+            max_output=min(free, conversation.window.max_output),
+            keep_cached=(*(place for place in request.keep_cached if place < cached), cached),
+        )
+    return None
+
+
+def next_piece(
+    conversation: Conversation,
+    model: ModelInfo,
+    steps: Sequence[Step],
+    summary_so_far: str,
+    instruction: Instruction,
+) -> tuple[Request, int]:
+    """A request to add the first of these steps to the summary, and how many steps it settles."""
+    count, window = conversation.estimator.cautious, window_for(model, conversation.settings)
+    earlier = clip(summary_so_far, window.share(_EARLIER_SUMMARY_PERCENT), count, 0)
+    if earlier:
+        earlier = f"Earlier summary:\n{earlier}"
+    asked = "\n\n".join(user.text for user in current_request(conversation.view))
+    task = f"The user's latest request:\n{clip(asked, window.share(_TASK_PERCENT), count, 0)}"
+    frame = count(_ROLE + task + earlier + instruction.text) + 2 * _FRAMING_TOKENS
+    piece_tokens = max(
+        _LEAST_PIECE_TOKENS, window.share(_PIECE_PERCENT) - frame - instruction.target
+    )
+
+    texts = [_as_text(conversation, step, piece_tokens) for step in steps]
+    taken = _next_run([count(text) + 1 for text in texts], piece_tokens)
+    history = texts[taken.start : taken.stop]
+    if any(asked in text for text in history):
+        task = ""  # it is among these steps, and need not be said twice
+    text = "\n\n".join(filter(None, [task, earlier, *history, instruction.text]))
+
+    tokens = count(_ROLE + text) + _FRAMING_TOKENS
+    free = window.size - int(tokens * _WORST_UNDERESTIMATE)
+    max_output = min(window.max_output, free, _MOST_OUTPUT_IN_TARGETS * instruction.target)
+    request = Request(
+        model,
+        (Message.of("system", _ROLE), Message.of("user", text)),
+        (),
+        PromptSize(tokens, len((_ROLE + text).encode()) + _MOST_TEMPLATE_TOKENS),
+        max(_FRAMING_TOKENS, max_output),
+        "summary",
+        conversation.log.id,
+    )
+    return request, taken.stop
+
+
+def _as_text(conversation: Conversation, step: Step, piece_tokens: int) -> str:
+    count = conversation.estimator.cautious
+
+    def shorten(text: str, id: int) -> str:
+        return clip(text, piece_tokens * _PART_OF_STEP_PERCENT // 100, count, id)
+
+    is_folded = step.calls and step.seq <= conversation.view.folded_upto
+    return clip(step.folded() if is_folded else step.transcript(shorten), piece_tokens, count, 0)
+
+
+def _next_run(sizes: list[int], piece_tokens: int) -> range:
+    """The steps of the next piece. Where too many pieces would follow, the oldest are skipped."""
+    start, tokens_left = 0, sum(sizes)
+    while start < len(sizes) - 1 and tokens_left > piece_tokens * _MOST_PIECES:
+        tokens_left -= sizes[start]
+        start += 1
+    stop = start + 1
+    while stop < len(sizes) and sum(sizes[start : stop + 1]) <= piece_tokens:
+        stop += 1
+    return range(start, stop)
