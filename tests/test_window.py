@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 
 import pytest
 from hypothesis import given, settings
@@ -541,6 +542,16 @@ def test_oversized_steps_are_summarised_and_pieces_know_the_task(box, provider):
     summaries = [seen.text for seen in provider.served("summary")]
     assert all(TASK in text for text in summaries)
     assert all(f"Finding {n}." in "".join(summaries) + provider.last.text for n in range(6))
+
+
+def test_the_note_in_a_clipped_file_names_the_lines_to_read(box, provider):
+    provider.window, lines = 16_000, source(60_000).splitlines()
+    box.write("big.py", "\n".join(lines))
+    provider.play(use("read", path="big.py", offset=101, limit=1000))
+    box.turn("go")
+    head, first, count, tail = re.split(r"\n\[.*offset=(\d+) limit=(\d+).*\n", provider.last.last)
+    assert head.endswith(lines[int(first) - 2])
+    assert tail.startswith(lines[int(first) - 1 + int(count)])
 
 
 def test_clipping_twice_keeps_one_note_with_a_true_offset():

@@ -53,6 +53,13 @@ def most_for_output(window: Window, long_output: bool, output: Output) -> int:
     return _most_tokens(window, long_output)
 
 
+def first_line_shown(output: Output) -> int:
+    """Where in its file the output starts, or 0 if it is not a file's text."""
+    if not output.file or output.file.changed:
+        return 0
+    return output.file.lines[0] if output.file.lines else 1
+
+
 def unclipped_bytes(window: Window, long_output: bool, shared: Allowance) -> int:
     return min(shared.next, _most_tokens(window, long_output)) * _FEWEST_BYTES_A_TOKEN
 

@@ -19,27 +19,31 @@ _HEAD_SLACK_PERCENT = 20  # of the head
 _TAIL_SLACK_PERCENT = 10  # of all that is kept
 
 
-def clip(text: str, tokens: int, count: Count, id: int, base: int = 0) -> str:
+def clip(text: str, tokens: int, count: Count, id: int, base: int = 0, first_line: int = 0) -> str:
     """The text, shortened to that many tokens. Text that fits is returned as it is.
 
     `id` is the entry from which `recall` gives the whole text, or 0 if there is none, and `base`
-    is where the text starts in that entry.
+    is where the text starts in that entry. For the text of a file, `first_line` is the number
+    of its first line, so that the note can say which lines to read.
     """
     tokens = max(0, tokens)
     keep = min(len(text), tokens * _MOST_CHARACTERS_PER_TOKEN)
-    clipped = text if keep == len(text) else _cut(text, keep, id, base)
+    clipped = text if keep == len(text) else _cut(text, keep, id, base, first_line)
     while keep and (size := count(clipped)) > tokens:
         keep = int(keep * tokens / size * _UNDERSHOOT)
-        clipped = _cut(text, keep, id, base)
+        clipped = _cut(text, keep, id, base, first_line)
     return clipped if len(clipped) < len(text) else text
 
 
-def _cut(text: str, keep: int, id: int, base: int) -> str:
+def _cut(text: str, keep: int, id: int, base: int, first_line: int) -> str:
     """About `keep` characters of the text, with a note in place of its middle."""
     head_end, tail_start = _cut_points(text, keep)
-    line = text.count("\n", 0, head_end) + 1
+    line = text.count("\n", 0, head_end) + (first_line or 1)
     how = "recall with a query"
-    if id:
+    if first_line and text[head_end - 1 : head_end] == text[tail_start - 1] == "\n":
+        lines = text.count("\n", head_end, tail_start)
+        how = f"read offset={line} limit={lines}, or recall id={id} with a query"
+    elif id:
         how = f"recall id={id} offset={base + head_end}, or {how}"
     note = f"[{figures.size(tail_start - head_end)} clipped from line {line} on: {how}]"
     head = text[:head_end].removesuffix("\n")
@@ -83,9 +87,13 @@ class Allowance:
         """The tokens that the next text may take."""
         return self._tokens_left - self._set_aside_for_each * (self._texts_left - 1)
 
-    def take(self, text: str, most: int, id: int, base: int = 0) -> str:
+    def spend(self, tokens: int) -> None:
+        """For what comes with a text, such as its pictures."""
+        self._tokens_left -= tokens
+
+    def take(self, text: str, most: int, id: int, base: int = 0, first_line: int = 0) -> str:
         """The text, clipped to its share and to at most `most` tokens."""
-        clipped = clip(text, min(most, self.next), self._count, id, base)
+        clipped = clip(text, min(most, self.next), self._count, id, base, first_line)
         self._tokens_left -= self._count(clipped)
         self._texts_left -= 1
         return clipped

@@ -19,6 +19,7 @@ from turbodev.context.tokens import Anchor, TokenEstimator, total
 from turbodev.context.view import View
 from turbodev.context.window import SMALLEST_FOR_TOOLS, window_for
 from turbodev.errors import ToolError
+from turbodev.images import tokens_of
 from turbodev.messages import Image, Purpose, Reply, ToolCall
 from turbodev.providers.base import ModelInfo, PromptSize, Request
 from turbodev.store.entries import Entry, FileVersion, Note, Result, Revert, User
@@ -249,7 +250,9 @@ class Conversation:
     def add_result(self, call: ToolCall, output: Output, allowance: Allowance) -> Result:
         most = arrivals.most_for_output(self.window, self._has_long_output(call), output)
         output = arrivals.with_fitting_images(output, min(most, allowance.next))
-        text = allowance.take(output.text, most, self.log.next_seq)
+        first_line = arrivals.first_line_shown(output)
+        text = allowance.take(output.text, most, self.log.next_seq, first_line=first_line)
+        allowance.spend(sum(map(tokens_of, output.images)))
         clipped = text is not output.text
         result = arrivals.result_entry(call, output, text)
         result = replace(result, changed_on_disk=self._changes_to_tell(result))

@@ -109,6 +109,6 @@ def _sighting(call: ToolCall, result: Result, step: int, time: int) -> Sighting:
         new, old = str(call.args["new_text"]), str(call.args.get("old_text", ""))
         return Sighting(step, time, new, False, True, old, result.lines)
     if "content" in call.args:
-        return Sighting(step, time, str(call.args["content"]), True, True)
+        return Sighting(step, time, str(call.args["content"]), not call.args.get("append"), True)
     text = "" if result.changed else result.text
     return Sighting(step, time, text, result.complete, result.changed, lines=result.lines)

@@ -13,6 +13,7 @@ from collections.abc import Iterable
 
 from turbodev.context import items, record
 from turbodev.context.items import Item
+from turbodev.context.signatures import has_signed, without_signed
 from turbodev.context.steps import Step
 from turbodev.context.tokens import Shape, total
 from turbodev.messages import ToolCall
@@ -41,6 +42,7 @@ class View:
         self.notes: dict[tuple[str, str], Note] = {}  # by kind and name
         self.changed_at = 0  # the last entry that did more than add to the end
         self.restored_at = 0  # the last entry that brought back text which had gone
+        self.signed_from = 0  # replies before this entry go without their signed reasoning
 
         self.items: list[Item] = []
         self.shape = Shape()
@@ -65,13 +67,23 @@ class View:
         else:
             self._rebuild()
 
+    def keep_signed_from(self, seq: int) -> bool:
+        """Moves `signed_from`. Whether that changed any message."""
+        low, high = sorted((seq, self.signed_from))
+        self.signed_from = seq
+        passed = (step for step in self.steps_after(low - 1) if step.seq < high)
+        changed = low < high and any(has_signed(step.entry) for step in passed)
+        if changed:
+            self._rebuild()
+        return changed
+
     def steps_after(self, seq: int) -> list[Step]:
         return self.steps[bisect_right(self.steps, seq, key=lambda step: step.seq) :]
 
     def shown_steps(self, after: int, upto: int) -> list[Step]:
         """Those between two entries, without the notes that were withdrawn or replaced."""
         steps = (step for step in self.steps_after(after) if step.seq <= upto)
-        return [s for s in steps if not isinstance(s.entry, Note) or self._stands(s.entry)]
+        return [self._as_sent(step) for step in steps if self._is_shown(step)]
 
     @property
     def folded_upto(self) -> int:
@@ -138,6 +150,14 @@ class View:
     def _stands(self, note: Note) -> bool:
         return self.notes.get((note.kind, note.name)) == note
 
+    def _is_shown(self, step: Step) -> bool:
+        return not isinstance(step.entry, Note) or self._stands(step.entry)
+
+    def _as_sent(self, step: Step) -> Step:
+        if isinstance(step.entry, Assistant) and step.seq < self.signed_from:
+            return Step(without_signed(step.entry), step.results)
+        return step
+
     # From state to items
 
     def _rebuild(self) -> None:
@@ -192,9 +212,9 @@ class View:
         return record.kept_items(text, self.folded_upto, maker.seq if maker else 0, self.has_tools)
 
     def _append_live(self, step: Step) -> None:
-        if isinstance(step.entry, Note) and not self._stands(step.entry):
+        if not self._is_shown(step):
             return
-        new = items.step_items(step, self.has_tools)
+        new = items.step_items(self._as_sent(step), self.has_tools)
         if step.is_reply:
             calls = step.calls if self.has_tools else ()
             first_result = len(self.items) + 1
