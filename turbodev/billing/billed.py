@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import AsyncGenerator
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from dataclasses import dataclass, replace
 from decimal import Decimal
 
@@ -12,7 +12,7 @@ from turbodev.billing.caps import Balance, Caps
 from turbodev.billing.corrections import Corrections
 from turbodev.billing.prices import Rates, rates
 from turbodev.billing.reserving import likely_usage, reserve, worst_case
-from turbodev.errors import CostLimitError, ProviderError
+from turbodev.errors import CostLimitError, ProviderError, StoreError
 from turbodev.events import Booked, CallDelta, Emit, Notice, ReasoningDelta, TextDelta
 from turbodev.messages import Reply, Usage
 from turbodev.providers.base import (
@@ -42,16 +42,24 @@ class CutByCapError(CostLimitError):
 class _Tally:
     """What the events of one call have told about its cost so far."""
 
-    may_be_billed: bool = False
+    sent: bool = False
+    refused: bool = False  # an error came in place of a reply, so no output is billed
     generation: str | None = None
     usage: Usage | None = None
     output_bytes: int = 0
     reply: Reply | None = None
 
+    @property
+    def is_uncertain(self) -> bool:
+        """Whether the call may have cost more than the provider has said."""
+        if self.usage and (self.reply or self.usage.cost is not None):
+            return False
+        return self.sent and not self.refused
+
     def add(self, event: StreamEvent) -> None:
         match event:
             case Sent():
-                self.may_be_billed = True
+                self.sent = True
             case Generation(id):
                 self.generation = id
             case Counted(usage):
@@ -75,10 +83,11 @@ class BilledProvider:
 
     async def stream(self, request: Request) -> AsyncGenerator[StreamEvent, None]:
         """As Provider.stream. The call is booked however it ends, and before Finished is told."""
+        self.ledger.write_late_bookings()
         if any(balance.unsure > balance.dollars_left for balance in self.caps.balances()):
             await self._corrections.hurry()
         payer = Payer(self._log.id, self._log.project, request.purpose, request.model.id)
-        reservation = await reserve(request, payer, self.ledger, self.caps)
+        reservation = await reserve(request, payer, self.ledger, self.caps, self._emit)
         request, tally = replace(request, max_output=reservation.max_output), _Tally()
         try:
             async with aclosing(self.provider.stream(request)) as events:
@@ -87,8 +96,7 @@ class BilledProvider:
                     if not isinstance(event, Finished):
                         yield event
         except ProviderError as error:
-            if error.refused and not tally.output_bytes:
-                tally.may_be_billed = False
+            tally.refused = error.refused and not tally.output_bytes
             raise
         finally:
             self._book(reservation.row, request, tally)
@@ -106,15 +114,10 @@ class BilledProvider:
     def _book(self, row: int, request: Request, tally: _Tally) -> None:
         prompt_tokens = tally.usage.input if tally.usage else request.size.tokens
         price = rates(request.model.pricing, prompt_tokens, request.long_cache)
-        held = None
-        if tally.usage:
-            usage = tally.usage
-        elif tally.may_be_billed:
-            output = math.ceil(tally.output_bytes / _BYTES_A_TOKEN)
-            usage = replace(likely_usage(request), output=output)
+        usage, held = tally.usage or Usage(cost=Decimal(0)), None
+        if tally.is_uncertain:
+            usage = _estimated_usage(request, tally)
             held = _most_it_may_have_cost(request, tally, price)
-        else:
-            usage = Usage(cost=Decimal(0))
         cost = usage.cost
         if cost is None and price:
             cost = price.of(usage)
@@ -128,10 +131,17 @@ class BilledProvider:
 
     def spend(self, after: int = 0, purpose: str = "") -> Spend:
         """The session's, in the ledger's rows after a given one."""
+        with suppress(StoreError):
+            self.ledger.write_late_bookings()
         return self.ledger.spend(self._log.id, after, purpose)
 
     async def close(self) -> None:
         await self._corrections.close()
+
+
+def _estimated_usage(request: Request, tally: _Tally) -> Usage:
+    usage = tally.usage or likely_usage(request)  # some providers count the prompt at the start
+    return replace(usage, output=max(usage.output, math.ceil(tally.output_bytes / _BYTES_A_TOKEN)))
 
 
 def _most_it_may_have_cost(request: Request, tally: _Tally, price: Rates | None) -> Decimal | None:
@@ -140,8 +150,6 @@ def _most_it_may_have_cost(request: Request, tally: _Tally, price: Rates | None)
         return Decimal(0)
     if price.free:
         return None
-    output = min(tally.output_bytes, request.max_output)
-    if tally.generation and not tally.reply:
-        # Some of OpenRouter's providers write, and bill, the whole of a reply that we left.
-        output = request.max_output
-    return worst_case(price, request.size.at_most, output)
+    # A provider may go on to write, and bill, the whole of a reply that we left or never saw.
+    output = min(tally.output_bytes, request.max_output) if tally.reply else request.max_output
+    return worst_case(price, tally.usage.input if tally.usage else request.size.at_most, output)

@@ -35,6 +35,8 @@ class Balance:
         spent = f"{money(self.spent)} spent"
         if self.unsure:
             spent += f" and {money(self.unsure)} held for calls whose cost was not reported"
+        if self.running:
+            spent += f" and {money(self.running)} held for calls under way in another terminal"
         return (
             f"Stopped at the {self.name} cap of {money(self.cap)}, with {spent}: "
             f"{detail}. The work so far is saved. Raise the cap with {how} to go on."

@@ -3,19 +3,25 @@
 from __future__ import annotations
 
 import asyncio
+import time
 from dataclasses import dataclass
 from decimal import Decimal
 
 from turbodev.billing.caps import Balance, Caps
 from turbodev.billing.prices import Rates, rates
 from turbodev.errors import CostLimitError
+from turbodev.events import Emit, Notice
 from turbodev.figures import money
 from turbodev.messages import Usage
 from turbodev.providers.base import Request
 from turbodev.store.ledger import Ledger, Payer
 
 USEFUL_REPLY_TOKENS = 256  # a call that can afford fewer is not made
+_AMPLE_REPLY_TOKENS = 8000  # a call that can afford so many does not wait for others to end
+_LONG_REPLY_TOKENS = 20_000
 _POLL_SECONDS = 0.05
+_SILENT_SECONDS = 1  # after that, the user is told of the wait
+_LONGEST_WAIT_SECONDS = 15  # for the calls of other sessions, whose process may be suspended
 
 
 @dataclass(frozen=True)
@@ -39,18 +45,32 @@ def likely_usage(request: Request) -> Usage:
     return price.likely(size.tokens, size.cached) if price else Usage(size.tokens)
 
 
-async def reserve(request: Request, payer: Payer, ledger: Ledger, caps: Caps) -> Reservation:
-    """Raises CostLimitError when no useful reply can be afforded."""
-    while not (reservation := _try_to_reserve(request, payer, ledger, caps)):
+async def reserve(
+    request: Request, payer: Payer, ledger: Ledger, caps: Caps, emit: Emit
+) -> Reservation:
+    """Raises CostLimitError when no useful reply can be afforded.
+
+    Calls under way hold their worst case, and give most of it back when they end. So a call that
+    they leave too little for waits for them first.
+    """
+    start, told = time.monotonic(), False
+    while True:
+        waited = time.monotonic() - start
+        may_wait = waited < _LONGEST_WAIT_SECONDS or ledger.has_calls_under_way(payer.session)
+        if reservation := _try_to_reserve(request, payer, ledger, caps, may_wait):
+            return reservation
+        if waited > _SILENT_SECONDS and not told:
+            emit(Notice("Waiting for other calls to end: they hold what is left under the cap."))
+            told = True
         await asyncio.sleep(_POLL_SECONDS)
+        ledger.write_late_bookings()
         ledger.close_abandoned()
-    return reservation
 
 
 def _try_to_reserve(
-    request: Request, payer: Payer, ledger: Ledger, caps: Caps
+    request: Request, payer: Payer, ledger: Ledger, caps: Caps, may_wait: bool
 ) -> Reservation | None:
-    """None means wait: calls under way hold their worst case, and will give most of it back."""
+    """None means that the call should wait."""
     pricing, size = request.model.pricing, request.size
     dearest = rates(pricing, size.at_most, request.long_cache)
     likely = rates(pricing, size.tokens, request.long_cache)
@@ -62,7 +82,8 @@ def _try_to_reserve(
             _check_unpriced(request, balance, caps)
         elif balance and dearest:
             output = _affordable_output(request, dearest, balance.dollars_left)
-            if output < request.max_output and balance.running:
+            is_cramped = output < min(_AMPLE_REPLY_TOKENS, request.max_output)
+            if is_cramped and balance.running and may_wait:
                 return None
             if output < min(USEFUL_REPLY_TOKENS, request.max_output):
                 needed = money(worst_case(dearest, size.at_most, USEFUL_REPLY_TOKENS))
@@ -81,7 +102,9 @@ def _affordable_output(request: Request, price: Rates, dollars: Decimal) -> int:
         return 0
     if not per_token:
         return request.max_output
-    return min(request.max_output, int(for_output / per_token))
+    tokens = int(for_output / per_token)
+    # An interrupted call stays held in full, so one call takes all that is left only if it must.
+    return min(request.max_output, tokens, max(_LONG_REPLY_TOKENS, tokens // 2))
 
 
 def _check_unpriced(request: Request, balance: Balance, caps: Caps) -> None:

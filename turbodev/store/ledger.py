@@ -96,6 +96,7 @@ class Ledger:
 
     def __init__(self, db: Database) -> None:
         self.db = db
+        self._late_bookings: list[tuple[object, ...]] = []
 
     def open(self, payer: Payer, guess: Usage, cost: Decimal | None, held: Decimal) -> int:
         """Adds a row for a call that is about to be made, and gives its id."""
@@ -117,13 +118,21 @@ class Ledger:
         generation: str | None = None,
     ) -> None:
         """Closes a row. With `held` it is an estimate, which caps count at that amount."""
-        self.db.run(
-            "UPDATE ledger SET state = ?, input = ?, cached = ?, cache_write = ?, output = ?, "
-            "cost = ?, saved = ?, held = ?, generation = coalesce(?, generation) WHERE id = ?",
-            "booked" if held is None else "estimated",
-            *(usage.input, usage.cached, usage.cache_write, usage.output, _units(cost)),
-            *(_units(saved), _units(held) or 0, generation, row),
-        )
+        state = "booked" if held is None else "estimated"
+        tokens = (usage.input, usage.cached, usage.cache_write, usage.output)
+        amounts = (_units(cost), _units(saved), _units(held) or 0)
+        self._late_bookings.append((state, *tokens, *amounts, generation, row))
+        self.write_late_bookings()
+
+    def write_late_bookings(self) -> None:
+        """A booking that fails, as on a full disk, is kept until it can be written."""
+        while self._late_bookings:
+            self.db.run(
+                "UPDATE ledger SET state = ?, input = ?, cached = ?, cache_write = ?, output = ?, "
+                "cost = ?, saved = ?, held = ?, generation = coalesce(?, generation) WHERE id = ?",
+                *self._late_bookings[0],
+            )
+            del self._late_bookings[0]
 
     def close_abandoned(self) -> None:
         query = f"SELECT id, pid, at FROM ledger WHERE {_UNSETTLED} AND state = 'open'"
@@ -132,6 +141,10 @@ class Ledger:
                 self.db.run(
                     "UPDATE ledger SET state = 'estimated' WHERE id = ? AND state = 'open'", row
                 )
+
+    def has_calls_under_way(self, session: str) -> bool:
+        query = f"SELECT 1 FROM ledger WHERE {_UNSETTLED} AND state = 'open' AND session = ?"
+        return bool(self.db.rows(query, session))
 
     def to_correct(self) -> list[tuple[int, str]]:
         """Recent estimates that the provider can still be asked about."""
