@@ -5,11 +5,13 @@ from __future__ import annotations
 import asyncio
 from collections import deque
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import groupby
 from typing import Literal
 
 from turbodev.context.clipping import Allowance
 from turbodev.context.conversation import Conversation, Prompt
+from turbodev.context.repetition import RepetitionWatch
 from turbodev.context.requester import Requester
 from turbodev.context.steps import INTERRUPTED
 from turbodev.errors import StepLimitError, TurbodevError
@@ -41,6 +43,7 @@ class Agent:
     ) -> None:
         self._conversation, self._requester, self._runner = conversation, requester, runner
         self._listener, self._steering = listener, steering
+        self._repetition = RepetitionWatch()
 
     def hear(self, prompt: Prompt, origin: Literal["request", "aside"] = "request") -> None:
         """Stores a message from the user. A request opens the turn; an aside adds to it."""
@@ -58,6 +61,7 @@ class Agent:
             self._hear_steering()
             calls = await self._requester.next_reply()
             await self._run_calls(calls)
+            self._repetition.end_step()
             await self._listener.caught_up()
             if not calls and not self._steering:
                 return
@@ -70,6 +74,7 @@ class Agent:
             self.hear(self._steering[0], "aside")
             # It leaves the queue only once it is stored, so that a full disk cannot lose it.
             self._listener.emit(Heard(self._steering.popleft().text))
+            self._repetition.start_over()
 
     async def _run_calls(self, calls: Sequence[ToolCall]) -> None:
         """In order, except that neighbouring calls run together where their tool allows it."""
@@ -111,6 +116,8 @@ class Agent:
         try:
             await self._listener.caught_up()
             output = await self._runner.run(call, conversation.toolset, scope)
+            if warning := self._repetition.warning_for(call, output.text):
+                output = replace(output, text=f"{output.text}\n{warning}", file=None)
             result = conversation.add_result(call, output, allowance)
             finished = ToolFinished(call, result.text, result.outcome, result.failed, output.diff)
         finally:

@@ -36,7 +36,7 @@ class WindowError(TurbodevError):
 
 
 class StepLimitError(TurbodevError):
-    """A turn took as many steps as it may."""
+    """A turn took as many steps as it may, or its steps only repeat each other."""
 
     kind = "step_limit"
     exit_code = 3

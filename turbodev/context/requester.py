@@ -15,7 +15,6 @@ from turbodev.events import (
     Activity,
     CallDelta,
     Emit,
-    Notice,
     ReasoningDelta,
     ReplyDiscarded,
     ReplyFinished,
@@ -46,13 +45,7 @@ class Requester:
     async def next_reply(self) -> tuple[ToolCall, ...]:
         """Stores the model's next reply, and gives its calls. None of them means an answer."""
         self._recovery.begin_request()
-        try:
-            return await with_retries(self._attempt, self._emit, self._recovery.mend)
-        except ProviderError as error:
-            if error.kind != "empty_reply" or not self._replies:
-                raise
-            self._emit(Notice("The model ended the turn without a word."))
-            return ()
+        return await with_retries(self._attempt, self._emit, self._recovery.mend)
 
     async def _attempt(self) -> tuple[ToolCall, ...]:
         await self.compactor.fit()
@@ -75,7 +68,11 @@ class Requester:
             stored = self._replies > replies_before
             self._emit(ReplyFinished(self.last_text) if stored else ReplyDiscarded())
         if reply.cut_off and not calls:
-            self._emit(Notice("The reply was cut off at its length limit."))
+            raise ProviderError(
+                "The reply was cut off at its length limit. Ask the model to go on, or raise "
+                "max_output in config.toml if you have set it.",
+                "cut_off",
+            )
         return calls
 
     async def _receive(self, request: Request) -> Reply:

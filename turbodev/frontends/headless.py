@@ -27,6 +27,7 @@ class Headless:
 
     def __init__(self, format: str) -> None:
         self._format = format
+        self._printed_result = False
 
     async def ask(self, options: Options, typed: str, piped: str) -> int:
         """Gives the exit status."""
@@ -67,13 +68,18 @@ class Headless:
         self._show(events.Notice(f"A call needs approval. To permit it, pass {how}."))
 
     def finish(self, result: Result) -> int:
-        """Prints the result, and gives the exit status."""
+        """Prints the result, and gives the exit status. A later failure only adds its message."""
+        if not self._printed_result:
+            self._printed_result = True
+            self._print_result(result)
+        if result.status != "ok":
+            note(f"Error: {result.error}" if result.error else "Interrupted.")
+        return result.exit_status
+
+    def _print_result(self, result: Result) -> None:
         if self._format == "stream-json":
             self._show(result)
         elif self._format == "json":
             print(json.dumps(result.as_json()), flush=True)
         elif result.text.strip():
             print(printable(result.text).rstrip(), flush=True)
-        if result.status != "ok":
-            note(f"Error: {result.error}" if result.error else "Interrupted.")
-        return result.exit_status

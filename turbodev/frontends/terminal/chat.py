@@ -64,7 +64,7 @@ class Chat:
             self.out.say("Interrupted.", "yellow")
         elif result.error and result.status == "error":
             self.out.say(str(result.error), "red")
-            if result.error.kind != "store":
+            if result.error.kind != "store" and not result.text:
                 self.out.say("Your message is kept: ↑ and Enter send it again.", "dim")
         elif result.error:
             self.out.say(str(result.error), "yellow")
