@@ -61,6 +61,9 @@ class EmbeddedProvider:
     async def check(self, model: str) -> None:
         """`describe` has loaded it, or failed to."""
 
+    async def connect(self) -> None:
+        """A connection over loopback takes no time, so none is made ahead."""
+
     async def stream(self, request: Request) -> AsyncGenerator[StreamEvent, None]:
         async with self._in_use:
             if not (loaded := self._running(request.model.id)):
