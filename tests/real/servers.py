@@ -7,7 +7,7 @@ import os
 import socket
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import httpx
@@ -18,7 +18,7 @@ from turbodev.providers.embedded.weights import SMALL_MODEL
 REAL = Path(__file__).parents[2] / ".real"
 OUTSIDE = dict(os.environ)  # before any test replaces it: a download needs the machine's settings
 CHAT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-START_SECONDS = 120
+START_SECONDS, STOP_SECONDS = 120, 5
 DOWNLOAD = """
 import sys, huggingface_hub
 files = ["*.json", "*.jinja", "*.safetensors"]
@@ -47,7 +47,10 @@ def serving(command, url, env=None):
             wait_until(is_up, START_SECONDS)
             yield
         finally:
-            process.terminate()
+            process.terminate()  # so that Ollama also ends the process that runs its model
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(STOP_SECONDS)
+            process.kill()  # llama-server now and then hangs on its way out
             process.wait()
 
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import asyncio
 import json
+import os
 import re
 import signal
 import sys
@@ -21,6 +22,9 @@ from turbodev.providers.embedded.handshake import Order, Ready
 from turbodev.text import one_line, printable
 
 _SERVER = "turbodev.providers.embedded.server"
+# OpenMP's threads spin while they wait for each other. Beside another busy program, such as the
+# user's tests, its usual long spins make llama.cpp twenty times slower.
+_SHORT_SPINS = {"GOMP_SPINCOUNT": "3000"}
 _EXIT_SECONDS = 1  # how long after its connection breaks a dying process may still seem alive
 _LOGGED_ERROR = re.compile(r"^[\d.]+ E (?:\w+: )*(?:error loading model: )?(.+)", re.MULTILINE)
 _REASON_WIDTH = 600
@@ -44,6 +48,7 @@ class Engine:
                 stdin=asyncio.subprocess.PIPE,
                 stdout=asyncio.subprocess.PIPE,
                 stderr=output,
+                env=_SHORT_SPINS | dict(os.environ),
                 start_new_session=True,  # Ctrl-C stops a turn, not the engine
             )
         return cls(process, log)

@@ -32,6 +32,16 @@ def _server_for(order: Order) -> AbstractContextManager[Ready]:
     return llama.serving(path, order)
 
 
+def _explained(error: Exception, order: Order) -> str:
+    if isinstance(error, LoadError):
+        return str(error)
+    if isinstance(error, ImportError) and "libgomp" in str(error):
+        return "It needs OpenMP: install libgomp1 (Debian, Ubuntu) or libgomp (Fedora)."
+    if isinstance(error, ImportError):
+        return f"Part of the `local` extra does not work ({error}). Install it again."
+    return f"{order.weights}: {error}"
+
+
 def _exit_with_turbodev() -> None:
     sys.stdin.read()
     os._exit(0)  # without waiting for a reply that nobody will read
@@ -49,8 +59,7 @@ def main() -> None:
             print(json.dumps(asdict(ready)), file=answers, flush=True)
             watcher.join()
     except Exception as error:
-        reason = str(error) if isinstance(error, LoadError) else f"{order.weights}: {error}"
-        print(json.dumps({"error": reason}), file=answers, flush=True)
+        print(json.dumps({"error": _explained(error, order)}), file=answers, flush=True)
 
 
 if __name__ == "__main__":
