@@ -15,7 +15,8 @@ import httpx
 from tests.support.box import wait_until
 from turbodev.providers.embedded.weights import SMALL_MODEL
 
-REAL = Path(__file__).parents[2] / ".real"
+CHECKOUT = Path(__file__).parents[2]
+REAL = (CHECKOUT / ".real").resolve()  # Ollama imports nothing through a link
 OUTSIDE = dict(os.environ)  # before any test replaces it: a download needs the machine's settings
 CHAT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 START_SECONDS, STOP_SECONDS = 120, 5
@@ -113,7 +114,8 @@ def ollama(name, recipe, window):
         if not any(store.glob(f"manifests/**/{name}")):
             (store / "Modelfile").write_text(f"{recipe}\nPARAMETER seed 1\n")
             create = [program, "create", name, "-f", store / "Modelfile"]
-            subprocess.run(create, env=OUTSIDE | env, check=True, capture_output=True)
+            done = subprocess.run(create, env=OUTSIDE | env, capture_output=True, text=True)
+            assert done.returncode == 0, done.stderr
         yield f"http://{host}/v1"
 
 

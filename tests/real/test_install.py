@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from tests.real.servers import OUTSIDE, REAL
+from tests.real.servers import CHECKOUT, OUTSIDE
 from tests.support.terminal import Terminal
 from tests.test_terminal import TURN
 
@@ -31,7 +31,7 @@ def tools(tmp_path_factory):
     ("installer", "origin"), [("pipx", "wheel"), ("uv", "git"), ("uv", "path")]
 )
 def test_an_installed_turbodev_runs_ask_and_chat(box, provider, tools, tmp_path, installer, origin):
-    source, bin = str(REAL.parent), tmp_path / "bin"
+    source, bin = str(CHECKOUT), tmp_path / "bin"
     if origin == "wheel":
         run(tools / "pip", "wheel", "-q", "--no-deps", "-w", tmp_path, source)
         source = str(next(tmp_path.glob("turbodev-*.whl")))
@@ -64,7 +64,7 @@ def test_an_installed_turbodev_runs_ask_and_chat(box, provider, tools, tmp_path,
 )
 def test_the_local_extra_installs_from_wheels_alone(tools, platform, runs_safetensors):
     """With uv, since `pip download --platform` reads markers as if for the machine it runs on."""
-    resolve = [tools / "uv", "pip", "compile", REAL.parent / "pyproject.toml", "--extra", "local"]
+    resolve = [tools / "uv", "pip", "compile", CHECKOUT / "pyproject.toml", "--extra", "local"]
     resolve += ["--python", sys.executable, "--python-platform", platform, "--only-binary", ":all:"]
     chosen = run(*resolve)
     assert "xllamacpp==" in chosen and ("mistralrs==" in chosen) == runs_safetensors
