@@ -1,0 +1,75 @@
+"""Bringing a store of an older format up to date."""
+
+import json
+import shutil
+import signal
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+from itertools import count
+from pathlib import Path
+
+import pytest
+
+from turbodev.store.database import Database
+from turbodev.store.schema import FORMAT
+
+FIXTURES = Path(__file__).parent / "fixtures"
+KILLED_AT_A_STATEMENT = """
+import os, signal, sqlite3, sys
+from turbodev.store.database import Database
+connect, statements = sqlite3.connect, []
+def trace(sql):
+    if statements or "BEGIN" in sql:
+        statements.append(sql)
+    if len(statements) == int(sys.argv[1]):
+        os.kill(os.getpid(), signal.SIGKILL)
+def traced(*arguments, **options):
+    connection = connect(*arguments, **options)
+    connection.set_trace_callback(trace)
+    return connection
+sqlite3.connect = traced
+Database()
+"""
+
+
+@pytest.fixture
+def old_store(box):
+    path = box.config / "data" / "turbodev.db"
+    path.parent.mkdir()
+    shutil.copy(FIXTURES / "store-format-1.db", path)
+    return path
+
+
+def contents(path):
+    with closing(sqlite3.connect(path)) as db:
+        return db.execute("PRAGMA user_version").fetchone()[0], list(db.iterdump())
+
+
+def test_a_migration_that_is_killed_at_any_statement_changes_nothing(box, old_store):
+    before = contents(old_store)
+    for statement in count(1):
+        script = [sys.executable, "-c", KILLED_AT_A_STATEMENT, str(statement)]
+        status = subprocess.run(script, env=box.env).returncode
+        if status == 0:
+            break
+        assert status == -signal.SIGKILL and contents(old_store) == before
+    format, lines = contents(old_store)
+    assert statement > 3 and format == FORMAT and set(before[1]) < set(lines)
+
+
+def test_an_older_turbodev_that_is_running_goes_on_writing(box, provider, old_store):
+    """It holds a connection from before the migration, and writes as format 1 did."""
+    with closing(sqlite3.connect(old_store, isolation_level=None)) as older:
+        query = "SELECT session, max(seq) FROM entries GROUP BY 1 ORDER BY 2 DESC"
+        session, last = older.execute(query).fetchone()
+        tables = ("sessions", "entries", "changes", "ledger", "facts")
+        columns = [older.execute(f"PRAGMA table_info({name})").fetchall() for name in tables]
+        Database().close()
+        assert columns == [older.execute(f"PRAGMA table_info({n})").fetchall() for n in tables]
+        reply = {"seq": last + 1, "text": "LATE REPLY", "calls": [], "passback": {}}
+        row = (session, last + 1, "assistant", 0, json.dumps(reply | {"model": "m", "hidden": 0}))
+        older.execute("INSERT INTO entries VALUES (NULL, ?, ?, ?, ?, ?, NULL)", row)
+    assert box.turn("go on", session=session).status == "ok"
+    assert "assistant: LATE REPLY" in provider.last.text
