@@ -17,6 +17,8 @@ class EventStream:
     """The core's Listener. It runs one piece of work at a time, and hands its events out."""
 
     def __init__(self, approve: Approve | None) -> None:
+        if approve is not None and not callable(approve):
+            raise UsageError(f"The option approve must be a function, not {approve!r}.")
         self._approve = approve
         self._following: asyncio.Queue[Event | None] | None = None
         self._between_turns = asyncio.Queue[Notice]()
