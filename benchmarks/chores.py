@@ -24,8 +24,8 @@ from benchmarks.chore_list import CHORES
 PORT = 18080  # on the sandbox's own network, so it is always free
 URL = f"http://127.0.0.1:{PORT}/v1"
 SCRATCH = Path("/mnt")
-MOST_STEPS = 12
-SECONDS_A_CHORE = 600
+MOST_STEPS = 8
+SECONDS_A_CHORE = 240
 SECONDS_TO_START = 120
 
 

@@ -1,5 +1,6 @@
-"""read, search, edit and write."""
+"""read, edit and write."""
 
+import json
 import os
 
 import pytest
@@ -7,15 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support.provider import use
+from tests.support.tools import call, results
 from turbodev.errors import ToolError
 from turbodev.events import Answer
 from turbodev.tools import patching
-
-
-def call(box, tool, /, yes=True, **arguments):
-    box.provider.play(use(tool, **arguments))
-    assert box.turn("go", yes=yes).status == "ok"
-    return box.provider.last.last
 
 
 @pytest.mark.parametrize(
@@ -44,7 +40,7 @@ def test_an_edit_changes_no_byte_outside_it(data, endings):
     new = data.draw(st.text("ab\n", max_size=6)) + data.draw(
         st.sampled_from(["", old + "!", "x" + old])
     )
-    result = patching.replaced("".join(lines).encode(), old, new, False).decode()
+    result = patching.replaced("".join(lines).encode(), old, new, False).data.decode()
     head, tail = "".join(lines[:first]), endings[last] + "".join(lines[last + 1 :])
     assert result.startswith(head) and result.endswith(tail)
     assert result[len(head) : len(result) - len(tail)].replace("\r\n", "\n") == new
@@ -88,7 +84,7 @@ def test_write_makes_folders_keeps_the_manner_and_follows_links(box):
     assert box.read("deep/er/a") == "new\n"
     real = box.write("real", b"\xef\xbb\xbfold\r\n")
     (box.project / "link").symlink_to(real)
-    call(box, "write", path="link", content="a\nb\n")
+    results(box, use("read", path="link"), use("write", path="link", content="a\nb\n"))
     assert real.read_bytes() == b"\xef\xbb\xbfa\r\nb\r\n" and (box.project / "link").is_symlink()
     real.chmod(0o444)
     assert "read-only" in call(box, "write", path="real", content="x")
@@ -109,11 +105,11 @@ def test_read(box):
     box.write("a", "".join(f"line {n}\r\n" for n in range(1, 11)))
     assert (
         call(box, "read", path="a", offset="3", limit=2)
-        == "line 3\nline 4\n[lines 3-4; more follow]"
+        == "line 3\nline 4\n[lines 3-4; more follow from offset=5]"
     )
     assert call(box, "read", path="a", offset=10) == "line 10\n[lines 10-10; end of file]"
     assert "only 10 lines" in call(box, "read", path="a", offset=99)
-    box.write("sub/image", b"\x89PNG\0\0")
+    box.write("sub/image", b"\x7fELF\0\0")
     assert "binary" in call(box, "read", path="sub/image")
     assert call(box, "read", path=".") == "a\nsub/"
     box.write("huge", b"row\n" * 6 * 2**20)
@@ -123,44 +119,101 @@ def test_read(box):
     assert "not a file" in call(box, "read", path="pipe")
 
 
-def test_search_respects_ignore_files_and_secrets(box):
-    for name in ("a.py", "b.ts", "build/c.py", "sub/d.log", "sub/e.py", "private/f.py", ".env"):
-        box.write(name, "first\r\nthe needle\r\n")
-    box.write(".gitignore", "build/\n")
-    box.write("sub/.gitignore", "*.log\n")
-    box.write(".turbodevignore", "\ufeffprivate/\r\n")
-    (box.project / "link").symlink_to(box.write(box.home / "outside", "the needle"))
-    assert (
-        call(box, "search", pattern="needle$")
-        == "a.py:2:the needle\nb.ts:2:the needle\nsub/e.py:2:the needle"
-    )
-    assert call(box, "search", glob="*.{py,rs}") == "a.py\nsub/e.py"
-    assert call(box, "search", pattern="^first", path="build") == "build/c.py:1:first"
-    assert "not a regular expression" in call(box, "search", pattern="(")
-    assert "private" not in call(box, "read", path=".")
-    for tool, more in (("read", {}), ("write", {"content": "x"}), ("search", {})):
-        assert "hidden" in call(box, tool, path="private/f.py", **more)
-
-
-def test_a_diff_numbers_lines_as_the_file_does():
-    before = "".join(f"{n}\n" for n in range(1, 101))
-    made = patching.diff("a", before.encode(), before.replace("\n50\n", "\nfifty\n").encode())
-    assert made.split("\n")[2:] == [
-        "@@ -47,7 +47,7 @@",
-        " 47",
-        " 48",
-        " 49",
-        "-50",
-        "+fifty",
-        " 51",
-        " 52",
-        " 53",
-    ]
-
-
 def test_odd_targets_are_refused(box):
     (box.project / "loop").symlink_to("loop")
     assert "Failed" in call(box, "write", path="loop", content="x")
     assert "names a folder" in call(box, "write", path="new/", content="x")
     box.write("a", "x\nx\nx\n")
     assert "2 times" in call(box, "edit", path="a", old_text="x\nx", new_text="y")
+
+
+def test_lines_are_numbered_on_request(box):
+    box.write("a", "x\ny\nz\n")
+    assert call(box, "read", path="a", offset=2, numbered=True).startswith("2\ty\n3\tz\n[")
+
+
+def test_an_edit_says_where_it_was_and_what_it_broke(box):
+    box.write("a.py", "import os\n\nif os:\n    x = 1\n")
+    fine, broken = results(
+        box,
+        use("edit", path="a.py", old_text="x = 1", new_text="x = 2\n    y = 3"),
+        use("edit", path="a.py", old_text="if os:", new_text="if os"),
+    )
+    assert fine == "Changed at line 4 (+2 -1)."
+    assert "syntax error at line 3" in broken and broken.endswith("\nif os")
+
+
+@pytest.mark.parametrize(
+    ("there", "quoted", "told"),
+    [
+        ("say(’hi there’)", "say('hi there')", "line 2, column 5, the file has U+2019 RIGHT"),
+        ("the total = price\xa0+ tax", "price + tax", "column 18, the file has U+00A0 NO-BREAK"),
+        ("if a:\n\tb()", "if a:\n    b()", "line 3, column 1, the file has a tab where"),
+        ("a = 1 \nb = 2", "a = 1\nb = 2", "has a space where `old_text` has the end of the line"),
+        ("alpha = 1\nbeta = 2", "2\talpha = 1\n3\tbeta = 2", "Leave out the line numbers"),
+        ("colour: teal", "SIZE=3", "The whole file:\n#\ncolour: teal"),
+    ],
+)
+def test_a_failed_edit_points_at_the_difference(there, quoted, told):
+    with pytest.raises(ToolError) as raised:
+        patching.replaced(f"#\n{there}\n".encode(), quoted, "x", False)
+    assert told in str(raised.value)
+
+
+def test_a_missing_path_gets_near_ones_and_a_folder_lists_itself(box):
+    for name in "web/package.json", "src/settings.yaml", "src/parser.py", "private/parser.py":
+        box.write(name, "x")
+    box.write(".turbodevignore", "private/\n")
+    elsewhere, absolute, suffix, typo, far, folder = results(
+        box,
+        use("read", path="package.json"),
+        use("edit", path="/src/parser.py", old_text="x", new_text="y"),
+        use("read", path="src/settings.yml"),
+        use("search", path="lib/parsr.py", pattern="x"),
+        use("read", path="src/deep/zzz"),
+        use("write", path="src", content="x"),
+    )
+    assert elsewhere.endswith("Did you mean web/package.json?")
+    assert absolute.endswith("Did you mean src/parser.py?")
+    assert suffix.endswith("Did you mean src/settings.yaml?")
+    assert typo.endswith("Did you mean src/parser.py?")
+    assert far.endswith("It holds: parser.py, settings.yaml")
+    assert "is a folder" in folder and folder.endswith("It holds: parser.py, settings.yaml")
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [(b"a\r\n", b"a\r\nb\r\n"), (b"a", b"a\nb"), (b"", b"b"), (b"caf\xe9\n", b"caf\xe9\nb\n")],
+)
+def test_appending_starts_a_new_line_in_the_manner_of_the_file(before, after):
+    assert patching.appended(before, "b").data == after
+
+
+def test_an_edit_keeps_extended_attributes(box):
+    path = box.write("a", "x")
+    try:
+        os.setxattr(path, "user.tag", b"red")
+    except (AttributeError, OSError):
+        pytest.skip("there are no extended attributes here")
+    call(box, "edit", path="a", old_text="x", new_text="y")
+    assert (path.read_text(), os.getxattr(path, "user.tag")) == ("y", b"red")
+
+
+def test_a_notebook_is_read_and_edited_as_its_code(box):
+    def notebook(last_line):
+        picture = {"output_type": "display_data", "data": {"image/png": "QUJD" * 50_000}}
+        printed = {"output_type": "stream", "text": ["42\n"]}
+        source = ['title = "é"\n', last_line]
+        cells = [{"cell_type": "code", "outputs": [picture, printed], "source": source}]
+        return json.dumps({"cells": cells, "nbformat": 4}, indent=1, ensure_ascii=False) + "\n"
+
+    box.write("a.ipynb", notebook("draw(1)"))
+    box.write("broken.ipynb", '{"cells": 3}')
+    shown, _, broken = results(
+        box,
+        use("read", path="a.ipynb"),
+        use("edit", path="a.ipynb", old_text='"é"\ndraw(1)', new_text='"é"\ndraw(2)'),
+        use("read", path="broken.ipynb"),
+    )
+    assert shown == '# %% cell 1, code\ntitle = "é"\ndraw(1)\n#> [image/png, not shown]\n#> 42\n'
+    assert box.read("a.ipynb") == notebook("draw(2)") and broken == '{"cells": 3}'

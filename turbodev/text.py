@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 import stat
+from contextlib import suppress
 from pathlib import Path
 
 # The most that is kept of one tool result, attachment or piped input, and the largest file to edit.
@@ -47,7 +48,7 @@ def count_of(number: int, noun: str) -> str:
 
 
 def write_atomically(path: Path, data: bytes, mode: int | None = None) -> None:
-    """Replaces a file whole or not at all. An existing file keeps its mode and owner."""
+    """Replaces a file whole or not at all. An existing file keeps its mode and attributes."""
     path = Path(os.path.realpath(path))
     path.parent.mkdir(parents=True, exist_ok=True)
     old = path.stat() if os.path.lexists(path) else None
@@ -63,8 +64,20 @@ def write_atomically(path: Path, data: bytes, mode: int | None = None) -> None:
             file.write(data)
             if old and os.geteuid() == 0:
                 os.fchown(file.fileno(), old.st_uid, old.st_gid)
+            if old:
+                _copy_attributes(path, file.fileno())
             if mode is not None:
                 os.fchmod(file.fileno(), mode)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _copy_attributes(source: Path, target: int) -> None:
+    """Extended attributes hold tags, access lists and security labels. Only Linux offers them."""
+    if not hasattr(os, "listxattr"):
+        return
+    with suppress(OSError):  # the file system may have none
+        for name in os.listxattr(source):
+            with suppress(OSError):  # some may be set by root alone
+                os.setxattr(target, name, os.getxattr(source, name))

@@ -24,7 +24,7 @@ _TYPES: dict[type, tuple[str, ...]] = {
 }
 
 
-def has_type(value: object, kind: str) -> bool:
+def _has_type(value: object, kind: str) -> bool:
     return kind in _TYPES.get(type(value), ())
 
 
@@ -34,10 +34,10 @@ def converted(value: Any, schema: object, root: Json, depth: int = 0) -> Any:
     if depth > _DEEPEST or not all("type" in form for form in forms):
         return value  # a form without a type takes anything
     kinds = [(kind, form) for form in forms for kind in _listed(form["type"])]
-    if not any(has_type(value, kind) for kind, _ in kinds):
+    if not any(_has_type(value, kind) for kind, _ in kinds):
         readings = (reading for kind, _ in kinds for reading in _readings(value, kind))
         value = next(readings, value)
-    fitting = [form for kind, form in kinds if has_type(value, kind)]
+    fitting = [form for kind, form in kinds if _has_type(value, kind)]
     if len(fitting) != 1:
         return value
     if isinstance(value, list):
@@ -86,14 +86,14 @@ def _readings(value: object, kind: str) -> list[Any]:
     if value is None:
         return []
     if kind == "string":
-        return [str(value)] if has_type(value, "integer") else []  # 1.10 would lose its zero
+        return [str(value)] if _has_type(value, "integer") else []  # 1.10 would lose its zero
     if kind == "boolean":
         word = str(value).strip().lower()
         return [_BOOLEANS[word]] if word in _BOOLEANS else []
     parsed = _parsed(value) if isinstance(value, str) else value
     if kind == "integer" and isinstance(parsed, float) and parsed.is_integer():
         return [int(parsed)]
-    if has_type(parsed, kind):
+    if _has_type(parsed, kind):
         return [parsed]
     if kind == "array" and value != "" and not str(value).lstrip().startswith("["):
         return [[value]]

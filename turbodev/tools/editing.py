@@ -4,71 +4,100 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from turbodev.errors import ToolError
 from turbodev.store.log import Change
 from turbodev.text import MAX_TEXT_BYTES, MAX_TEXT_LABEL, write_atomically
-from turbodev.tools import patching
+from turbodev.tools import diffs, notebooks, patching, syntax
 from turbodev.tools.base import Action, Arguments, FileUse, Output, Scope, spec
-from turbodev.tools.kit import BuiltInTool
-from turbodev.tools.reading import digest_of, locate, missing, name_of
+from turbodev.tools.kit import BuiltInTool, Kit
+from turbodev.tools.near_paths import contents_of, missing, name_of
+from turbodev.tools.patching import Patch
+from turbodev.tools.reading import digest_of, locate
+from turbodev.tools.seen import check_seen
+
+_ANY_WRITE_PERMISSION = 0o222
 
 
-def _contents(name: str, path: Path) -> bytes | None:
-    if not path.exists():
-        return None
-    status = path.stat()
-    for unsafe, why in (
-        (not path.is_file(), "is not a regular file"),
-        (status.st_size > MAX_TEXT_BYTES, f"is larger than {MAX_TEXT_LABEL}"),
-        (not (status.st_mode & 0o222 and os.access(path, os.W_OK)), "is read-only"),
-        (status.st_nlink > 1, "has hard links, which a safe write would break"),
-    ):
-        if unsafe:
-            raise ToolError(f"{name} {why}. It was not changed.")
-    return path.read_bytes()
+@dataclass
+class _FileChange:
+    """One call's change to one file. `patch` gets the file's bytes, or None if there is none."""
 
+    kit: Kit
+    path: Path
+    patch: Callable[[bytes | None], Patch]
+    new_text: str
+    replaces_all: bool = False
+    previewed: list[bytes | None] = field(default_factory=list)  # as the user was shown it
 
-class _Changing(BuiltInTool):
-    """What the tools that change one file have in common."""
+    @property
+    def name(self) -> str:
+        return name_of(self.kit.workspace, self.path)
 
-    effect = "edit"
-    subject = ("path",)
+    def action(self, verb: str, written: str) -> Action:
+        title = f"{verb} {self.name}"
+        return Action("edit", written, self._run, self.path, title, self._preview, "diff")
 
-    def _action(self, verb: str, written: str, change: Callable[[bytes | None], bytes]) -> Action:
-        if written.endswith("/"):
-            raise ToolError(f"{written} names a folder. Give the path of a file.")
-        path = locate(self.kit.workspace, written)
-        name = name_of(self.kit.workspace, path)
-        previewed: list[bytes | None] = []
-
-        def preview() -> str:
-            previewed.append(before := _contents(name, path))
-            return patching.diff(name, before, change(before))
-
-        async def run(scope: Scope) -> Output:
-            before = _contents(name, path)
-            if previewed and previewed[-1] != before:
-                raise ToolError(f"{name} changed while the user was deciding. Read it again.")
-            after = change(before)
-            self.kit.record_change(
-                Change(path, before, after)
-            )  # first, so that a crash loses no undo
-            write_atomically(path, after)
-            diff = patching.diff(name, before, after)
-            signs = [line[:1] for line in diff.split("\n")[2:]]
-            outcome = f"+{signs.count('+')} -{signs.count('-')}"
-            done = "Created" if before is None else "Changed"
-            file = FileUse(name, changed=True, digest=digest_of(after))
-            return Output(
-                f"{done} ({outcome}).", outcome, file=file, diff="" if previewed else diff
+    def _contents(self) -> bytes | None:
+        if not self.path.exists():
+            return None
+        status = self.path.stat()
+        if self.path.is_dir():
+            raise ToolError(
+                f"Nothing was changed: {self.name} is a folder, and `path` must name a file. "
+                f"{contents_of(self.kit.workspace, self.path)}"
             )
+        if not self.path.is_file():
+            obstacle = "is a device, pipe or socket"
+        elif status.st_size > MAX_TEXT_BYTES:
+            obstacle = f"is larger than {MAX_TEXT_LABEL}"
+        elif not (status.st_mode & _ANY_WRITE_PERMISSION and os.access(self.path, os.W_OK)):
+            obstacle = "is read-only"
+        elif status.st_nlink > 1:
+            obstacle = "has hard links, which a safe write would break"
+        else:
+            return self.path.read_bytes()
+        raise ToolError(f"{self.name} {obstacle}. It was not changed.")
 
-        return Action("edit", written, run, path, f"{verb} {name}", preview, "diff")
+    def _preview(self) -> str:
+        before = self._contents()
+        self.previewed.append(before)
+        return diffs.diff(self.name, before, self.patch(before).data)
+
+    async def _run(self, scope: Scope) -> Output:
+        before = self._contents()
+        if self.previewed and self.previewed[-1] != before:
+            raise ToolError(f"{self.name} changed while the user was deciding. Read it again.")
+        patch = self.patch(before)
+        if self.replaces_all and before and patch.data != before:
+            check_seen(scope.log, self.name, before)
+        self.kit.record_change(Change(self.path, before, patch.data))
+        write_atomically(self.path, patch.data)
+        return self._report(before, patch)
+
+    def _report(self, before: bytes | None, patch: Patch) -> Output:
+        diff = diffs.diff(self.name, before, patch.data)
+        outcome = "+{} -{}".format(*diffs.count_lines(diff))
+        if before is None:
+            done = "Created"
+        elif patch.places > 1:
+            done = f"Changed in {patch.places} places"
+        else:
+            done = f"Changed at line {patch.line}" if patch.line else "Changed"
+        text = f"{done} ({outcome})."
+        if fault := syntax.new_fault(self.name, before, patch.data):
+            text, outcome = f"{text} {fault}", f"{outcome}, syntax error"
+        last_line = patch.line + self.new_text.rstrip("\n").count("\n")
+        lines = (patch.line, last_line) if patch.line and patch.places == 1 else None
+        use = FileUse(self.name, changed=True, lines=lines, digest=digest_of(patch.data))
+        return Output(text, outcome, file=use, diff="" if self.previewed else diff)
 
 
-class Edit(_Changing):
+class Edit(BuiltInTool):
+    """Replaces a passage. Quoting it proves that the model knows what it replaces."""
+
     spec = spec(
         "edit",
         "Replace exact text in a file. old_text must match in one place only, whitespace "
@@ -79,27 +108,47 @@ class Edit(_Changing):
         new_text="string",
         all="boolean: replace every match",
     )
+    effect = "edit"
+    subject = ("path",)
 
     def prepare(self, args: Arguments) -> Action:
-        path, old, new = args.text("path"), args.text("old_text"), args.text("new_text")
+        written, old, new = args.text("path"), args.text("old_text"), args.text("new_text")
+        path = locate(self.kit.workspace, written)
+        replaced = notebooks.replaced if notebooks.is_notebook(path) else patching.replaced
 
-        def change(before: bytes | None) -> bytes:
+        def patch(before: bytes | None) -> Patch:
             if before is None:
-                raise missing(path, locate(self.kit.workspace, path))
-            return patching.replaced(before, old, new, args.flag("all"))
+                raise missing(self.kit.workspace, path)
+            return replaced(before, old, new, args.flag("all"))
 
-        return self._action("Edit", path, change)
+        return _FileChange(self.kit, path, patch, new).action("Edit", written)
 
 
-class Write(_Changing):
+class Write(BuiltInTool):
+    """Makes a file, adds to one, or replaces one whose text the model has seen."""
+
     spec = spec(
         "write",
-        "Create a file, with its folders, or replace all of it. To change a part, use edit.",
+        "Create a file, with its folders, or replace one that you have read. To change a part, "
+        "use edit.",
         "path content",
         path="string",
         content="string",
+        append="boolean: add to the end",
     )
+    effect = "edit"
+    subject = ("path",)
 
     def prepare(self, args: Arguments) -> Action:
-        path, content = args.text("path"), args.text("content")
-        return self._action("Write", path, lambda before: patching.rewritten(before, content))
+        written, content, append = args.text("path"), args.text("content"), args.flag("append")
+        path = locate(self.kit.workspace, written)
+        if written.endswith("/") and not path.is_dir():
+            raise ToolError(f"{written} names a folder. Give the path of a file.")
+
+        def patch(before: bytes | None) -> Patch:
+            if append:
+                return patching.appended(before, content)
+            return Patch(patching.rewritten(before, content))
+
+        change = _FileChange(self.kit, path, patch, content, replaces_all=not append)
+        return change.action("Add to" if append else "Write", written)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -25,12 +25,16 @@ class Kit:
     workspace: Workspace
     shell: Shell
     may_read: Callable[[Path], bool]  # for files that a tool comes across, with no way to ask
+    guarded: Callable[[Path, Sequence[str]], set[str]]  # those in a folder that it may not read
     record_change: Callable[[Change], None]  # for undo
     spawn: Spawn | None  # None within a subagent, which starts no others
 
 
 class BuiltInTool(Tool):
     """A tool that comes with turbodev. registry.py lists them."""
+
+    # Arguments that it takes but does not spend tokens on declaring, each with its type.
+    unlisted: tuple[tuple[str, str], ...] = ()
 
     def __init__(self, kit: Kit) -> None:
         self.kit = kit

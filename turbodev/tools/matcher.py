@@ -35,7 +35,7 @@ _SECONDS_A_PIECE = 3
 _LINE_WIDTH = 240
 _MARGIN = 80  # characters that a cut line keeps before its match
 # What ripgrep would accept, but understand differently.
-_OTHER_DIALECT = re.compile(r"\\b\{|\\[<>AzZr]|\[[^]]*(&&|--|~~|\[(?!:))")
+_OTHER_DIALECT = re.compile(r"\\b\{|\\[<>AzZr]|\[[^]]*(&&|--|~~|\[)")
 
 
 @dataclass

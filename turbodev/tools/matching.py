@@ -8,6 +8,7 @@ import os
 import signal
 import sys
 from contextlib import suppress
+from pathlib import Path
 from subprocess import PIPE
 
 from turbodev.errors import ToolError
@@ -17,10 +18,11 @@ from turbodev.tools.matcher import Job, Matches
 MOST_SECONDS = 30
 
 
-async def match(job: Job) -> Matches:
-    # A relative entry in either path could find a program or a module in the project.
+async def match(job: Job, project: Path) -> Matches:
+    # Neither path may lead to a program or a module that came with the project.
+    programs = (f for f in os.get_exec_path() if not Path(f).is_relative_to(project))
     env = {
-        "PATH": os.pathsep.join(filter(os.path.isabs, os.get_exec_path())),
+        "PATH": os.pathsep.join(filter(os.path.isabs, programs)),
         "PYTHONPATH": os.pathsep.join(filter(os.path.isabs, sys.path)),
         "PYTHONUTF8": "1" if sys.getfilesystemencoding() == "utf-8" else "0",
     }

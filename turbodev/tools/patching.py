@@ -4,24 +4,93 @@ from __future__ import annotations
 
 import codecs
 import re
-from collections.abc import Sequence
-from itertools import chain, repeat, takewhile
-from operator import eq
+from dataclasses import dataclass
 
 from turbodev.errors import ToolError
 from turbodev.tools.diffs import diff as diff
-from turbodev.tools.reading import is_binary
+from turbodev.tools.diffs import shared_start
+from turbodev.tools.mismatch import explain_mismatch
 
-_ENDING = re.compile(rb"\r\n|\n")
+_ENDING = re.compile(rb"\r?\n")
+_BOM = "\ufeff"
+_MOST_LINES_LISTED = 10
+SNIFFED_BYTES = 8192
+_LOOK_AHEAD_BYTES = 4096  # how far the end of a matched line is looked for
+
+
+@dataclass(frozen=True)
+class Patch:
+    """A file's new bytes."""
+
+    data: bytes
+    line: int = 0  # where the first change is; 0 when the whole file is new
+    places: int = 1
+
+
+def is_binary(data: bytes) -> bool:
+    return b"\0" in data[:SNIFFED_BYTES]
+
+
+def replaced(data: bytes, old: str, new: str, everywhere: bool) -> Patch:
+    """Puts `new` in the place of `old`, whichever line endings the file has."""
+    if is_binary(data):
+        raise ToolError("The file is binary or UTF-16 and cannot be edited safely.")
+    old, new = _plain(old), _plain(new)
+    if not old:
+        raise ToolError(
+            "`old_text` is empty. Quote the text to replace, or add to the end of the file with "
+            "write and `append`."
+        )
+    if old == new:
+        raise ToolError("`old_text` and `new_text` are the same.")
+    old_lines, new_lines = old.encode().split(b"\n"), new.encode().split(b"\n")
+    matches = _find(data, old_lines, everywhere)
+    if not _is_utf8(data):
+        _check_is_safe_in_any_encoding(data, matches, old + new)
+    if not matches:
+        text = _plain(data.decode(errors="replace"))
+        raise ToolError(f"`old_text` is not in the file. {explain_mismatch(text, old, new)}")
+    if len(matches) > 1 and not everywhere:
+        lines = ", ".join(str(_line_of(match)) for match in matches[:_MOST_LINES_LISTED])
+        raise ToolError(
+            f"`old_text` is there {len(matches)} times (lines {lines}). Quote more of the "
+            "surrounding text, or set `all`."
+        )
+    quoted_at_end = shared_start(old_lines[:0:-1], new_lines[:0:-1])
+    usual = _usual_ending(data)
+    parts, position = [], 0
+    for match in matches:
+        parts.append(data[position : match.start()])
+        endings = _endings(match, len(new_lines) - 1, quoted_at_end, usual)
+        parts += [line + ending for line, ending in zip(new_lines, [*endings, b""], strict=True)]
+        position = match.end()
+    parts.append(data[position:])
+    return Patch(b"".join(parts), _line_of(matches[0]), len(matches))
+
+
+def rewritten(data: bytes | None, content: str) -> bytes:
+    """New content, with the old file's byte order mark and line endings."""
+    if not data:
+        return content.encode()
+    mark = codecs.BOM_UTF8 if data.startswith(codecs.BOM_UTF8) else b""
+    return mark + _encoded_like(data, content)
+
+
+def appended(data: bytes | None, content: str) -> Patch:
+    """The file with more lines at its end."""
+    if not data:
+        return Patch(content.encode())
+    added = _encoded_like(data, content)
+    if data.endswith(b"\n"):
+        if not added.endswith(b"\n"):
+            added += _usual_ending(data)
+    elif not _ENDING.match(added):
+        data += _usual_ending(data)
+    return Patch(data + added, data.count(b"\n") + 1)
 
 
 def _plain(text: str) -> str:
-    return text.replace("\r\n", "\n")
-
-
-def _shared(left: Sequence[object], right: Sequence[object]) -> int:
-    """How many items the two begin with in common."""
-    return sum(takewhile(bool, map(eq, left, right)))
+    return text.replace("\r\n", "\n").removeprefix(_BOM)
 
 
 def _usual_ending(data: bytes) -> bytes:
@@ -36,80 +105,48 @@ def _is_utf8(data: bytes) -> bool:
     return True
 
 
-def replaced(data: bytes, old: str, new: str, everywhere: bool) -> bytes:
-    if is_binary(data):
-        raise ToolError("The file is binary or UTF-16 and cannot be edited safely.")
-    old, new = _plain(old).removeprefix("\ufeff"), _plain(new).removeprefix("\ufeff")
-    if not old:
-        raise ToolError("`old_text` is empty. Quote the text to replace, or use write.")
-    if old == new:
-        raise ToolError("`old_text` and `new_text` are the same.")
-    old_lines, new_lines = old.encode().split(b"\n"), new.encode().split(b"\n")
-    pattern = re.compile(rb"\r?\n".join(map(re.escape, old_lines)))
-    matches = list(pattern.finditer(data))
-    if len(matches) == 1 and not everywhere:  # a second match may overlap the first
-        after = matches[0].start() + 1 + matches[0][0].startswith(b"\r")
-        if overlapping := pattern.search(data, after):
-            matches.append(overlapping)
-    if not _is_utf8(data):
-        # In Big5 or Shift JIS, the second byte of a character can look like ASCII.
-        inside = any(data[max(0, m.start() - 1) : m.start()] >= b"\x80" for m in matches)
-        if inside or not (old + new).isascii():
-            raise ToolError("The file is not UTF-8; only plain ASCII text in it can be edited.")
-    if not matches:
-        raise ToolError(f"`old_text` is not in the file.{_nearest(data, old)}")
-    if len(matches) > 1 and not everywhere:
-        lines = ", ".join(str(data.count(b"\n", 0, m.start()) + 1) for m in matches[:10])
-        raise ToolError(
-            f"`old_text` is there {len(matches)} times (lines {lines}). Quote more of the "
-            "surrounding text, or set `all`."
-        )
-    # Lines that the edit only quotes keep their own endings, even in a file that mixes them.
-    same_end = _shared(old_lines[:0:-1], new_lines[:0:-1])
-    usual, parts, at = _usual_ending(data), [], 0
-    for match in matches:
-        endings = _ENDING.findall(match[0])
-        first, last = endings[: len(endings) - same_end], endings[len(endings) - same_end :]
-        if not endings and (following := _ENDING.search(data, match.end(), match.end() + 4096)):
-            filler = following[0]
-        else:
-            filler = (first or last or [usual])[-1]
-        head = zip(new_lines[: len(new_lines) - 1 - same_end], chain(first, repeat(filler)))  # noqa: B905
-        tail = zip(new_lines[len(new_lines) - 1 - same_end :], [*last, b""], strict=True)
-        parts += [data[at : match.start()], *chain(*head, *tail)]
-        at = match.end()
-    return b"".join([*parts, data[at:]])
-
-
-def rewritten(data: bytes | None, content: str) -> bytes:
-    """New content in the old file's manner."""
-    if not data:
-        return content.encode()
+def _encoded_like(data: bytes, content: str) -> bytes:
     if is_binary(data) or not (_is_utf8(data) or content.isascii()):
         raise ToolError("The file is not UTF-8 text, and writing would change its encoding.")
-    bom = codecs.BOM_UTF8 * data.startswith(codecs.BOM_UTF8)
-    return bom + _plain(content).removeprefix("\ufeff").encode().replace(b"\n", _usual_ending(data))
+    return _plain(content).encode().replace(b"\n", _usual_ending(data))
 
 
-def _nearest(data: bytes, old: str) -> str:
-    import difflib
-    from collections import Counter
+def _line_of(match: re.Match[bytes]) -> int:
+    return match.string.count(b"\n", 0, match.start()) + 1
 
-    lines = _plain(data.decode("utf-8-sig", "replace")).split("\n")
-    wanted = old.strip("\n").split("\n")
-    bare = [line.strip()[:200] for line in lines]
-    places = {line.strip()[:200]: place for place, line in enumerate(wanted) if line.strip()}
-    # Each line that is there votes for where the passage starts.
-    votes: Counter[int] = Counter()
-    for number, line in enumerate(bare):
-        if line in places:
-            votes[number - places[line]] += len(line)
-    if not votes and places:
-        longest = max(places, key=len)
-        for near in difflib.get_close_matches(longest, bare[:20_000], n=1, cutoff=0.5):
-            votes[bare.index(near) - places[longest]] = 1
-    if not votes:
-        return " Nothing like it is there; read the file again."
-    start = max(0, votes.most_common(1)[0][0])
-    passage = "\n".join(line[:400] for line in lines[start : start + min(len(wanted) + 1, 40)])
-    return f" The nearest text, from line {start + 1}:\n{passage}"
+
+def _find(data: bytes, lines: list[bytes], everywhere: bool) -> list[re.Match[bytes]]:
+    pattern = re.compile(_ENDING.pattern.join(map(re.escape, lines)))
+    matches = list(pattern.finditer(data))
+    if len(matches) == 1 and not everywhere:
+        # A second match may overlap the first. One that merely lacks the first's CR is the same.
+        step = 2 if matches[0][0].startswith(b"\r") else 1
+        if overlapping := pattern.search(data, matches[0].start() + step):
+            matches.append(overlapping)
+    return matches
+
+
+def _check_is_safe_in_any_encoding(data: bytes, matches: list[re.Match[bytes]], text: str) -> None:
+    # In Big5 or Shift JIS, the second byte of a character can look like ASCII.
+    bytes_before = (data[max(0, match.start() - 1) : match.start()] for match in matches)
+    if not text.isascii() or not all(byte.isascii() for byte in bytes_before):
+        raise ToolError("The file is not UTF-8; only plain ASCII text in it can be edited.")
+
+
+def _endings(match: re.Match[bytes], needed: int, quoted_at_end: int, usual: bytes) -> list[bytes]:
+    """The line endings of a replacement.
+
+    Lines that an edit only quotes keep their own, even in a file that mixes them. Added lines
+    end as their neighbours do.
+    """
+    old = _ENDING.findall(match[0])
+    split = len(old) - quoted_at_end
+    head, tail = old[:split], old[split:]
+    if old:
+        neighbour = (head or tail)[-1]
+    else:
+        following = _ENDING.search(match.string, match.end(), match.end() + _LOOK_AHEAD_BYTES)
+        neighbour = following[0] if following else usual
+    head = head[: needed - len(tail)]
+    added = [neighbour for _ in range(needed - len(head) - len(tail))]
+    return head + added + tail

@@ -4,19 +4,25 @@ from __future__ import annotations
 
 import asyncio
 import hashlib
+import io
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import TextIO
 
-from turbodev import figures, images, paths
-from turbodev.errors import ToolError, suggest
-from turbodev.text import MAX_TEXT_BYTES, MAX_TEXT_LABEL, count_of, unicode
-from turbodev.tools import pictures
+from turbodev import figures, images
+from turbodev.errors import ToolError
+from turbodev.text import MAX_TEXT_BYTES, MAX_TEXT_LABEL, count_of
+from turbodev.tools import notebooks, pictures
 from turbodev.tools.base import Action, Arguments, FileUse, Output, Scope, spec
 from turbodev.tools.kit import BuiltInTool
+from turbodev.tools.near_paths import missing, names_in
+from turbodev.tools.near_paths import name_of as name_of
+from turbodev.tools.patching import SNIFFED_BYTES, is_binary
 from turbodev.workspace.project import Workspace
 
 _MOST_NAMES = 1000
+_PIECE_CHARACTERS = 1024 * 1024
 
 
 def locate(workspace: Workspace, written: str) -> Path:
@@ -30,66 +36,76 @@ def locate(workspace: Workspace, written: str) -> Path:
     return path
 
 
-def name_of(workspace: Workspace, path: Path) -> str:
-    return unicode(paths.shown(path, workspace.cwd))
-
-
-def missing(name: str, path: Path) -> ToolError:
-    neighbours = os.listdir(path.parent)[:2000] if path.parent.is_dir() else []
-    return ToolError(f"{name} does not exist.{suggest(path.name, neighbours)}")
-
-
 def digest_of(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:32]
 
 
-def is_binary(start: bytes) -> bool:
-    return b"\0" in start[:8192]
-
-
-def read(workspace: Workspace, path: Path, first: int = 1, limit: int = 0) -> Output:
+def read(
+    workspace: Workspace, path: Path, first: int = 1, limit: int = 0, numbered: bool = False
+) -> Output:
+    """`limit` lines from the line `first` on, or all of them if it is 0."""
     name = name_of(workspace, path)
     if path.is_dir():
         return _listing(workspace, path)
     if not path.exists():
-        raise missing(name, path)
+        raise missing(workspace, path)
     if not path.is_file():
         raise ToolError(f"{name} is a device, pipe or socket, not a file.")
     size = path.stat().st_size
     with path.open("rb") as raw:
-        start = raw.read(8192)
+        start = raw.read(SNIFFED_BYTES)
     if images.looks_like_picture(name, start):
         return pictures.read(path, name)
     if is_binary(start):
         raise ToolError(f"{name} is binary or UTF-16 ({figures.size(size)}), so is not shown.")
-    if size > MAX_TEXT_BYTES and not limit:
+    if not size:
+        return Output(f"{name} is empty.", "no lines")
+    if size <= MAX_TEXT_BYTES:
+        return _read_whole(path, name, first, limit, numbered)
+    if not limit:
         raise ToolError(
             f"{name} is {figures.size(size)}, over the {MAX_TEXT_LABEL} for a whole file. "
             "Give offset and limit, or search it."
         )
     with path.open(encoding="utf-8-sig", errors="replace") as file:
-        skipped = _skip(file, first - 1)
-        text = _take(file, limit)
-        more = bool(file.read(1))
-    lines = text.count("\n") + (not text.endswith("\n") and bool(text))
+        return _lines(file, FileUse(name), first, limit, numbered)
+
+
+def _read_whole(path: Path, name: str, first: int, limit: int, numbered: bool) -> Output:
+    """From one reading, so that the digest is surely that of the text shown."""
+    data = path.read_bytes()
+    use = FileUse(name, digest=digest_of(data))
+    if notebooks.is_notebook(path) and (code := notebooks.as_code(data)):
+        # These are not the file's own lines, so the result names no range of them.
+        return replace(_lines(io.StringIO(code), use, first, limit, numbered), file=use)
+    file = io.TextIOWrapper(io.BytesIO(data), encoding="utf-8-sig", errors="replace")
+    return _lines(file, use, first, limit, numbered)
+
+
+def _lines(file: TextIO, use: FileUse, first: int, limit: int, numbered: bool) -> Output:
+    skipped = _skip(file, first - 1)
+    text = _take(file, limit)
     if not text:
-        said = f"{name} has only {count_of(skipped, 'line')}." if size else f"{name} is empty."
-        return Output(said, "no lines")
-    digest = digest_of(path.read_bytes()) if size <= MAX_TEXT_BYTES else ""
-    if first == 1 and not more:
-        return Output(
-            text, count_of(lines, "line"), file=FileUse(name, complete=True, digest=digest)
-        )
-    span = f"lines {first}-{first + lines - 1}"
-    end = "more follow" if more else "end of file"
-    file_use = FileUse(name, lines=(first, first + lines - 1), digest=digest)
-    return Output(f"{text.removesuffix(chr(10))}\n[{span}; {end}]", span, file=file_use)
+        return Output(f"{use.name} has only {count_of(skipped, 'line')}.", "no lines")
+    has_more = bool(file.read(1))
+    body = text.removesuffix("\n")
+    last = first + body.count("\n")
+    is_whole = first == 1 and not has_more
+    if is_whole and not numbered:
+        return Output(text, count_of(last, "line"), file=replace(use, complete=True))
+    if numbered:
+        body = "\n".join(f"{n}\t{line}" for n, line in enumerate(body.split("\n"), first))
+    span = f"lines {first}-{last}"
+    end = f"more follow from offset={last + 1}" if has_more else "end of file"
+    return Output(f"{body}\n[{span}; {end}]", span, file=replace(use, lines=(first, last)))
 
 
 def _skip(file: TextIO, lines: int) -> int:
+    """How many lines there were to skip. It reads in pieces, as a line may be of any length."""
     skipped = 0
-    while skipped < lines and (piece := file.readline(2**20)):  # a line may be any length
-        skipped += piece.endswith("\n") or len(piece) < 2**20
+    while skipped < lines and (piece := file.readline(_PIECE_CHARACTERS)):
+        if piece.endswith("\n") or len(piece) < _PIECE_CHARACTERS:
+            skipped += 1
     return skipped
 
 
@@ -97,29 +113,28 @@ def _take(file: TextIO, limit: int) -> str:
     if not limit:
         return file.read(MAX_TEXT_BYTES)
     taken: list[str] = []
-    room = MAX_TEXT_BYTES
-    while len(taken) < limit and (line := file.readline(room)):
+    characters_left = MAX_TEXT_BYTES
+    while len(taken) < limit and (line := file.readline(characters_left)):
         taken.append(line)
-        room -= len(line)
+        characters_left -= len(line)
     return "".join(taken)
 
 
 def _listing(workspace: Workspace, folder: Path) -> Output:
-    names = sorted(
-        unicode(path.name) + "/" * path.is_dir()
-        for path in folder.iterdir()
-        if path.name != ".git" and not workspace.ignores.hides(path)
-    )
-    rest = [f"[and {len(names) - _MOST_NAMES} more]"] * (len(names) > _MOST_NAMES)
-    text = "\n".join(names[:_MOST_NAMES] + rest) or "The folder is empty."
-    return Output(text, count_of(len(names), "item"))
+    names = names_in(workspace, folder)
+    shown = names[:_MOST_NAMES]
+    if len(names) > len(shown):
+        shown.append(f"[and {len(names) - len(shown)} more]")
+    return Output("\n".join(shown) or "The folder is empty.", count_of(len(names), "item"))
 
 
-def read_action(workspace: Workspace, written: str, first: int, limit: int) -> Action:
+def read_action(
+    workspace: Workspace, written: str, first: int, limit: int, numbered: bool = False
+) -> Action:
     path = locate(workspace, written)
 
     async def run(scope: Scope) -> Output:
-        return await asyncio.to_thread(read, workspace, path, first, limit)
+        return await asyncio.to_thread(read, workspace, path, first, limit, numbered)
 
     return Action("read", written, run, path, f"Read {name_of(workspace, path)}")
 
@@ -134,6 +149,7 @@ class Read(BuiltInTool):
         path="string",
         offset="integer: first line, from 1",
         limit="integer: number of lines",
+        numbered="boolean: to cite lines",
     )
     effect = "read"
     subject = ("path",)
@@ -141,4 +157,5 @@ class Read(BuiltInTool):
 
     def prepare(self, args: Arguments) -> Action:
         first, limit = max(1, args.number("offset", 1)), args.number("limit", 0)
-        return read_action(self.kit.workspace, args.text("path"), first, limit)
+        numbered = args.flag("numbered")
+        return read_action(self.kit.workspace, args.text("path"), first, limit, numbered)

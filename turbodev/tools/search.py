@@ -3,58 +3,57 @@
 from __future__ import annotations
 
 import asyncio
+import os
 import re
-import threading
-import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from turbodev.errors import ToolError
-from turbodev.text import MAX_TEXT_BYTES, count_of
+from turbodev.text import count_of, unicode
 from turbodev.tools.base import Action, Arguments, Output, Scope, spec
 from turbodev.tools.kit import BuiltInTool
-from turbodev.tools.reading import is_binary, locate, missing, name_of
+from turbodev.tools.near_paths import missing, name_of
+from turbodev.tools.reading import locate
+from turbodev.workspace import patterns
+from turbodev.workspace.listing import Listing, list_files
 
 if TYPE_CHECKING:
-    import regex
+    from turbodev.tools.matcher import Matches
 
 _MOST_RESULTS = 200
-_LINE_WIDTH = 240
-_SECONDS = 30
-_SECONDS_A_PIECE = 3  # also how long a cancelled search can linger
+_MOST_CONTEXT_LINES = 50
+_MOST_NAMED = 5  # of each kind of thing that was skipped
+_LISTING_SECONDS = 15
+_NARROW = "Narrow the pattern, path or glob."
 
 
-def _alternatives(glob: str) -> list[str]:
-    """`*.{ts,tsx}` as two patterns, since ignore syntax has no braces."""
-    if not (found := re.search(r"\{([^{}]*)\}", glob)) or glob.count("{") > 4:
-        return [glob.removeprefix("./")]
-    before, after = glob[: found.start()], glob[found.end() :]
-    return [one for part in found[1].split(",") for one in _alternatives(before + part + after)]
+@dataclass(frozen=True)
+class _Query:
+    """A call's arguments."""
+
+    top: Path
+    pattern: str
+    glob: str
+    ignore_case: bool
+    context: int
+    files_only: bool
+    limit: int
 
 
-def _matches(path: Path, pattern: regex.Pattern[str]) -> Iterator[tuple[int, str]]:
-    """Line numbers and lines. A file is read in pieces, so its size does not matter."""
-    with path.open("rb") as file:
-        if is_binary(file.peek(8192)):
-            return
-        number = 1
-        while piece := file.read(2**20) + file.readline(MAX_TEXT_BYTES):
-            text, at = piece.decode("utf-8-sig", "replace").replace("\r\n", "\n"), 0
-            while at < len(text) and (
-                found := pattern.search(text, at, concurrent=True, timeout=_SECONDS_A_PIECE)
-            ):
-                start = text.rfind("\n", 0, found.start()) + 1
-                end = text.find("\n", found.start()) % (len(text) + 1)
-                number += text.count("\n", at, start)
-                left = start if end - start <= _LINE_WIDTH else max(start, found.start() - 80)
-                right = min(end, left + _LINE_WIDTH)
-                yield number, "…" * (left > start) + text[left:right] + "…" * (right < end)
-                number, at = number + 1, end + 1
-            number += text.count("\n", at)
+@dataclass(frozen=True)
+class _Place:
+    """The files to search. Their names are relative to the folder."""
+
+    folder: Path
+    prefix: str  # makes such a name one that the model can use
+    listing: Listing
 
 
 class Search(BuiltInTool):
+    """Finds lines or files. It says how many there are in all, and what it did not look at."""
+
     spec = spec(
         "search",
         "Find lines by regular expression, as path:line:text. With no pattern, list files. "
@@ -63,71 +62,152 @@ class Search(BuiltInTool):
         pattern="string",
         path="string: file or folder",
         glob="string: such as *.py",
+        context="integer: lines around each match",
+        files_only="boolean",
     )
+    unlisted = (("ignore_case", "boolean"), ("literal", "boolean"), ("limit", "integer"))
     effect = "read"
     subject = ("pattern", "path", "glob")
 
     def prepare(self, args: Arguments) -> Action:
-        top = locate(self.kit.workspace, args.text("path", "") or ".")
-        pattern, glob = args.text("pattern", ""), args.text("glob", "")
-
-        async def run(scope: Scope) -> Output:
-            stop = threading.Event()
-            try:
-                return await asyncio.to_thread(self._search, top, pattern, glob, stop)
-            finally:
-                stop.set()
-
-        name = name_of(self.kit.workspace, top)
-        return Action("read", args.text("path", ""), run, top, f"Search {name}")
-
-    def _files(self, top: Path, glob: str) -> Iterator[Path]:
-        if top.is_file():
-            return iter([top])
-        if not top.is_dir():
-            raise missing(name_of(self.kit.workspace, top), top)
-        files = self.kit.workspace.ignores.walk(top)
-        if not glob:
-            return files
-        from pathspec import GitIgnoreSpec
-
-        try:
-            wanted = GitIgnoreSpec.from_lines(["*"] * glob.startswith("!") + _alternatives(glob))
-        except ValueError as error:
-            raise ToolError(f"`glob` is not valid: {error}") from None
-        return (
-            file
-            for file in files
-            if wanted.match_file(file.relative_to(top))
-            or ("/" in glob and wanted.match_file(name_of(self.kit.workspace, file)))
+        written, pattern = args.text("path", ""), args.text("pattern", "")
+        query = _Query(
+            top=locate(self.kit.workspace, written or "."),
+            pattern=re.escape(pattern) if args.flag("literal") else pattern,
+            glob=args.text("glob", "").strip(),
+            ignore_case=args.flag("ignore_case"),
+            context=min(args.number("context", 0), _MOST_CONTEXT_LINES),
+            files_only=args.flag("files_only"),
+            limit=min(args.number("limit", 0) or _MOST_RESULTS, _MOST_RESULTS),
         )
 
-    def _search(self, top: Path, written: str, glob: str, stop: threading.Event) -> Output:
-        import regex
+        async def run(scope: Scope) -> Output:
+            place = await asyncio.to_thread(self._place, query)
+            return await self._find_lines(query, place) if pattern else _files(query, place)
 
-        try:
-            pattern = regex.compile(written, regex.MULTILINE)
-        except (regex.error, RecursionError, ValueError) as error:
-            raise ToolError(f"`pattern` is not a regular expression: {error}") from None
-        found: list[str] = []
-        note, deadline = "", time.monotonic() + _SECONDS
-        for file in self._files(top, glob):
-            name = name_of(self.kit.workspace, file)
-            try:
-                if not written:
-                    found.append(name)
-                elif file == top or self.kit.may_read(file):
-                    for number, line in _matches(file, pattern):
-                        found.append(f"{name}:{number}:{line}")
-                        if len(found) > _MOST_RESULTS:
-                            break
-            except TimeoutError:
-                raise ToolError(f"The pattern is too slow on {name}. Simplify it.") from None
-            except OSError:
-                continue
-            if len(found) > _MOST_RESULTS or stop.is_set() or time.monotonic() > deadline:
-                note = "\n[Stopped early; there may be more. Narrow the pattern, path or glob.]"
-                break
-        del found[_MOST_RESULTS:]
-        outcome = count_of(len(found), "line" if written else "file") + " or more" * bool(note)
-        return Output(("\n".join(found) or "Nothing found.") + note, outcome)
+        title = f"Search {name_of(self.kit.workspace, query.top)}"
+        return Action("read", written, run, query.top, title)
+
+    def _place(self, query: _Query) -> _Place:
+        workspace, top = self.kit.workspace, query.top
+        if not top.is_file() and not top.is_dir():
+            raise missing(workspace, top)
+        folder = top.parent if top.is_file() else top
+        prefix = "" if folder == workspace.cwd else os.path.join(name_of(workspace, folder), "")
+        if top.is_file():
+            return _Place(folder, prefix, Listing([top.name]))
+        listing = list_files(workspace.ignores, top, _LISTING_SECONDS)
+        if query.glob:
+            fits = _glob_test(query.glob, folder, prefix)
+            listing.files = list(filter(fits, listing.files))
+            listing.ignored = [name for name in listing.ignored if name.endswith("/") or fits(name)]
+        return _Place(folder, prefix, listing)
+
+    async def _find_lines(self, query: _Query, place: _Place) -> Output:
+        from turbodev.tools.matcher import Job
+        from turbodev.tools.matching import match
+
+        names = place.listing.files
+        # A file that the call names has been through the permissions itself.
+        guarded = set() if query.top.is_file() else self.kit.guarded(place.folder, names)
+        job = Job(
+            str(place.folder),
+            [name for name in names if name not in guarded],
+            query.pattern,
+            query.ignore_case,
+            query.context,
+            most_lines=0 if query.files_only else query.limit,
+        )
+        matches = await match(job, self.kit.workspace.root)
+        place.listing.unreadable += matches.unreadable
+        rows = list(_rows(query, place, matches))
+        if matches.flaw:
+            rows.append(f"[Taken as plain text: it is not a regular expression ({matches.flaw}).]")
+        rows += _skipped(place, len(guarded), found_any=bool(matches.counts))
+        return Output(unicode("\n".join(rows)), count_of(sum(matches.counts.values()), "line"))
+
+
+def _glob_test(glob: str, folder: Path, prefix: str) -> Callable[[str], bool]:
+    """A glob with a slash may start at the folder that is searched, or at the working folder."""
+    globs = [
+        one.removeprefix("./").removeprefix(f"{folder}/") for one in patterns.alternatives(glob)
+    ]
+    for one in globs:
+        if flaw := patterns.flaw(one):
+            raise ToolError(f"`glob` is not valid: {flaw}. Write it like *.py or src/**/*.ts.")
+    wanted = patterns.compiled(["*", *globs] if glob.startswith("!") else globs)
+    if not prefix or "/" not in glob:
+        return wanted.match_file
+    combine = all if glob.startswith("!") else any
+    return lambda name: combine(map(wanted.match_file, (name, prefix + name)))
+
+
+def _files(query: _Query, place: _Place) -> Output:
+    files = place.listing.files
+    rows = [place.prefix + name for name in files[: query.limit]] or ["Nothing found."]
+    if len(files) > query.limit:
+        rows.append(f"[The first {query.limit} of {count_of(len(files), 'file')}. {_NARROW}]")
+    rows += _skipped(place, 0, found_any=bool(files))
+    return Output(unicode("\n".join(rows)), count_of(len(files), "file"))
+
+
+def _rows(query: _Query, place: _Place, matches: Matches) -> Iterator[str]:
+    lines, files = sum(matches.counts.values()), len(matches.counts)
+    total = f"{count_of(lines, 'line')} in {count_of(files, 'file')}"
+    if not lines:
+        yield _nothing_found(query, place)
+        return
+    if query.files_only:
+        listed = list(matches.counts.items())[: query.limit]
+        yield from (f"{place.prefix}{name} ({count})" for name, count in listed)
+        is_cut = len(listed) < files
+    else:
+        previous = None
+        for name, number, text, is_match in matches.lines:
+            if query.context and previous not in (None, (name, number - 1)):
+                yield "--"
+            previous, mark = (name, number), ":" if is_match else "-"
+            yield f"{place.prefix}{name}{mark}{number}{mark}{text}"
+        is_cut = sum(is_match for *_, is_match in matches.lines) < lines
+    if is_cut:
+        yield f"[These are the first of {total}. {_NARROW}]"
+    elif lines > 1:
+        yield f"[{total}]"
+
+
+def _nothing_found(query: _Query, place: _Place) -> str:
+    """Models often give a file's name, or a glob, as the pattern."""
+    from fnmatch import filter as fitting
+
+    files = place.listing.files
+    opening = f"Nothing found in {count_of(len(files), 'file')}."
+    glob = query.pattern.replace("\\", "").removeprefix("**/")
+    if query.top.is_file() or not re.fullmatch(r"\*?[\w./-]*\w", glob):
+        return opening
+    named = [name for name in files if name == glob] + fitting(files, f"*/{glob}")
+    named = fitting(files, glob) if glob.startswith("*") else named
+    if not named:
+        return opening
+    return f"No line has that text, but it is the name of a file to read: {_some(place, named)}"
+
+
+def _some(place: _Place, names: list[str]) -> str:
+    shown = ", ".join(place.prefix + name for name in names[:_MOST_NAMED])
+    return f"{shown} and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else shown
+
+
+def _skipped(place: _Place, guarded: int, found_any: bool) -> list[str]:
+    """What git ignores is expected to be skipped, so it is named only when nothing was found."""
+    listing = place.listing
+    kinds = {
+        "ignored by git": [] if found_any else sorted(listing.ignored, key=lambda n: n.count("/")),
+        "links": listing.links,
+        "unreadable": listing.unreadable,
+    }
+    parts = [f"{_some(place, names)} ({kind})" for kind, names in kinds.items() if names]
+    if guarded:
+        parts.append(f"{count_of(guarded, 'file')} (secret, or under a rule)")
+    rows = [f"[Skipped unless given as path: {'; '.join(parts)}]"] if parts else []
+    if not listing.complete:
+        rows.append(f"[Not all folders could be listed in {_LISTING_SECONDS} s. Narrow the path.]")
+    return rows

@@ -1,17 +1,19 @@
 """Tool calls that a model wrote as text, because its server did not recognise them.
 
 An example in an answer must not run. So a call counts only where it starts a line, stands outside
-any code block, is not announced as an example, and has nothing but other calls after it.
+any code block, is not announced as an example, has nothing but other calls after it, and is not
+copied from a file, a tool's output or the user's message.
 """
 
 from __future__ import annotations
 
 import json
 import re
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 
-from turbodev.messages import Json
+from turbodev.messages import Json, Reply, Text, ToolCall, compact_json, new_call_id
+from turbodev.text import unicode
 
 _LONGEST_REPLY = 1024 * 1024
 _MARKERS = r"<tool_call>|<function_calls>|<function=|<invoke name=|\[TOOL_CALLS\]|<\|python_tag\|>"
@@ -45,6 +47,22 @@ _TAG_FORMS = (
 _NAME = r"([\w.-]{1,128})"
 
 _Found = tuple[list[WrittenCall], int]  # and where they end
+
+
+def mended(reply: Reply, is_tool: Callable[[str], bool], heard: Iterable[str]) -> Reply:
+    """The reply, with real calls for those in its text. `heard` is all that it could quote."""
+    prose, written = split_calls(reply.text, is_tool)
+    if not written:
+        return reply
+    as_written = "".join(reply.text[len(prose) :].split())
+    if any(as_written in "".join(text.split()) for text in heard):
+        return reply
+    calls = (
+        ToolCall(new_call_id(), unicode(call.name), unicode(compact_json(call.args)), call.flaw)
+        for call in written
+    )
+    words = [Text(prose)] if prose else []
+    return replace(reply, blocks=(*reply.reasoning, *words, *calls))
 
 
 def split_calls(text: str, is_tool: Callable[[str], bool]) -> tuple[str, list[WrittenCall]]:

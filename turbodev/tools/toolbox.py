@@ -9,7 +9,7 @@ from functools import cached_property, partial
 from turbodev.messages import ToolCall
 from turbodev.permissions.policy import Permissions
 from turbodev.store.log import Change
-from turbodev.tools import mcp_tools
+from turbodev.tools import arguments, mcp_tools
 from turbodev.tools.base import Tool
 from turbodev.tools.kit import Kit, Spawn
 from turbodev.tools.mcp_hub import Hub
@@ -33,10 +33,18 @@ class Toolset:
         remote = (tool for tools in self.mcp.tools.values() for tool in tools)
         return {tool.spec.name: tool for tool in (*self.own, *remote)}
 
+    @cached_property
+    def _known(self) -> dict[str, Tool]:
+        return {tool.spec.name: tool for tool in self.withheld} | self.by_name
+
+    def knows(self, name: str) -> bool:
+        """Whether a name, which may be another agent's, stands for one of the tools."""
+        return arguments.tool_meant(name, {}, self._known)[0] in self._known
+
     def with_subject(self, call: ToolCall) -> ToolCall:
-        """The call, with the argument that its tool is best described by."""
-        withheld = (tool for tool in self.withheld if tool.spec.name == call.name)
-        tool = self.by_name.get(call.name) or next(withheld, None)
+        """The call that was meant, with the argument that its tool is best described by."""
+        call = arguments.understood(call, self._known)
+        tool = self._known.get(call.name)
         for name in tool.subject if tool else ():
             if call.args.get(name):
                 return replace(call, subject=str(call.args[name]))
@@ -62,7 +70,8 @@ class Toolbox:
             return all(mode.offers(name, effect) for mode in modes)
 
         may_read = partial(self.permissions.may_read, modes=list(modes))
-        kit = Kit(self.workspace, self.shell, may_read, self.record_change, self.spawn)
+        guarded = partial(self.permissions.guarded, modes=modes)
+        kit = Kit(self.workspace, self.shell, may_read, guarded, self.record_change, self.spawn)
         tools = [*(make(kit) for make in BUILT_IN), *self.added]
         available = [tool for tool in tools if tool.is_available]
         own = tuple(tool for tool in available if is_offered(tool.spec.name, tool.effect))

@@ -1,0 +1,91 @@
+"""Taking a call as the model meant it."""
+
+import pytest
+
+from tests.support.provider import use
+from tests.support.tools import call, results
+from turbodev.tools.arguments import fitted, unknown_arguments
+
+
+def test_the_names_of_other_agents_work_at_the_first_try(box):
+    box.write("src/a.txt", "one x\ntwo x\nthree\n")
+    said = results(
+        box,
+        use("Read", file_path="src/a.txt", offset="3"),
+        use("read_file", filePath="src/a.txt", start_line=2, end_line="2"),
+        use("Edit", file_path="src/a.txt", old_string="x", new_string=7, replace_all="true"),
+        use("str_replace_editor", command="create", path="b.json", file_text={"a": 1}),
+        use("Grep", **{"pattern": "TWO", "-i": True, "output_mode": "content", "-n": True}),
+        use("Glob", pattern="**/*.txt"),
+        use("LS"),
+        use("shell", command=["bash", "-lc", "echo ran"], description="Say so", timeout_ms=9000),
+    )
+    assert said[0].startswith("three\n[") and said[1].startswith("two x\n[lines 2-2")
+    assert box.read("b.json") == '{\n  "a": 1\n}\n'
+    assert said[4:] == ["src/a.txt:2:two 7", "src/a.txt", "b.json\nsrc/", "ran"]
+
+
+def test_another_name_meets_the_same_permissions(box):
+    box.write("a", "text")
+    denied, _ = results(
+        box,
+        use("view_file", target_file="a"),
+        use("Write", file_path="b", content="x"),
+        deny=["read(a)"],
+        mode="read",
+    )
+    assert "read(a)" in denied and not (box.project / "b").exists()
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments", "told"),
+    [
+        ("bash", {"command": "rm a", "dry_run": True}, "cannot take `dry_run`"),
+        ("write", {"path": "a", "content": "x", "apend": True}, "Did you mean append?"),
+        ("write", {"path": "a", "content": "x", "append": "maybe"}, "true or false"),
+        ("edit", {"path": "a", "file_path": "b", "old_text": "t", "new_text": ""}, "`file_path`"),
+    ],
+)
+def test_an_argument_that_cannot_be_honoured_stops_the_call(box, tool, arguments, told):
+    box.write("a", "t")
+    assert told in call(box, tool, **arguments) and box.read("a") == "t"
+
+
+SCHEMA = {
+    "type": "object",
+    "properties": {
+        "per_page": {"type": "integer"},
+        "ratio": {"anyOf": [{"type": "number"}, {"type": "null"}]},
+        "id": {"type": ["string", "integer"]},
+        "zip": {"type": "string"},
+        "ids": {"type": "array", "items": {"type": "integer"}},
+        "node": {"$ref": "#/$defs/node"},
+        "loop": {"$ref": "#/properties/loop"},
+        "any": {},
+    },
+    "$defs": {"node": {"type": "object", "properties": {"on": {"type": "boolean"}}}},
+}
+
+
+@pytest.mark.parametrize(
+    ("given", "meant"),
+    [
+        ({"perPage": " 20"}, {"per_page": 20}),
+        ({"ratio": "0.5", "zip": 10115}, {"ratio": 0.5, "zip": "10115"}),
+        ({"ids": '[1, "2"]'}, {"ids": [1, 2]}),
+        ({"ids": "3"}, {"ids": [3]}),
+        ({"node": '{"on": "False"}'}, {"node": {"on": False}}),
+    ],
+)
+def test_values_are_converted_by_the_schema(given, meant):
+    assert repr(fitted("mcp__a__b", given, SCHEMA)) == repr(meant)
+
+
+def test_a_value_whose_meaning_is_in_doubt_is_left_alone():
+    given = {"id": "7", "zip": "007", "any": "1", "loop": "1", "per_page": "2.5", "ratio": "NaN"}
+    assert fitted("mcp__a__b", given | {"ids": "[1,"}, SCHEMA) == given | {"ids": "[1,"}
+
+
+def test_only_an_open_schema_takes_undeclared_arguments():
+    assert "`force`" in unknown_arguments("tool", {"force": False}, SCHEMA)
+    assert not unknown_arguments("tool", {"force": False}, SCHEMA | {"additionalProperties": {}})

@@ -1,0 +1,124 @@
+"""The search tool."""
+
+import os
+import shutil
+import subprocess
+
+import pytest
+
+from tests.support.provider import use
+from tests.support.repository import git
+from tests.support.tools import call, results
+from turbodev.tools import matcher
+
+
+def test_search_respects_ignore_files_and_secrets(box):
+    for name in ("a.py", "b.ts", "build/c.py", "sub/d.log", "sub/e.py", "private/f.py", ".env"):
+        box.write(name, "first\r\nthe needle\r\n")
+    box.write(".gitignore", "build/\n")
+    box.write("sub/.gitignore", "*.log\n")
+    box.write(".turbodevignore", "\ufeffprivate/\r\n")
+    (box.project / "link").symlink_to(box.write(box.home / "outside", "the needle"))
+    found, listed, named, nothing, folder, *hidden = results(
+        box,
+        use("search", pattern="needle$"),
+        use("search", glob="*.{py,rs}"),
+        use("search", pattern="^first", path="build"),
+        use("search", pattern="needle", glob="*.log"),
+        use("read", path="."),
+        *(use(tool, path="private/f.py") for tool in ("read", "search")),
+        use("write", path="private/f.py", content="x"),
+    )
+    assert found.split("\n") == [
+        *("a.py:2:the needle", "b.ts:2:the needle", "sub/e.py:2:the needle"),
+        "[3 lines in 3 files]",
+        "[Skipped unless given as path: link (links); 1 file (secret, or under a rule)]",
+    ]
+    assert listed.startswith("a.py\nsub/e.py\n[") and named == "build/c.py:1:first"
+    assert nothing.startswith("Nothing found") and "build/, sub/d.log (ignored by git)" in nothing
+    assert "private" not in folder + nothing and all("hidden" in said for said in hidden)
+
+
+def test_context_lines_files_only_and_totals(box):
+    box.write("a", "".join(f"line {n}\n" for n in range(1, 301)))
+    box.write("b", "Line 7\n")
+    around, files, many = results(
+        box,
+        use("search", pattern="line (1|3|9)$", context=1),
+        use("search", pattern="line 7", files_only=True, ignore_case=True),
+        use("search", pattern="(?i)line"),
+    )
+    assert around.split("\n") == [
+        *("a:1:line 1", "a-2-line 2", "a:3:line 3", "a-4-line 4", "--"),
+        *("a-8-line 8", "a:9:line 9", "a-10-line 10", "[3 lines in 1 file]"),
+    ]
+    assert files == "a (11)\nb (1)\n[12 lines in 2 files]"
+    assert "a:200:line 200\n[These are the first of 301 lines in 2 files." in many
+
+
+def test_a_pattern_or_a_glob_that_is_wrong_gets_its_own_message(box):
+    box.write("web/main.js", "run(1)")
+    literal, glob, name = results(
+        box,
+        use("search", pattern="run("),
+        use("search", glob="[a-Z]*.py"),
+        use("search", pattern="main.js"),
+    )
+    assert literal.startswith("web/main.js:1:run(1)") and "not a regular expression" in literal
+    assert "`glob` is not valid" in glob and name.endswith("web/main.js")
+
+
+def test_a_pattern_cannot_take_all_memory(box):
+    box.write("a", "x")
+    assert "Simplify it" in call(box, "search", pattern="(?R)")
+
+
+def test_a_tree_may_be_deeper_than_the_limit_on_recursion(box):
+    git(box.project, "init", "-q")
+    deep = "d/" * 1100
+    subprocess.run(f"mkdir -p {deep} && echo x > {deep}a", shell=True, cwd=box.project, check=True)
+    try:
+        assert call(box, "search", pattern="x") == f"{deep}a:1:x"
+    finally:
+        subprocess.run(["rm", "-r", box.project / "d"], check=True)
+
+
+FILES = {
+    "-": b"foo\n",
+    "bom": b"\xef\xbb\xbffoo bar\r\n\r\nbar foo\r\n",
+    "binary": b"foo\0bar\n",
+    "empty": b"",
+    "large": b"filler line\n" * 30_000 + b"foo\n",
+    "no end\n:1": b"foo\n  bar",
+    "utf16": "foo".encode("utf-16"),
+    "words": "Éclair foo_1 <b>\n".encode() + b"x" * 999 + b"foo\n",
+    os.fsdecode(b"caf\xe9"): b"caf\xe9 foo\n",
+}
+PATTERNS = [
+    *(
+        "foo",
+        "^foo",
+        "foo$",
+        "^$",
+        r"foo\s+bar",
+        r"foo\n +bar",
+        r"(?i)éclair",
+        r"\bfoo\b",
+        r"\<b\>",
+    ),
+    *("[[:upper:]]", r"foo(?=_)", r"\p{Lu}", "foo|bar", "[^a-z ]$", "-", "foo(", r"\w+_\d"),
+]
+
+
+@pytest.mark.skipif(not shutil.which("rg"), reason="ripgrep is not installed")
+def test_the_results_are_the_same_with_ripgrep_and_without(box, monkeypatch):
+    for name, data in FILES.items():
+        box.write(name, data)
+    monkeypatch.chdir(box.project)
+    jobs = lambda: [matcher.Job(".", list(FILES), p, False, 1, 200) for p in PATTERNS]  # noqa: E731
+    assert matcher._count_with_ripgrep(jobs()[0])["bom"] == 2
+    with_ripgrep = list(map(matcher.search, jobs()))
+    monkeypatch.setenv("PATH", "/nowhere")
+    for job, found in zip(jobs(), with_ripgrep, strict=True):
+        assert matcher.search(job) == found, job.pattern
+    assert ("large", 30_001, "foo", True) in with_ripgrep[0].lines
