@@ -1,15 +1,22 @@
 """Where windows, prices and abilities come from: settings, the provider's list, the catalogue."""
 
+import asyncio
 import calendar
 import json
+import shutil
 from datetime import date
 from decimal import Decimal
 
 import pytest
 
+from tests.support.box import inside
+from tests.support.provider import Say
 from turbodev.billing.prices import rates
+from turbodev.config.profiles import PROFILES
 from turbodev.providers import catalogue
 from turbodev.providers.catalogue import Catalogue, source
+from turbodev.providers.model_list import read_models
+from turbodev.providers.pricing import read_pricing
 
 ROW = {
     "litellm_provider": "anthropic",
@@ -27,7 +34,7 @@ def per_million(rate):
 
 def rates_of(row, prompt_tokens=0, **how):
     (entry,) = source.extract({"m": ROW | row})["anthropic"].values()
-    return rates(entry["pricing"], prompt_tokens, **how)
+    return rates(read_pricing(entry["pricing"]), prompt_tokens, **how)
 
 
 def test_a_long_prompt_is_priced_by_the_highest_tier_that_it_passes():
@@ -69,7 +76,7 @@ def test_half_a_price_stays_unknown_and_odd_rows_are_left_out():
 
 def test_the_shipped_catalogue_has_input_limits_and_each_models_own_cache_price():
     assert Catalogue("openai").find("gpt-5")["window"] == 272_000
-    opus = rates(Catalogue("anthropic").find("claude-opus-5-5")["pricing"])
+    opus = rates(read_pricing(Catalogue("anthropic").find("claude-opus-5-5")["pricing"]))
     assert opus.cache_read / opus.input == Decimal("0.05")
     assert "Berri AI" in (catalogue.SHIPPED / "LICENSE").read_text()
 
@@ -93,3 +100,114 @@ def test_the_newer_of_the_shipped_and_the_refreshed_copy_wins(year, window):
 def test_a_damaged_refreshed_copy_is_passed_over(box, damage):
     box.write(catalogue.refreshed_folder() / "anthropic.json", damage)
     assert Catalogue("anthropic").find("claude-opus-5")
+
+
+@pytest.fixture
+def anthropic(provider, setenv):
+    """Anthropic's profile, against a server whose list gives only names."""
+    setenv(TURBODEV_PROVIDER="anthropic", TURBODEV_API="chat", TURBODEV_MODEL="claude-opus-5-5")
+    provider.routes["/v1/models"] = {"data": [{"id": "claude-opus-5-5"}]}
+    provider.script = Say("Hi", usage={"cost": None})
+
+
+def described(box, **options):
+    return box.do(lambda session: inside(session).conversation.model, **options)
+
+
+def test_settings_go_before_the_list_and_the_list_before_the_catalogue(box, provider, anthropic):
+    assert (described(box).window, described(box).guessed) == (1_000_000, False)
+    provider.routes["/v1/models"] = {"data": [{"id": "claude-opus-5", "max_input_tokens": 90_000}]}
+    shutil.rmtree(box.config / "cache")
+    listed = described(box, model="claude-opus-5")
+    assert (listed.window, per_million(rates(listed.pricing).input)) == (90_000, 5)
+    box.configure('[models."claude-opus-5"]\nwindow = 50000\nimages = false')
+    configured = described(box, model="claude-opus-5")
+    assert (configured.window, configured.images, listed.images) == (50_000, False, True)
+
+
+def test_an_unknown_price_stays_unknown(box, anthropic):
+    result = box.turn("hi", model="claude-opus-5-5-unheard-of")
+    assert result.status == "ok" and result.cost.session is None
+    assert "is a guess" in box.front.notices
+
+
+def test_a_compatible_server_is_not_priced_by_the_catalogue(box, anthropic):
+    model = described(box, provider="compatible")
+    assert model.guessed and rates(model.pricing) is None
+
+
+@pytest.mark.parametrize(
+    ("own", "expected"),
+    [
+        ("cache_read_price = 0.03", ["0.5", "0.03", "0.625"]),
+        ("cache_write_price = 2", ["0.5", "0.05", "2"]),
+        ("input_price = 1", ["1", "1", "1"]),
+        ("input_price = 1\ncache_read_price = 0\ncache_write_price = 2", ["1", "0", "2"]),
+    ],
+)
+def test_prices_in_the_settings_hold_in_every_tier(box, anthropic, own, expected):
+    box.configure(f'[models."claude-haiku-5-5"]\n{own}')
+    price = rates(described(box, model="claude-haiku-5-5").pricing, 150_000)
+    found = [per_million(rate) for rate in (price.input, price.cache_read, price.cache_write)]
+    assert found == [Decimal(number) for number in expected]
+
+
+@pytest.mark.parametrize(
+    ("listed", "facts"),
+    [
+        (
+            {"max_context_length": 9000, "capabilities": {"vision": False}},
+            {"window": 9000, "images": False},
+        ),
+        (
+            {"max_input_tokens": 9000, "max_output_tokens": 900},
+            {"window": 9000, "max_output": 900},
+        ),
+        (
+            {"context_window": 9000, "max_completion_tokens": 900},
+            {"window": 9000, "max_output": 900},
+        ),
+        ({"max_input_tokens": None, "max_tokens": 0, "capabilities": None}, {}),
+        ({"pricing": {"input": 3, "output": 9}, "capabilities": ["completion"]}, {}),
+    ],
+)
+def test_a_list_is_read_in_each_vendors_words(listed, facts):
+    assert read_models({"data": [{"id": "models/m"} | listed]}, "models/") == {"m": facts}
+
+
+def test_anthropics_list_tells_how_each_model_thinks(box, provider, anthropic, recorded):
+    listed = json.loads((recorded / "native/anthropic/models.json").read_text())
+    provider.routes["/v1/models"] = listed
+    sonnet, haiku = (described(box, model=f"claude-{n}") for n in ("sonnet-4-6", "haiku-4-5"))
+    assert (sonnet.thinking, sonnet.efforts) == ("adaptive", ("low", "medium", "high", "max"))
+    assert (haiku.thinking, haiku.efforts, haiku.max_output) == ("enabled", (), 64_000)
+    assert described(box, model="claude-sonnet-4-5").window == 1_000_000  # the list's, by alias
+    assert provider.fetched == ["/v1/models?limit=1000"]
+
+
+@pytest.mark.parametrize("at_default_address", [True, False])
+def test_the_catalogue_is_refreshed_daily_and_only_at_the_default_address(
+    box, provider, anthropic, monkeypatch, at_default_address
+):
+    if at_default_address:
+        monkeypatch.setitem(
+            PROFILES, "anthropic", PROFILES["anthropic"]._replace(address=provider.url)
+        )
+    monkeypatch.setattr(source, "ADDRESS", f"{provider.url}/table.json")
+    provider.routes["/v1/table.json"] = {"claude-next": ROW}
+
+    async def turn_and_background_work(session):
+        await box.send(session, "hi")
+        await asyncio.gather(*(t for t in asyncio.all_tasks() if "refresh_if_due" in repr(t)))
+
+    for _ in range(2):
+        box.do(turn_and_background_work)
+    assert provider.fetched.count("/v1/table.json") == (1 if at_default_address else 0)
+    assert described(box, model="claude-next").guessed is not at_default_address
+
+
+def test_other_providers_do_not_load_the_catalogue(box, setenv):
+    setenv(PYTHONPROFILEIMPORTTIME="1")
+    imported = box.ask("hi")["stderr"]
+    assert "turbodev.providers.directory" in imported
+    assert "catalogue" not in imported and "PIL" not in imported

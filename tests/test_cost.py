@@ -13,9 +13,9 @@ from tests.test_window import grow, reads
 from turbodev.billing.prices import rates
 from turbodev.config.settings import Settings
 from turbodev.context.window import window_for
-from turbodev.providers.base import ModelInfo
 from turbodev.providers.chat.reply import read_usage
-from turbodev.providers.model_list import read_models
+from turbodev.providers.model_list import model_info, read_models
+from turbodev.providers.pricing import read_pricing
 
 MILLIONTH = Decimal("0.000001")
 
@@ -55,15 +55,15 @@ def test_tiers_hours_discounts_and_the_long_cache():
         {"min_prompt_tokens": 1000} | per_token(prompt=3),
         {"utc_start": 2200, "utc_end": 100} | per_token(completion=1),
     ]
+    discounted, pricing = read_pricing(pricing | {"discount": 0.5}), read_pricing(pricing)
     noon, midnight = 12 * 3600, 1800
     assert rates(pricing, 1000, at=noon).input * 10**6 == 1
     assert rates(pricing, 1001, at=noon).input * 10**6 == 3
     assert [rates(pricing, at=at).output * 10**6 for at in (noon, midnight, 3600)] == [2, 1, 2]
     assert rates(pricing, long_cache=True).cache_write * 10**6 == 2
-    assert rates(pricing | {"discount": 0.5}).input * 10**6 == Decimal("0.5")
-    assert (
-        rates({"prompt": "-1", "completion": "-1"}) is rates({}) is rates({"prompt": "x"}) is None
-    )
+    assert rates(discounted).input * 10**6 == Decimal("0.5")
+    for unknown in ({"prompt": "-1", "completion": "-1"}, {}, {"prompt": "x"}, {"prompt": "NaN"}):
+        assert rates(read_pricing(unknown)) is None
 
 
 def test_recorded_usage_is_priced_as_it_was_billed(recorded):
@@ -78,7 +78,9 @@ def test_recorded_usage_is_priced_as_it_was_billed(recorded):
         body = json.loads((recorded / f"usage/openrouter_{name}.json").read_text())
         used = read_usage(body["usage"])
         assert round(used.cost, 8) == Decimal(cost)
-        assert round(rates(models[model]["pricing"], used.input).of(used), 8) == Decimal(cost)
+        assert round(
+            rates(read_pricing(models[model]["pricing"]), used.input).of(used), 8
+        ) == Decimal(cost)
 
 
 def test_every_listed_model_is_sane(recorded):
@@ -88,7 +90,8 @@ def test_every_listed_model_is_sane(recorded):
     assert len(models) == 414
     assert sum(model["tools"] for model in models.values()) == 346
     for id, fields in models.items():
-        window, price = window_for(ModelInfo(id, **fields), Settings()), rates(fields["pricing"])
+        model = model_info(id, fields, guessed_window=1)
+        window, price = window_for(model, Settings()), rates(model.pricing)
         assert 4000 < window.size <= 270_000 and not window.guessed
         assert 2000 < window.max_output <= min(20_000, window.size)
         assert (price is None) == (fields["pricing"]["prompt"] == "-1")

@@ -14,7 +14,7 @@ from tests.support.provider import MODEL, Provider, Say, fail, use
 from tests.support.terminal import ENTER, Terminal
 from turbodev.cli import main
 from turbodev.cli.completion import print_completions
-from turbodev.config.choices import LOCAL_SERVERS
+from turbodev.config.profiles import PROFILES
 
 
 def test_a_pasted_key_is_checked_stored_privately_and_never_shown(box, provider, setenv):
@@ -58,12 +58,13 @@ def test_enter_takes_what_is_already_there(box, provider, setenv, name, key):
 def test_a_chat_with_no_settings_goes_through_set_up_to_an_answer(box, provider, setenv):
     # The usual addresses all lead to this test's own servers, and only vLLM's is up.
     nowhere = provider.url.replace("/v1", "/nowhere")
-    moved = dict.fromkeys(("openrouter", "openai", *LOCAL_SERVERS), nowhere)
+    moved = {name: nowhere for name, profile in PROFILES.items() if profile.address}
     start_up = box.write(
         box.home / "python/sitecustomize.py",
-        "from turbodev.config import choices\n"
-        f"choices.PROVIDERS.update({moved}, vllm={provider.url!r})\n"
-        f"from turbodev.frontends.terminal import setup\nsetup._NEWER_LLAMACPP = {nowhere!r}\n",
+        "from turbodev.config.profiles import PROFILES\n"
+        f"for name, address in {moved | {'vllm': provider.url}}.items():\n"
+        "    PROFILES[name] = PROFILES[name]._replace(address=address)\n"
+        f"from turbodev.cli import first_run\nfirst_run._NEWER_LLAMACPP = {nowhere!r}\n",
     )
     setenv(TURBODEV_PROVIDER=None, TURBODEV_BASE_URL=None, TURBODEV_MODEL=None)
     setenv(TURBODEV_API_KEY=None, PYTHONPATH=str(start_up.parent))

@@ -6,9 +6,8 @@ import time
 from dataclasses import dataclass
 from decimal import Decimal
 
-from turbodev.messages import Json, Usage
-
-_DAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
+from turbodev.messages import Usage
+from turbodev.providers.pricing import Pricing
 
 
 @dataclass(frozen=True)
@@ -52,41 +51,22 @@ class Rates:
         return Usage(tokens, cached, tokens - cached if self.cache_write > self.input else 0)
 
 
-def _applies(override: Json, prompt_tokens: int, now: time.struct_time) -> bool:
-    if prompt_tokens <= override.get("min_prompt_tokens", -1):
-        return False
-    days = [str(day).lower()[:3] for day in override.get("utc_days") or _DAYS]
-    start, end = override.get("utc_start", 0), override.get("utc_end", 2400)
-    clock = now.tm_hour * 100 + now.tm_min
-    in_hours = start <= clock < end if start < end else clock >= start or clock < end
-    return in_hours and _DAYS[now.tm_wday] in days
-
-
 def rates(
-    pricing: Json, prompt_tokens: int = 0, long_cache: bool = False, at: float | None = None
+    pricing: Pricing, prompt_tokens: int = 0, long_cache: bool = False, at: float | None = None
 ) -> Rates | None:
-    """None when the price is unknown. Routers list theirs as -1."""
-    try:
-        listed, now = dict(pricing), time.gmtime(at)
-        for override in pricing.get("overrides") or []:
-            if _applies(override, prompt_tokens, now):
-                listed |= override
-        scale = 1 - Decimal(str(listed.get("discount") or 0))
-
-        def price(*names: str) -> Decimal:
-            given = next(listed[name] for name in names if listed.get(name) is not None)
-            return Decimal(str(given)) * scale
-
-        listed = {"request": 0} | listed
-        writes = ("input_cache_write_1h",) * long_cache + ("input_cache_write", "prompt")
-        found = Rates(
-            price("prompt"),
-            price("completion"),
-            price("input_cache_read", "prompt"),
-            price(*writes) or price("prompt"),
-            price("internal_reasoning", "completion") or price("completion"),
-            price("request"),
-        )
-        return found if all(0 <= rate < 100 for rate in vars(found).values()) else None
-    except (StopIteration, ArithmeticError, TypeError, AttributeError):
+    """None when the price is unknown. `at` is the time of the call, if that is not now."""
+    prices = pricing.at(prompt_tokens, time.gmtime(at))
+    if prices.input is None or prices.output is None:
         return None
+    cache_write = prices.cache_write
+    if long_cache and prices.long_cache_write is not None:
+        cache_write = prices.long_cache_write
+    return Rates(
+        input=prices.input,
+        output=prices.output,
+        cache_read=prices.input if prices.cache_read is None else prices.cache_read,
+        # For these two, a listed 0 means that there is no surcharge.
+        cache_write=cache_write or prices.input,
+        reasoning=prices.reasoning or prices.output,
+        request=prices.request or Decimal(0),
+    )

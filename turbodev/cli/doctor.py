@@ -9,11 +9,15 @@ from contextlib import contextmanager
 from rich.text import Text
 
 from turbodev import figures, paths
+from turbodev.billing.prices import rates
+from turbodev.config.destination import key_source, set_up_advice
 from turbodev.config.file import keys_file
-from turbodev.config.load import NOT_SET_UP
+from turbodev.config.profiles import PROFILES
+from turbodev.config.settings import Settings
 from turbodev.context.limits import resolve
 from turbodev.errors import ProviderError, TurbodevError
 from turbodev.frontends.terminal import drawing
+from turbodev.providers.base import ModelInfo
 from turbodev.providers.remote import RemoteProvider
 from turbodev.session.launch import Launch, connect, prepare
 from turbodev.session.options import Options
@@ -25,6 +29,8 @@ _MARKS = {"ok": ("✓", "green"), "note": ("!", "yellow"), "fail": ("✗", "red"
 
 
 class Doctor:
+    """Prints a line for each check. `healthy` turns false when one fails."""
+
     def __init__(self) -> None:
         self.healthy = True
 
@@ -79,26 +85,55 @@ class Doctor:
             )
 
     async def _provider(self, launch: Launch) -> None:
+        settings = launch.settings
         if not launch.loaded.is_set_up:
-            raise ProviderError(NOT_SET_UP, "auth")
-        model, settings = connect(launch.settings), launch.settings
+            raise ProviderError(set_up_advice(settings), "auth")
+        provider = connect(settings)
         try:
-            if isinstance(model, RemoteProvider):
-                await model.check_key()
-                self._say("ok", "server", settings.base_url)
-                self._say("ok", "key", "accepted" if settings.api_key else "none is needed")
-            info = await resolve(model, settings.model, settings, launch.log.db)
-            await model.check(info.id)
+            if isinstance(provider, RemoteProvider):
+                await self._key(provider, settings)
+            model = await resolve(provider, settings.model, settings, launch.log.db)
+            doubt = ""
+            if isinstance(provider, RemoteProvider):
+                doubt = await provider.directory.why_not_listed(model.id)
         finally:
-            await model.close()
-        window = f"{figures.tokens(info.window)} window"
-        guess = f' (a guess: set `window` under [models."{info.id}"])' * info.guessed
-        tools = "can call tools" if info.tools else "chat only"
-        self._say(
-            "note" if guess or not info.tools else "ok",
-            "model",
-            f"{info.id}, {window}{guess}, {tools}",
-        )
+            await provider.close()
+        may_work = PROFILES[settings.provider].serves_unlisted_names or model.id in settings.models
+        if doubt and not may_work:
+            self._say("fail", "model", f"{doubt} Pass --model, or set `model` in config.toml.")
+            return
+        if doubt:
+            self._say("note", "model", f"{model.id} is not on the provider's list, but may work.")
+        self._model(model)
+
+    async def _key(self, provider: RemoteProvider, settings: Settings) -> None:
+        source = key_source(settings)
+        try:
+            await provider.check_key()
+        except ProviderError as error:
+            if error.kind == "auth":
+                told = f"The key came from {source}." if source else "No key was sent."
+                raise ProviderError(f"{error} {told}", "auth") from None
+            raise
+        # An address's query may hold a secret, and this report is made to be passed on.
+        self._say("ok", "server", f"{settings.base_url.partition('?')[0]}, {settings.api} API")
+        self._say("ok", "key", f"accepted, from {source}" if source else "none is needed")
+
+    def _model(self, model: ModelInfo) -> None:
+        table = f'under [models."{model.id}"] in config.toml'
+        window = f"{figures.tokens(model.window)} window"
+        if model.guessed:
+            window += f" (a guess: set `window` {table})"
+        tools = "can call tools" if model.tools else "chat only"
+        sight = "" if model.images else ", cannot see pictures"
+        result = "note" if model.guessed or not model.tools else "ok"
+        self._say(result, "model", f"{model.id}, {window}, {tools}{sight}")
+        if not (price := rates(model.pricing)):
+            how = f"Set `input_price` and `output_price` {table}."
+            self._say("note", "price", f"unknown, so cost caps cannot work. {how}")
+        elif not price.free:
+            paid_in, paid_out = figures.per_million(price.input), figures.per_million(price.output)
+            self._say("ok", "price", f"{paid_in} in and {paid_out} out per million tokens")
 
     async def _servers(self, launch: Launch) -> None:
         hub = Hub(launch.workspace.servers, launch.workspace.root, lambda event: None)

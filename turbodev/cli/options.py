@@ -9,6 +9,7 @@ import click
 
 from turbodev.cli.completion import complete_model
 from turbodev.config.choices import EFFORTS, PROVIDERS
+from turbodev.config.profiles import APIS
 
 if TYPE_CHECKING:
     from turbodev.session.options import Options
@@ -64,6 +65,12 @@ provider_options = _together(
     ),
     click.option(
         "--base-url", metavar="URL", help="The provider's address, usually ending in /v1."
+    ),
+    click.option(
+        "--api",
+        metavar="FORMAT",
+        shell_complete=_from(*APIS),
+        help=f"The wire format: {', '.join(APIS)}. Default: the provider's own.",
     ),
     click.option("--local", is_flag=True, help="Run the model here, with the embedded engine."),
 )

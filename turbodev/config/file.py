@@ -8,7 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from turbodev import paths
-from turbodev.config.settings import MODEL_TABLE, TABLES, Checks
+from turbodev.config.settings import (
+    MODEL_TABLE,
+    PROVIDER_TABLE,
+    TABLES,
+    Checks,
+)
+from turbodev.config.settings import provider as provider_name
 from turbodev.errors import UsageError, suggest
 from turbodev.text import write_atomically
 
@@ -86,6 +92,16 @@ def read_layer(path: Path, problems: list[str]) -> Layer:
                     layer["models"][model] = checked(table, MODEL_TABLE)
                 else:
                     problems.append(f'{where(model)}: write [models."ID"], with the id in quotes.')
+        elif isinstance(value, dict) and key.lower() == "providers":
+            layer["providers"] = {}
+            for written, table in value.items():
+                try:
+                    name = provider_name(written)
+                except ValueError as error:
+                    raise UsageError(f"{where(written)}: {written} {error}") from None
+                if not isinstance(table, dict):
+                    raise UsageError(f"{where(written)}: write a table, [providers.{name}].")
+                layer["providers"][name] = checked(table, PROVIDER_TABLE)
         else:
             layer |= checked({key: value}, TABLES[""])
     return layer
@@ -97,16 +113,20 @@ def _advice(key: str, checks: Checks) -> str:
             return f" It belongs {f'under [{table}]' if table else 'above the first [table]'}."
     if key == "api_key":
         return " Use `turbodev setup` or TURBODEV_API_KEY."
-    return suggest(key, [*checks, *filter(None, TABLES), "models"]) or " It is not a setting."
+    return (
+        suggest(key, [*checks, *filter(None, TABLES), "models", "providers"])
+        or " It is not a setting."
+    )
 
 
-def save_provider(provider: str, model: str = "", base_url: str = "") -> None:
+def save_provider(provider: str, model: str = "", base_url: str = "", api: str = "") -> None:
     """Sets where requests go in the user's file, and keeps the rest of it as written."""
     import tomlkit
 
     path = user_file()
     document = tomlkit.parse(read_user_text(path) if path.is_file() else "")
-    for key, value in (("provider", provider), ("base_url", base_url), ("model", model)):
+    chosen = {"provider": provider, "base_url": base_url, "api": api, "model": model}
+    for key, value in chosen.items():
         if value:
             document[key] = value
         else:

@@ -1,10 +1,13 @@
-"""The providers, as data. To add one, write its Profile and list it in PROFILES."""
+"""The providers, as data. To add one, list its Profile in PROFILES."""
 
 from __future__ import annotations
 
 from typing import NamedTuple
 
 from turbodev.config.dialect import Dialect
+
+APIS = ("chat", "responses", "messages")
+ANY_KEY_VARIABLE = "TURBODEV_API_KEY"
 
 
 class Profile(NamedTuple):
@@ -16,11 +19,28 @@ class Profile(NamedTuple):
     name: str  # for --provider: lower-case letters and digits
     title: str  # for people
     address: str = ""  # the default one
-    key_variable: str = ""
+    address_variable: str = ""  # for a provider where each user has an address of their own
+    usual_path: str = "/v1"  # completes an address that names only a host
+    key_variables: tuple[str, ...] = ()  # the usual one first
+    keys_page: str = ""  # where a user makes a key
     default_model: str = ""
-    local: bool = False  # a server on the user's machine: free, and what it serves can change
+    api: str = "chat"  # the wire format, unless the user picks another
+    api_at_home: str = ""  # a better one for the default address, which a proxy may not serve
     dialect: Dialect = Dialect()
+    local: bool = False  # a server on the user's machine: free, and what it serves can change
     router: bool = False  # it has OpenRouter's list of models and record of costs
+    in_catalogue: bool = False  # its name is also the one in the catalogue's source
+    guessed_window: int = 32_768  # for a model of which nothing is known
+    list_path: str = "/models"
+    listed_prefix: str = ""  # what its list puts before each model's name
+    serves_unlisted_names: bool = False
+
+    @property
+    def needs_address(self) -> bool:
+        return self.name != "embedded"
+
+    def api_at(self, address: str) -> str:
+        return self.api_at_home if self.api_at_home and address == self.address else self.api
 
 
 PROFILES = {
@@ -30,32 +50,116 @@ PROFILES = {
             "openrouter",
             "OpenRouter",
             "https://openrouter.ai/api/v1",
-            "OPENROUTER_API_KEY",
-            "~anthropic/claude-sonnet-latest",
+            key_variables=("OPENROUTER_API_KEY",),
+            keys_page="https://openrouter.ai/keys",
+            default_model="~anthropic/claude-sonnet-latest",
             dialect=Dialect(joins_user_messages=False, openrouter_fields=True),
             router=True,
+        ),
+        Profile(
+            "anthropic",
+            "Anthropic",
+            "https://api.anthropic.com/v1",
+            key_variables=("ANTHROPIC_API_KEY",),
+            keys_page="https://platform.claude.com/settings/keys",
+            default_model="claude-sonnet-5-5",
+            api="messages",
+            dialect=Dialect(key_header="x-api-key"),
+            in_catalogue=True,
+            guessed_window=200_000,
+            list_path="/models?limit=1000",
         ),
         Profile(
             "openai",
             "OpenAI",
             "https://api.openai.com/v1",
-            "OPENAI_API_KEY",
-            "gpt-5",
+            key_variables=("OPENAI_API_KEY",),
+            keys_page="https://platform.openai.com/api-keys",
+            default_model="gpt-6.2-sol",
+            api_at_home="responses",
             dialect=Dialect(cap_field="max_completion_tokens", joins_user_messages=False),
+            in_catalogue=True,
+            guessed_window=128_000,
+        ),
+        Profile(
+            "gemini",
+            "Gemini",
+            "https://generativelanguage.googleapis.com/v1beta/openai",
+            key_variables=("GEMINI_API_KEY", "GOOGLE_API_KEY"),
+            keys_page="https://aistudio.google.com/apikey",
+            default_model="gemini-4-hydrogen",
+            dialect=Dialect(call_signatures="own_or_placeholder"),
+            in_catalogue=True,
+            guessed_window=128_000,
+            listed_prefix="models/",
+        ),
+        Profile(
+            "deepseek",
+            "DeepSeek",
+            "https://api.deepseek.com/v1",
+            key_variables=("DEEPSEEK_API_KEY",),
+            keys_page="https://platform.deepseek.com/api_keys",
+            default_model="deepseek-flash",
+            dialect=Dialect(returns_reasoning="always"),
+            in_catalogue=True,
+            guessed_window=128_000,
+        ),
+        Profile(
+            "mistral",
+            "Mistral",
+            "https://api.mistral.ai/v1",
+            key_variables=("MISTRAL_API_KEY",),
+            keys_page="https://console.mistral.ai/api-keys",
+            default_model="mistral-large-latest",
+            dialect=Dialect(
+                call_ids="nine_characters",
+                allows_user_after_tool=False,
+                asks_for_usage=False,
+                most_images=8,
+            ),
+            in_catalogue=True,
+        ),
+        Profile(
+            "groq",
+            "Groq",
+            "https://api.groq.com/openai/v1",
+            key_variables=("GROQ_API_KEY",),
+            keys_page="https://console.groq.com/keys",
+            default_model="openai/gpt-oss-120b",
+            dialect=Dialect(
+                cap_field="max_completion_tokens", returns_reasoning="never", most_images=5
+            ),
+            in_catalogue=True,
+        ),
+        Profile(
+            "azure",
+            "Azure OpenAI",
+            address_variable="AZURE_OPENAI_ENDPOINT",
+            usual_path="/openai/v1",
+            key_variables=("AZURE_OPENAI_API_KEY", "AZURE_API_KEY"),
+            keys_page="https://ai.azure.com",
+            default_model="gpt-5.4",  # later models take tools only through the Responses API
+            dialect=Dialect(
+                key_header="api-key", cap_field="max_completion_tokens", joins_user_messages=False
+            ),
+            in_catalogue=True,
+            guessed_window=128_000,
+            serves_unlisted_names=True,  # it lists models, while a request names a deployment
         ),
         Profile(
             "ollama",
             "Ollama",
             "http://127.0.0.1:11434/v1",
-            local=True,
             dialect=Dialect(silent_while_calling=True),
+            local=True,
         ),
         Profile(
             "llamacpp",
             "llama.cpp",
             "http://127.0.0.1:8080/v1",
-            local=True,
             dialect=Dialect(asks_for_progress=True),
+            local=True,
+            serves_unlisted_names=True,  # the loaded model answers to any name
         ),
         Profile("lmstudio", "LM Studio", "http://127.0.0.1:1234/v1", local=True),
         Profile("vllm", "vLLM", "http://127.0.0.1:8000/v1", local=True),
@@ -67,3 +171,7 @@ PROFILES = {
         ),
     )
 }
+# Commands and servers that turbodev starts get none of these.
+ALL_KEY_VARIABLES = frozenset(
+    [ANY_KEY_VARIABLE, *(name for p in PROFILES.values() for name in p.key_variables)]
+)

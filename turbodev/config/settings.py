@@ -9,6 +9,7 @@ from decimal import Decimal
 from typing import Any, TypeVar
 
 from turbodev.config.choices import EFFORTS, PROVIDERS
+from turbodev.config.profiles import APIS
 from turbodev.errors import UsageError, suggest
 
 T = TypeVar("T")
@@ -23,6 +24,7 @@ class Settings:
 
     provider: str = "openrouter"
     base_url: str = ""
+    api: str = ""
     model: str = ""
     mode: str = "edit"
     effort: str | None = None
@@ -47,6 +49,7 @@ class Settings:
     gpu_layers: int | None = None
     temperature: float | None = None
     seed: int | None = None
+    providers: dict[str, dict[str, str]] = field(default_factory=dict)
     max_steps: int = 200
     yes: bool = False
     api_key: str = field(default="", repr=False)
@@ -89,15 +92,20 @@ def one_of(*known: str, **aliases: str) -> Callable[[object], str]:
     return check
 
 
-provider = one_of(*PROVIDERS, local="embedded")
+provider = one_of(*PROVIDERS, local="embedded", google="gemini", azureopenai="azure")
+api = one_of(*APIS, chatcompletions="chat", response="responses", message="messages")
 effort = one_of(*EFFORTS, off="none")
 
 
 def address(value: object) -> str:
-    url = name(value).rstrip("/").removesuffix("/chat/completions")
-    if not re.fullmatch(r"https?://(\[[\da-f:.]+\]|[^\s/:\[\]]+)(:\d{1,5})?(/\S*)?", url, re.I):
+    """Without the path of a wire format, which people paste along, and with any query."""
+    url, _, query = name(value).partition("?")
+    url = re.sub(r"(?<!/)/(chat/completions|responses|messages)$", "", url.rstrip("/"))
+    host = r"(\[[\da-f:.]+\]|[^\s/:#\[\]]+)(:\d{1,5})?"
+    is_address = re.fullmatch(rf"https?://{host}(/[^\s#]*)?", url, re.I)
+    if not is_address or re.search(r"[\s#]", query):
         raise ValueError("must be an address such as http://localhost:8080/v1")
-    return url
+    return f"{url}?{query}" if query else url
 
 
 def whole(least: int, most: int = 10**9, **units: int) -> Callable[[object], int]:
@@ -176,6 +184,7 @@ TABLES: dict[str, Checks] = {
     "": {
         "provider": provider,
         "base_url": address,
+        "api": api,
         "model": name,
         "mode": lower_name,
         "effort": effort,
@@ -205,5 +214,9 @@ MODEL_TABLE: Checks = {
     "window": tokens(SMALLEST_WINDOW),
     "input_price": dollars,
     "output_price": dollars,
+    "cache_read_price": dollars,
+    "cache_write_price": dollars,
     "tools": switch,
+    "images": switch,
 }
+PROVIDER_TABLE: Checks = {"base_url": address, "api": api, "model": name}

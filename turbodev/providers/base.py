@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import AsyncGenerator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from decimal import Decimal
 from typing import Protocol
 
 from turbodev.events import Activity, CallDelta, Notice, ReasoningDelta, TextDelta
-from turbodev.messages import Json, Message, Purpose, Reply, ToolSpec, Usage
+from turbodev.messages import Message, Purpose, Reply, ToolSpec, Usage
+from turbodev.providers.pricing import UNKNOWN, Prices, Pricing
 
-FREE: Json = {"prompt": "0", "completion": "0"}
+FREE = Pricing(Prices(input=Decimal(0), output=Decimal(0)))
 
 
 @dataclass(frozen=True)
@@ -20,7 +22,7 @@ class ModelInfo:
     window: int
     guessed: bool = False  # nothing told us the window
     max_output: int | None = None
-    pricing: Json = field(default_factory=dict)  # dollars per token, as OpenRouter lists them
+    pricing: Pricing = UNKNOWN
     tools: bool = True
     why_no_tools: str = ""  # where the provider knows
     truncates: bool = False  # its server cuts a long prompt without a word

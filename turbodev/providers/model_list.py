@@ -3,19 +3,28 @@
 from __future__ import annotations
 
 import json
+import re
 import time
 import zlib
 from contextlib import suppress
 from typing import Any
 
 from turbodev import paths
+from turbodev.config.choices import EFFORTS
 from turbodev.messages import Json
 from turbodev.providers.base import ModelInfo
 from turbodev.providers.names import read_copy
+from turbodev.providers.pricing import read_pricing
 from turbodev.text import printable, write_atomically
 
-GUESSED_WINDOW = 32_768
 _FRESH_SECONDS = 6 * 3600
+_WINDOW_FIELDS = (
+    "context_length",
+    "context_window",
+    "max_context_length",
+    "max_input_tokens",
+    "max_model_len",
+)
 
 
 def dig(data: Any, *path: str | int) -> Any:
@@ -32,37 +41,95 @@ def positive(*values: object) -> list[int]:
     return [value for value in values if type(value) is int and value > 0]
 
 
-def read_models(body: Any) -> dict[str, Json]:
-    """The fields of ModelInfo by model id, from the answer to GET /models."""
+def model_info(id: str, facts: Json, guessed_window: int) -> ModelInfo:
+    """`facts` are those of a list or of the catalogue. Either leaves out what it does not know."""
+    windows, caps = positive(facts.get("window")), positive(facts.get("max_output"))
+    return ModelInfo(
+        id,
+        min(windows, default=guessed_window),
+        guessed=not windows,
+        max_output=min(caps + windows) if caps else None,
+        pricing=read_pricing(facts.get("pricing")),
+        tools=facts.get("tools", True),
+        images=facts.get("images", True),
+        thinking=facts.get("thinking", ""),
+        efforts=tuple(facts.get("efforts", ())),
+    )
+
+
+def read_models(body: Any, prefix: str = "") -> dict[str, Json]:
+    """The facts about each model, from the answer to GET /models. `prefix` comes off each id."""
     listed = dig(body, "data") or body
     return {
-        printable(model["id"]): _fields(model)
+        printable(model["id"]).removeprefix(prefix): _facts(model)
         for model in (listed if isinstance(listed, list) else [])
         if isinstance(dig(model, "id"), str)
     }
 
 
-def _fields(model: Json) -> Json:
+def _facts(model: Json) -> Json:
     # The provider that serves a model may allow less than the model itself.
     windows = positive(
         dig(model, "top_provider", "context_length"),
         dig(model, "meta", "n_ctx"),
-        *(model.get(key) for key in ("context_length", "max_model_len", "context_window")),
+        *(model.get(field) for field in _WINDOW_FIELDS),
     )
-    caps = positive(dig(model, "top_provider", "max_completion_tokens"))
-    parameters, pricing = model.get("supported_parameters"), model.get("pricing")
-    return {
-        "window": min(windows, default=GUESSED_WINDOW),
-        "guessed": not windows,
-        "max_output": min(caps + windows) if caps else None,
-        "pricing": pricing if isinstance(pricing, dict) else {},
-        "tools": "tools" in parameters if isinstance(parameters, list) else True,
+    caps = positive(
+        dig(model, "top_provider", "max_completion_tokens"),
+        model.get("max_completion_tokens"),
+        model.get("max_output_tokens"),
+        # Beside `max_input_tokens` it is the longest reply. Elsewhere it can be the window.
+        model.get("max_tokens") if "max_input_tokens" in model else None,
+    )
+    abilities = model.get("capabilities")
+    facts = {
+        "window": min(windows, default=None),
+        "max_output": min(caps, default=None),
+        "pricing": model["pricing"] if dig(model, "pricing", "prompt") is not None else None,
+        "tools": _told(
+            _has(model.get("supported_parameters"), "tools"), dig(abilities, "function_calling")
+        ),
+        "images": _told(
+            _has(dig(model, "architecture", "input_modalities"), "image"),
+            dig(abilities, "image_input", "supported"),
+            dig(abilities, "vision"),
+        ),
+        "thinking": _thinking(dig(abilities, "thinking")),
+        "efforts": _efforts(dig(abilities, "effort")),
     }
+    return {name: value for name, value in facts.items() if value is not None}
+
+
+def _has(words: object, word: str) -> bool | None:
+    return word in words if isinstance(words, list) else None
+
+
+def _told(*answers: object) -> bool | None:
+    """The first that is a yes or a no."""
+    return next((answer for answer in answers if isinstance(answer, bool)), None)
+
+
+def _thinking(listed: Any) -> str | None:
+    """From Anthropic's list."""
+    for kind in ("adaptive", "enabled"):
+        if dig(listed, "types", kind, "supported"):
+            return kind
+    return "none" if dig(listed, "supported") is False else None
+
+
+def _efforts(listed: Any) -> list[str] | None:
+    """From Anthropic's list."""
+    if not isinstance(listed, dict):
+        return None
+    return [level for level in EFFORTS if dig(listed, level, "supported")]
 
 
 class ModelList:
+    """The list of one address, as it was last fetched."""
+
     def __init__(self, address: str) -> None:
-        self.path = paths.cache_dir() / f"models-{zlib.crc32(address.encode()):08x}.json"
+        # The 2 is the form of the copy: an older turbodev could not read this one.
+        self.path = paths.cache_dir() / f"models-2-{zlib.crc32(address.encode()):08x}.json"
         self.models = read_copy(self.path)
         self.stale = not self.models or time.time() - self.path.stat().st_mtime > _FRESH_SECONDS
 
@@ -71,9 +138,12 @@ class ModelList:
         with suppress(OSError):  # without a copy, the next start is merely slower
             write_atomically(self.path, json.dumps(models).encode())
 
-    def find(self, model: str) -> ModelInfo | None:
-        """Also finds the model behind a routing suffix such as `:nitro`."""
-        for name in (model, model.rpartition(":")[0], f"{model}:latest"):
+    def find(self, model: str) -> Json | None:
+        """Also finds the model behind a routing suffix such as `:nitro`, or behind an alias."""
+        plain = model.removeprefix("models/")  # as Gemini's docs write it
+        for name in (model, plain, model.rpartition(":")[0], f"{model}:latest"):
             if name in self.models:
-                return ModelInfo(model, **self.models[name])
-        return None
+                return self.models[name]
+        # Anthropic lists `claude-haiku-4-5` only as `claude-haiku-4-5-20251001`.
+        dated = re.compile(re.escape(model) + r"-\d{8}")
+        return next((facts for name, facts in self.models.items() if dated.fullmatch(name)), None)

@@ -2,23 +2,19 @@
 
 from __future__ import annotations
 
-import asyncio
 from collections.abc import AsyncGenerator
-from contextlib import aclosing, suppress
-from dataclasses import replace
+from contextlib import aclosing
 from urllib.parse import quote
 
 from turbodev.config.profiles import PROFILES
 from turbodev.config.settings import Settings
-from turbodev.errors import ProviderError, UsageError, suggest
+from turbodev.errors import ProviderError, suggest
 from turbodev.messages import Usage
 from turbodev.providers.base import ModelInfo, Request, StreamEvent
 from turbodev.providers.chat.reply import charge
+from turbodev.providers.directory import ModelDirectory
 from turbodev.providers.endpoint import Endpoint
-from turbodev.providers.model_list import GUESSED_WINDOW, ModelList, dig, positive, read_models
-
-_OPENAI_WINDOW = 128_000  # its list gives none; this is the least among its current models
-_OPENAI_OUTPUT = 16_384
+from turbodev.providers.model_list import dig, positive
 
 
 class RemoteProvider:
@@ -26,87 +22,38 @@ class RemoteProvider:
 
     def __init__(self, settings: Settings) -> None:
         self._profile, self.address = PROFILES[settings.provider], settings.base_url
-        self._configured = settings.models
+        api = settings.api or self._profile.api_at(self.address)
         self._endpoint = Endpoint(
-            self.address, settings.api_key, "chat", self._profile.dialect, settings.timeout
+            self.address, settings.api_key, api, self._profile.dialect, settings.timeout
         )
         self._http = self._endpoint.http
-        self._list = ModelList(self.address)
-        self._fetched = False
-        self._refresh: asyncio.Task[None] | None = None
-
-    async def _fetch(self) -> None:
-        self._list.update(read_models(await self._http.json(self._http.url("/models"))))
-        self._fetched = True
-
-    async def _try_fetch(self) -> None:
-        with suppress(ProviderError):  # the first request reports what is wrong
-            await self._fetch()
+        self.directory = ModelDirectory(settings, self._http)
 
     async def describe(self, model: str) -> ModelInfo:
-        local = self._profile.local  # what it has loaded can change at any time
-        if not model:
-            if local or not self._list.models:
-                await self._fetch()
-            model = self._only_choice()
-        elif local or not self._list.models:
-            await self._try_fetch()
-        elif not self._fetched and not self._list.find(model) and model not in self._configured:
-            await self._try_fetch()  # it may be newer than the copy
-        if self._list.stale and self._list.models and not self._refresh:
-            self._refresh = asyncio.create_task(self._try_fetch())
-        info = self._info(model)
-        if local:
-            from turbodev.providers.servers import inspect
-
-            return await inspect(self._profile.name, self._http, info)
-        return info
-
-    def _info(self, model: str) -> ModelInfo:
-        info = self._list.find(model) or ModelInfo(model, GUESSED_WINDOW, guessed=True)
-        if info.guessed and self._profile.name == "openai":
-            return replace(info, window=_OPENAI_WINDOW, max_output=_OPENAI_OUTPUT)
-        return info
-
-    def _only_choice(self) -> str:
-        names = [name for name in self._list.models if "embed" not in name]
-        if len(names) == 1 or (names and self._profile.local):
-            return names[0]
-        shown = [*names[:8], "…"] if len(names) > 8 else names
-        raise UsageError(
-            f"Name a model with --model. {self.address} has "
-            f"{', '.join(shown) or 'none: load or pull one first'}."
-        )
+        return await self.directory.describe(model)
 
     async def catalogue(self) -> list[ModelInfo]:
-        if self._profile.local or not self._list.models:
-            await self._fetch()
-        elif self._list.stale:
-            await self._try_fetch()
-        return [self._info(name) for name in self._list.models]
+        return await self.directory.listed()
 
     async def check(self, model: str) -> None:
-        # Only OpenRouter's list is known to be complete, and presets are not on it.
-        exempt = not self._profile.router or "@" in model or model in self._configured
-        if not exempt and self._fetched and self._list.models and not self._list.find(model):
-            raise ProviderError(
-                f"OpenRouter has no model {model}. `turbodev models` lists the names."
-                + suggest(model, self._list.models),
-                "unknown_model",
-            )
+        self.directory.check(model)
 
     async def check_key(self) -> None:
-        path = "key" if self._profile.router else "models"
-        await self._http.json(self._http.url(f"/{path}"))
+        """Raises ProviderError. A router shows its list to anyone, so that would prove nothing."""
+        if self._profile.router:
+            await self._http.json(self._http.url("/key"))
+        else:
+            await self.directory.fetch()
 
     async def stream(self, request: Request) -> AsyncGenerator[StreamEvent, None]:
+        self.directory.refresh_catalogue()  # now, since waiting for a reply leaves time for it
         try:
             async with aclosing(self._endpoint.stream(request)) as events:
                 async for event in events:
                     yield event
         except ProviderError as error:
             if error.kind == "unknown_model":
-                others = (name for name in self._list.models if name != request.model.id)
+                others = (name for name in self.directory.names if name != request.model.id)
                 error.args = (f"{error}{suggest(request.model.id, others)}",)
             raise
 
@@ -131,7 +78,5 @@ class RemoteProvider:
         return None if cost is None else Usage(prompt, cached, output=output, cost=cost)
 
     async def close(self) -> None:
-        if self._refresh:
-            self._refresh.cancel()
-            await asyncio.wait([self._refresh])
+        await self.directory.close()
         await self._http.close()

@@ -63,7 +63,7 @@ class Models:
     def known_windows(self) -> dict[str, int]:
         """By model, from the list on disk. It uses no network, and so can serve completion."""
         listed = ModelList(self._runtime.services.provider.address).models
-        return {name: fields["window"] for name, fields in listed.items()}
+        return {name: facts["window"] for name, facts in listed.items() if "window" in facts}
 
     async def cost_of_switching(self, name: str) -> Decimal | None:
         """What that model would charge to read the conversation, which it has not cached."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 
-from turbodev.config.load import NOT_SET_UP
+from turbodev.config.destination import set_up_advice
 from turbodev.errors import UsageError
 from turbodev.session.launch import log_to_extend, prepare
 from turbodev.session.options import Options
@@ -36,7 +36,7 @@ async def opened(
             closing.callback(log.release)
         launch = prepare(options, db, log)
         if not launch.loaded.is_set_up and not only_to_look:
-            raise UsageError(NOT_SET_UP, "not_set_up")
+            raise UsageError(set_up_advice(launch.settings), "not_set_up")
         services = start_services(launch, EventStream(approve), tools, clock, closing)
         yield await start_session(launch, services)
 

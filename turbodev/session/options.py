@@ -18,6 +18,7 @@ class Options(TypedDict, total=False):
     model: str | None
     provider: str | None
     base_url: str | None
+    api: str | None
     local: bool | None
     mode: str | None
     effort: str | None
@@ -34,7 +35,7 @@ class Options(TypedDict, total=False):
 
 
 _SWITCHES = ("local", "trust", "yes", "continue_")
-_TEXTS = ("model", "provider", "base_url", "mode", "effort", "session")
+_TEXTS = ("model", "provider", "base_url", "api", "mode", "effort", "session")
 # These say which session to open and where. All others are settings.
 _NOT_SETTINGS = ("local", "cwd", "trust", "session", "continue_")
 _SETTING_NAMES = {"context_limit": "limit", "max_cost": "session_cap"}

@@ -8,9 +8,11 @@ from __future__ import annotations
 import json
 import re
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from turbodev import paths
+from turbodev.errors import TurbodevError
 from turbodev.messages import Json
 
 SHIPPED = Path(__file__).parent / "data"
@@ -47,14 +49,15 @@ def _read(path: Path) -> tuple[str, dict[str, Json]]:
         return "", {}
 
 
-def claim_refresh() -> bool:
-    """True at most once a day. Attempts count, so that a blocked source is not asked each run."""
+async def refresh_if_due() -> None:
+    """At most once a day. A failure counts too, so that a blocked source is not asked each run."""
     stamp = refreshed_folder() / "last-attempt"
-    try:
+    with suppress(OSError):  # without a place for the copy, the shipped one serves
         if stamp.exists() and time.time() - stamp.stat().st_mtime < _REFRESH_SECONDS:
-            return False
+            return
         stamp.parent.mkdir(parents=True, exist_ok=True)
+        from turbodev.providers.catalogue import source
+
+        with suppress(TurbodevError):
+            await source.download(refreshed_folder())
         stamp.touch()
-    except OSError:
-        return False  # there would be nowhere to keep the result
-    return True

@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
+import asyncio
 import json
 import re
 from collections import defaultdict
-from datetime import date
+from datetime import UTC, date, datetime
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
+from turbodev.config.profiles import PROFILES
 from turbodev.messages import Json, compact_json
+from turbodev.providers.http import Http
 from turbodev.text import printable, write_atomically
 
 ADDRESS = (
     "https://raw.githubusercontent.com/BerriAI/litellm/main/model_prices_and_context_window.json"
 )
-_PROVIDERS = ("anthropic", "openai", "gemini", "deepseek", "mistral", "groq", "azure")
+_DOWNLOAD_SECONDS = 60
+_PROVIDERS = tuple(name for name, profile in PROFILES.items() if profile.in_catalogue)
 # Only for these does the table mark each level of effort that a model accepts.
 _WITH_EFFORT_MARKS = ("anthropic", "openai", "azure")
 _AZURE_REGION = re.compile(r"[\w-]+/")
@@ -29,6 +33,15 @@ _PRICE_NAMES = {
     "cache_creation_input_token_cost_above_1hr": "input_cache_write_1h",
 }
 _WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
+
+
+async def download(folder: Path) -> None:
+    http = Http(ADDRESS, key="")
+    try:
+        table = await http.json(ADDRESS, timeout=_DOWNLOAD_SECONDS)
+    finally:
+        await http.close()
+    await asyncio.to_thread(write_catalogue, table, folder, datetime.now(UTC).date())
 
 
 def write_catalogue(table: Any, folder: Path, day: date) -> dict[str, int]:

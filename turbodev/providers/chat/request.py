@@ -162,7 +162,7 @@ def _markers(request: Request) -> dict[int, Json]:
     vendor, marker = _vendor(request), {"type": "ephemeral"}
     if vendor == "anthropic" and request.long_cache:
         marker["ttl"] = "1h"
-    if vendor == "anthropic" or (vendor == "qwen" and "input_cache_write" in request.model.pricing):
+    if vendor == "anthropic" or (vendor == "qwen" and request.model.pricing.has_cache_write_price):
         places = sorted(set(request.keep_cached))[-MOST_CACHE_MARKERS:]
         last = len(request.messages) - 1
         return {p: marker for p in places if p == last or request.messages[p].text.strip()}

@@ -102,7 +102,7 @@ def _breakpoints(request: Request) -> set[int]:
     them. The server sets one at the end by itself. Instructions and replies cannot carry one, so
     the nearest of the user's messages stands in.
     """
-    if "input_cache_write" not in request.model.pricing:
+    if not request.model.pricing.has_cache_write_price:
         return set()
     messages = request.messages
     users = [place for place, message in enumerate(messages) if message.role == "user"]

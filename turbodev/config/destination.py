@@ -1,0 +1,125 @@
+"""Where requests go: a provider's address, wire format, model and key, with their defaults."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import replace
+
+from turbodev import paths
+from turbodev.config import settings as checks
+from turbodev.config.file import keys_file, stored_keys
+from turbodev.config.profiles import ANY_KEY_VARIABLE, PROFILES, Profile
+from turbodev.config.settings import Settings
+from turbodev.errors import UsageError
+
+# These settings are meant for one provider, and never follow a change to another.
+OF_ONE_PROVIDER = ("base_url", "api", "model", "summary_model", "explore_model")
+
+_NOT_SET_UP = """No model is set up yet. Run `turbodev setup`, or pick one of these:
+  - an OpenRouter key:  export OPENROUTER_API_KEY=...
+  - an Anthropic key:   export ANTHROPIC_API_KEY=... and pass --provider anthropic
+  - an OpenAI key:      export OPENAI_API_KEY=... and pass --provider openai
+  - a local server:     --provider ollama (or llamacpp, lmstudio, vllm), or --base-url URL
+  - no key, no server:  --local downloads a model and runs it here"""
+
+
+def completed(settings: Settings, is_first_provider: bool = True) -> Settings:
+    """Fills in what is not set, from the provider's own table and then from its profile.
+
+    TURBODEV_API_KEY names no provider, so it serves only the one that the run was started with.
+    """
+    profile = PROFILES[settings.provider]
+    own = settings.providers.get(profile.name, {})
+    address = settings.base_url or own.get("base_url") or usual_address(profile)
+    if not address and profile.needs_address:
+        raise UsageError(_address_advice(profile, is_first_provider))
+    address = with_usual_path(profile, address)
+    key = variable(ANY_KEY_VARIABLE) if is_first_provider else ""
+    key = key or variable(key_variable_in_use(profile)) or stored_keys().get(address, "")
+    return replace(
+        settings,
+        base_url=address,
+        api=settings.api or own.get("api") or profile.api_at(address),
+        model=settings.model or own.get("model") or profile.default_model,
+        api_key=checked_key(key),
+    )
+
+
+def usual_address(profile: Profile) -> str:
+    """Empty for a provider that has none."""
+    if not (written := variable(profile.address_variable)):
+        return profile.address
+    try:
+        return checks.address(written)
+    except ValueError as error:
+        raise UsageError(f"{profile.address_variable} {error}") from None
+
+
+def with_usual_path(profile: Profile, address: str) -> str:
+    """Completes an address that names only a host."""
+    host, mark, query = address.partition("?")
+    if host.count("/") != 2 or profile.name == "compatible":
+        return address
+    if host.endswith("openrouter.ai"):  # its regional hosts too
+        return f"{host}/api/v1{mark}{query}"
+    for known in PROFILES.values():
+        if not known.local and known.address.startswith(f"{host}/"):
+            return known.address + mark + query
+    return host + profile.usual_path + mark + query
+
+
+def key_variable_in_use(profile: Profile) -> str:
+    """The first of the provider's own variables that is set, if any is."""
+    return next((name for name in profile.key_variables if variable(name)), "")
+
+
+def key_source(settings: Settings) -> str:
+    """Where the key in use came from, for people. Empty if there is none."""
+    if not settings.api_key:
+        return ""
+    names = (ANY_KEY_VARIABLE, *PROFILES[settings.provider].key_variables)
+    holding = (name for name in names if variable(name) == settings.api_key)
+    return next(holding, paths.shown(keys_file()))
+
+
+def checked_key(key: str) -> str:
+    if not (key.isascii() and key.isprintable()):
+        raise UsageError("The API key holds characters that no key has. Copy it again.")
+    return key
+
+
+def lacks_key(settings: Settings) -> bool:
+    """At an address of the user's choice, a provider may need none."""
+    profile = PROFILES[settings.provider]
+    is_hosted = bool(profile.key_variables) and settings.base_url == profile.address
+    return is_hosted and not settings.api_key
+
+
+def key_advice(profile: Profile) -> str:
+    return (
+        f"There is no key for {profile.title}. Set {profile.key_variables[0]}, or paste one into "
+        f"`turbodev setup`. Keys are made at {profile.keys_page}"
+    )
+
+
+def set_up_advice(settings: Settings) -> str:
+    """For a run that lacks a key. With the default provider, the user has chosen nothing yet."""
+    if settings.provider != Settings.provider:
+        return key_advice(PROFILES[settings.provider])
+    for other in PROFILES.values():
+        if name := key_variable_in_use(other):
+            return f"{_NOT_SET_UP}\n{name} is set: pass --provider {other.name} to use it."
+    return _NOT_SET_UP
+
+
+def _address_advice(profile: Profile, is_first_provider: bool) -> str:
+    how = "Pass --base-url URL"
+    if not is_first_provider:
+        how = f"Set base_url under [providers.{profile.name}] in config.toml"
+    if profile.address_variable:
+        how += f", or set {profile.address_variable}"
+    return f"The provider `{profile.name}` needs an address. {how}."
+
+
+def variable(name: str) -> str:
+    return os.environ.get(name, "").strip()

@@ -1,0 +1,141 @@
+"""What is known about one provider's models: from its own list, and then from the catalogue."""
+
+from __future__ import annotations
+
+import asyncio
+from contextlib import suppress
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from turbodev.config.destination import lacks_key
+from turbodev.config.profiles import PROFILES
+from turbodev.config.settings import Settings
+from turbodev.errors import ProviderError, UsageError, suggest
+from turbodev.providers.base import ModelInfo
+from turbodev.providers.http import Http
+from turbodev.providers.model_list import ModelList, model_info, read_models
+
+if TYPE_CHECKING:
+    from turbodev.providers.catalogue import Catalogue
+
+_MOST_NAMES_SHOWN = 8
+
+
+class ModelDirectory:
+    """The network is waited for only when the list on disk cannot answer."""
+
+    def __init__(self, settings: Settings, http: Http) -> None:
+        self._profile, self._address = PROFILES[settings.provider], settings.base_url
+        self._http, self._configured = http, settings.models
+        # Without a key such a provider would refuse, and the catalogue can answer instead.
+        self._can_fetch = not (self._profile.in_catalogue and lacks_key(settings))
+        self._list = ModelList(self._address)
+        self._fetched = False
+        self._list_refresh: asyncio.Task[None] | None = None
+        self._catalogue_refresh: asyncio.Task[None] | None = None
+
+    @cached_property
+    def _catalogue(self) -> Catalogue | None:
+        if not self._profile.in_catalogue:
+            return None
+        from turbodev.providers.catalogue import Catalogue
+
+        return Catalogue(self._profile.name)
+
+    @property
+    def names(self) -> list[str]:
+        """Of the models on the provider's list, as far as it is at hand."""
+        return list(self._list.models)
+
+    async def fetch(self) -> None:
+        if self._can_fetch:
+            body = await self._http.json(self._http.url(self._profile.list_path))
+            self._list.update(read_models(body, self._profile.listed_prefix))
+            self._fetched = True
+
+    async def _try_fetch(self) -> None:
+        with suppress(ProviderError):  # the first request reports what is wrong
+            await self.fetch()
+
+    async def describe(self, model: str) -> ModelInfo:
+        """An empty name means the one that the provider has loaded."""
+        # What a local server has loaded can change at any time.
+        must_ask = self._profile.local or not self._list.models
+        if not model:
+            if must_ask:
+                await self.fetch()
+            model = self._only_choice()
+        elif must_ask or (not self._fetched and not self._is_known(model)):
+            await self._try_fetch()
+        if self._list.stale and self._list.models and not self._list_refresh:
+            self._list_refresh = asyncio.create_task(self._try_fetch())
+        if not self._profile.local:
+            return self._info(model)
+        from turbodev.providers.servers import inspect
+
+        return await inspect(self._profile.name, self._http, self._info(model))
+
+    def _is_known(self, model: str) -> bool:
+        if self._list.find(model) is not None or model in self._configured:
+            return True
+        return bool(self._catalogue and self._catalogue.find(model))
+
+    def _info(self, model: str) -> ModelInfo:
+        catalogued = self._catalogue.find(model) if self._catalogue else None
+        facts = (catalogued or {}) | (self._list.find(model) or {})
+        return model_info(model, facts, self._profile.guessed_window)
+
+    def _only_choice(self) -> str:
+        names = [name for name in self.names if "embed" not in name]
+        if len(names) == 1 or (names and self._profile.local):
+            return names[0]
+        shown = ", ".join(names[:_MOST_NAMES_SHOWN]) or "none: load or pull one first"
+        if len(names) > _MOST_NAMES_SHOWN:
+            shown += ", …"
+        raise UsageError(f"Name a model with --model. {self._address} has {shown}.")
+
+    async def listed(self) -> list[ModelInfo]:
+        if self._profile.local or not self._list.models:
+            await self.fetch()
+        elif self._list.stale:
+            await self._try_fetch()
+        return self.at_hand()
+
+    def at_hand(self) -> list[ModelInfo]:
+        """The models that are known without the network."""
+        names = self.names or list(self._catalogue.models if self._catalogue else ())
+        return [self._info(name) for name in names]
+
+    def check(self, model: str) -> None:
+        """Before a request. Only a router's list has every alias, so others get to answer."""
+        is_sure = self._profile.router and self._fetched and model not in self._configured
+        if is_sure and (problem := self._not_listed(model)):
+            raise ProviderError(problem, "unknown_model")
+
+    async def why_not_listed(self, model: str) -> str:
+        """What to tell the user of a model that a fresh list lacks. Empty if it may be there."""
+        if not self._fetched:
+            await self._try_fetch()
+        return self._not_listed(model) if self._fetched else ""
+
+    def _not_listed(self, model: str) -> str:
+        is_preset = self._profile.router and "@" in model
+        if is_preset or not self._list.models or self._list.find(model) is not None:
+            return ""
+        who = self._address if self._profile.name == "compatible" else self._profile.title
+        advice = f"`turbodev models` lists the names.{suggest(model, self.names)}"
+        return f"{who} has no model {model}. {advice}"
+
+    def refresh_catalogue(self) -> None:
+        """In the background. A user who chose another address may want no other host called."""
+        is_wanted = self._profile.in_catalogue and self._address == self._profile.address
+        if is_wanted and not self._catalogue_refresh:
+            from turbodev.providers.catalogue import refresh_if_due
+
+            self._catalogue_refresh = asyncio.create_task(refresh_if_due())
+
+    async def close(self) -> None:
+        for task in (self._list_refresh, self._catalogue_refresh):
+            if task:
+                task.cancel()
+                await asyncio.wait([task])
