@@ -266,7 +266,5 @@ def test_a_store_of_format_1_opens_whole(box, provider):
     ):
         assert text in provider.last.text
     assert "the needle is 4711" in provider.last.last and "taken back" not in provider.last.text
-    assert [
-        (c.before, c.after)
-        for c in box.do(lambda s: list(inside(s).log.changes()), session=listed["id"])
-    ] == [(b"def one():\n    return 1\n", b"def one():\n    return 2\n")]
+    (edited,) = box.do(lambda s: list(inside(s).log.format_1_edits()), session=listed["id"])
+    assert edited.after == edited.before.replace(b"return 1", b"return 2")

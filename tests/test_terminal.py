@@ -52,7 +52,7 @@ def test_a_bug_fix_with_approvals_then_diff_undo_and_resume(box, provider):
         assert "Fixed: all good." in chat.text and chat.toolbar.endswith(
             figures.money(provider.bill)
         )
-        chat.say("/undo", "not covered")
+        chat.say("/undo", "Restored calc.py")
         assert "a - b" in box.read("calc.py") and chat.toolbar.endswith(
             figures.money(provider.bill)
         )

@@ -16,7 +16,7 @@ from turbodev.billing.caps import Balance
 from turbodev.context.report import CATEGORIES, Report, Row
 from turbodev.errors import TurbodevError, UsageError
 from turbodev.result import Result
-from turbodev.session.changes import PastTurn
+from turbodev.session.changes import FileChange, Outcome, PastTurn, Proposal
 from turbodev.session.history import PastEvent
 from turbodev.session.models import ModelCard
 from turbodev.session.opening import opened
@@ -31,11 +31,14 @@ from turbodev.tools.function import FunctionTool as Tool
 __all__ = [
     "CATEGORIES",
     "Balance",
+    "FileChange",
     "Listing",
     "ModelCard",
     "Options",
+    "Outcome",
     "PastEvent",
     "PastTurn",
+    "Proposal",
     "Report",
     "Row",
     "Session",

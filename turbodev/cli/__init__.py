@@ -10,7 +10,7 @@ from contextlib import suppress
 import click
 
 from turbodev import __version__
-from turbodev.cli import agent, mcp, reports, sessions, setup
+from turbodev.cli import agent, mcp, reports, sessions, setup, undo
 from turbodev.cli.completion import print_completions
 from turbodev.cli.options import DefaultGroup, example
 
@@ -31,7 +31,7 @@ def main() -> None:
 
 for _command in (
     *(agent.chat, agent.resume, agent.ask, reports.context, reports.cost, reports.models),
-    *(sessions.sessions, mcp.mcp, setup.setup, setup.doctor, setup.trust),
+    *(sessions.sessions, undo.undo, undo.redo, mcp.mcp, setup.setup, setup.doctor, setup.trust),
 ):
     main.add_command(_command)
 

@@ -134,9 +134,9 @@ def rename(id: str, title: tuple[str, ...]) -> None:
 @click.option("-y", "--yes", is_flag=True, help="Do not ask in a terminal.")
 def delete(id: str, yes: bool) -> None:
     """Delete a session. Its spend stays in the totals."""
-    from turbodev.store import sessions as stored
+    from turbodev.session import housekeeping
 
     log = _find(id)
     if yes or not sys.stdin.isatty() or click.confirm(f"Delete {log.id} ({log.title})?"):
-        stored.delete(log)
+        housekeeping.delete(log)
         click.echo(f"Deleted {log.id}.")

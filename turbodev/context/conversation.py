@@ -299,12 +299,8 @@ class Conversation:
             text = clip(note.text, most, self.estimator.cautious, self.log.next_seq)
             self.add(replace(note, text=text), note.text if text != note.text else None)
 
-    def take_back(self, first_seq: int) -> None:
-        """Reverts every entry from this one on. Pins stay, since they are no part of a turn."""
-        pins = self.pins
-        self.add(Revert(((first_seq, self.log.next_seq - 1),)))
-        left = self.pins
-        for name in left | pins:
-            if left.get(name) != pins.get(name):
-                self.add(Note("pin", name, pins.get(name, "")))
+    def reload(self) -> None:
+        """After turns were taken out of the log or brought back: see reverting.py."""
+        self.view = View(self.log.current(), self.has_tools)
+        self._report = None
         self.save()

@@ -1,19 +1,26 @@
-"""What a session changed in files, and taking turns back."""
+"""What a session changed in files, taking turns back, and bringing them back again."""
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
 
+from turbodev import paths
+from turbodev.context.reverting import revert
 from turbodev.errors import UsageError
-from turbodev.session.runtime import Runtime
-from turbodev.store.entries import Assistant, Clear, User
-from turbodev.tools import patching
-from turbodev.tools.reading import name_of
-from turbodev.tools.undo import Changed, changed_files
+from turbodev.snapshots.tracker import Tracker
+from turbodev.store.entries import Assistant, Clear, Compaction, Fold, Revert, User
+from turbodev.store.log import Log
+
+if TYPE_CHECKING:
+    from turbodev.snapshots.history import Work
+    from turbodev.snapshots.versions import Change
 
 _MOST_TURNS = 200
+_EXPIRED = "The copies of its files were pruned, since the session was not used for a long time."
 
 
 @dataclass(frozen=True)
@@ -26,58 +33,165 @@ class PastTurn:
 
 @dataclass(frozen=True)
 class FileChange:
-    """How a file differs from what it was before the agent's edits."""
+    """What the agent's edits and commands did to one file."""
 
     name: str
+    status: Literal["created", "changed", "removed"]
+    added: int  # lines
+    removed: int
     diff: str
-    by_others: bool  # someone else has changed it too
+    detail: str  # what the diff cannot show, such as "binary" or "mode 644 to 755"
+    by_others: bool  # someone else has changed it too; their lines are not counted
 
 
 @dataclass(frozen=True)
-class TakenBack:
-    """What going back to before a turn did."""
+class Restoring:
+    """One path that an undo or a redo touches."""
+
+    name: str  # a folder's ends in a slash
+    removes: bool
+    by_others: bool  # it would lose a change that is not the agent's
+    step: Change
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """An undo or a redo that has touched nothing yet."""
+
+    request: str  # the message of the first turn that it is about
+    files: list[Restoring]
+    uncovered: list[str]  # changed in those turns, with no copy to go back to
+    crosses_clear: bool
+    entry: Revert
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What carrying out a proposal did to files."""
 
     restored: list[str]
-    kept: list[str]
-    ran_commands: bool
-    undid_clear: bool
+    removed: list[str]
+    kept: dict[str, str]  # each with the reason
 
 
 class Changes:
-    """`Session.changes`."""
+    """`Session.changes`. It needs no model, so `turbodev undo` uses it without a session.
 
-    def __init__(self, runtime: Runtime) -> None:
-        self._runtime, self._log = runtime, runtime.log
+    `on_revert` is called after turns have left the log or returned to it. The modules that do the
+    work are loaded on first use, since most runs never need them.
+    """
+
+    def __init__(
+        self, log: Log, cwd: Path, tracker: Tracker, on_revert: Callable[[], None] = lambda: None
+    ) -> None:
+        self._log, self._cwd, self._tracker, self._on_revert = log, cwd, tracker, on_revert
 
     def turns(self) -> list[PastTurn]:
         """Newest first."""
         requests = (user for user in self._log.of_kind(User) if user.origin == "request")
-        if found := [PastTurn(user.seq, user.content) for user in islice(requests, _MOST_TURNS)]:
+        if found := [PastTurn(user.seq, user.text) for user in islice(requests, _MOST_TURNS)]:
             return found
         raise UsageError("There is no turn to take back.")
 
-    def files(self, since: PastTurn | None = None) -> list[FileChange]:
-        return [
-            FileChange(name, patching.diff(name, file.original, file.now), file.by_others)
-            for name, file in self._changed(since.id if since else 0).items()
-        ]
+    def in_last_turn(self) -> list[FileChange]:
+        """What the newest turn changed, once it has ended. One that only read costs nothing."""
+        if self._tracker.last_turn_with_work != (turn := self._tracker.turn()):
+            return []
+        return self._described(self._work(turn).changes)
 
-    def take_back(self, turn: PastTurn, keep: Collection[str] = ()) -> TakenBack:
-        """Restores the files, except those named in `keep`, and the conversation."""
-        files = self._changed(turn.id)
-        restored = [name for name in files if name not in keep]
-        for name in restored:
-            files[name].restore()
-        undone = list(self._log.since(turn.id))
-        calls = (call for entry in undone if isinstance(entry, Assistant) for call in entry.calls)
-        self._runtime.conversation.take_back(turn.id)
-        return TakenBack(
-            restored,
-            kept=[name for name in files if name in keep],
-            ran_commands=any(call.name in ("bash", "task") for call in calls),
-            undid_clear=any(isinstance(entry, Clear) for entry in undone),
+    def files(self, since: PastTurn | None = None) -> list[FileChange]:
+        """What the session changed, or its turns from one on."""
+        return self._described(self._work(since.id if since else 0).changes)
+
+    def uncovered(self, since: PastTurn | None = None) -> list[str]:
+        """What changed too but has no copy, such as ignored files."""
+        return [self._name(path) for path in self._work(since.id if since else 0).uncovered]
+
+    def propose_undo(self, turn: PastTurn | None = None) -> Proposal:
+        """Going back to before a turn, by default the newest."""
+        from turbodev.snapshots.versions import combined
+
+        turn = turn or self.turns()[0]
+        work = self._work(turn.id)
+        if work.is_expired:
+            raise UsageError(f"That turn can no longer be taken back. {_EXPIRED}")
+        return Proposal(
+            turn.request,
+            self._reversal(combined(work.changes)),
+            [self._name(path) for path in work.uncovered],
+            crosses_clear=any(clear.seq > turn.id for clear in islice(self._log.of_kind(Clear), 1)),
+            entry=Revert(((turn.id, self._log.next_seq - 1),), is_undo=True),
         )
 
-    def _changed(self, since: int) -> dict[str, Changed]:
-        files = changed_files(self._log.changes(since))
-        return {name_of(self._runtime.workspace, file.path): file for file in files}
+    def propose_redo(self) -> Proposal:
+        """Bringing back what the newest undo took, if the conversation has not gone on since."""
+        from turbodev.snapshots.history import steps_of_undo
+
+        undo = self._log.newest_undo()
+        if undo is None or any(_goes_on(entry) for entry in self._log.since(undo.seq)):
+            raise UsageError("There is nothing to redo. That works until the next message.")
+        steps = steps_of_undo(self._log, self._tracker.vault, undo.seq)
+        if steps is None:
+            raise UsageError(f"That undo can no longer be redone. {_EXPIRED}")
+        request = next(self._log.everything(undo.spans[0][0]))
+        text = request.text if isinstance(request, User) else ""
+        return Proposal(text, self._reversal(steps), [], False, Revert((), redoes=undo.seq))
+
+    def carry_out(self, proposal: Proposal, keep: Collection[str] = ()) -> Outcome:
+        """Changes the files, except those in `keep`, and the conversation, or else nothing."""
+        from turbodev.snapshots import restore
+        from turbodev.snapshots.history import restore_and_log
+
+        chosen = {file.step.path: file for file in proposal.files if file.name not in keep}
+        plan = restore.plan(file.step for file in chosen.values())
+        log, vault = self._log, self._tracker.vault
+        restore_and_log(log, vault, plan.steps, lambda: revert(log, proposal.entry))
+        self._on_revert()
+        done = [file for path, file in chosen.items() if path not in plan.blocked]
+        kept = {file.name: "it has other changes" for file in proposal.files if file.name in keep}
+        return Outcome(
+            restored=[file.name for file in done if not file.removes],
+            removed=[file.name for file in done if file.removes],
+            kept=kept | {chosen[path].name: why for path, why in plan.blocked.items()},
+        )
+
+    def _work(self, since: int) -> Work:
+        from turbodev.snapshots.history import work_since
+
+        self._tracker.recover()
+        return work_since(self._log, self._tracker.vault, since)
+
+    def _name(self, path: Path) -> str:
+        return paths.shown(path, self._cwd)
+
+    def _reversal(self, changes: Sequence[Change]) -> list[Restoring]:
+        from turbodev.snapshots.restore import reversal
+
+        files = []
+        for step in reversal(changes):
+            version = step.after or step.before
+            name = self._name(step.path) + ("/" if version and version.is_folder else "")
+            files.append(Restoring(name, step.after is None, step.by_others, step))
+        return files
+
+    def _described(self, changes: Sequence[Change]) -> list[FileChange]:
+        from turbodev.snapshots.diffs import net_diffs
+
+        if not changes:
+            return []
+        with self._tracker.vault.locked():
+            diffs = net_diffs(changes, self._tracker.vault.objects)
+        files = []
+        for diff in diffs:
+            name = self._name(diff.path)
+            patch = f"--- a/{name}\n+++ b/{name}\n{diff.hunks}".rstrip("\n")
+            counts = (diff.added, diff.removed)
+            files.append(FileChange(name, diff.status, *counts, patch, diff.detail, diff.by_others))
+        return files
+
+
+def _goes_on(entry: object) -> bool:
+    """A pin or a `!command` after an undo does not stand in the way of a redo."""
+    if isinstance(entry, User):
+        return entry.origin != "shell"
+    return isinstance(entry, Assistant | Clear | Compaction | Fold)

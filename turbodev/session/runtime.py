@@ -15,8 +15,11 @@ from turbodev.permissions.policy import Permissions
 from turbodev.providers.base import ModelInfo
 from turbodev.result import Cost
 from turbodev.session import subagents
+from turbodev.session.changes import Changes
+from turbodev.session.housekeeping import prune_if_due
 from turbodev.session.launch import Launch
 from turbodev.session.services import Services
+from turbodev.snapshots.tracker import Tracker
 from turbodev.store.ledger import Ledger
 from turbodev.tools.base import Output
 from turbodev.tools.runner import Runner
@@ -36,7 +39,8 @@ class Runtime:
             services.hub.start(name)
 
         self.permissions = Permissions(settings, db, workspace)
-        self.runner = Runner(workspace, self.permissions, self.events)
+        self.tracker = Tracker(self.log, workspace.root, workspace.cwd, self.events.emit)
+        self.runner = Runner(workspace, self.permissions, self.events, self.tracker)
         caps = Caps(Ledger(db), self.log.id, settings.session_cap, settings.daily_cap)
         self.billed = BilledProvider(services.provider, self.log, caps, self.events.emit)
         self._toolbox = Toolbox(
@@ -44,12 +48,13 @@ class Runtime:
             self.permissions,
             services.shell,
             services.hub,
-            self.log.record_change,
+            lambda change: None,
             self._spawn,
             services.added_tools,
         )
         setup = Setup(settings, model, (mode,))
         self.conversation = Conversation(self.log, setup, self._toolbox, services.clock)
+        self.changes = Changes(self.log, workspace.cwd, self.tracker, self.conversation.reload)
 
         self.turn_start = self.billed.ledger.last_row()  # the last row before the latest turn
         # The model to return to after a mode that names another.
@@ -141,3 +146,4 @@ class Runtime:
         await self.events.close()
         await self.billed.close()
         self.log.release()
+        prune_if_due(self.log.db.folder)

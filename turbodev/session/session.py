@@ -16,7 +16,6 @@ from turbodev.events import Event, Notice
 from turbodev.result import ContextFigures, Cost
 from turbodev.session import switching
 from turbodev.session.budget import Budget
-from turbodev.session.changes import Changes
 from turbodev.session.history import History
 from turbodev.session.launch import Launch
 from turbodev.session.models import Models
@@ -60,7 +59,7 @@ class Session:
         self.window = WindowControls(runtime)
         self.budget = Budget(runtime)
         self.models = Models(runtime)
-        self.changes = Changes(runtime)
+        self.changes = runtime.changes
         self.permissions = PermissionRules(runtime)
         self.project = Project(runtime)
         self.history = History(runtime.log)
@@ -176,5 +175,6 @@ async def start_session(launch: Launch, services: Services) -> Session:
     if unused := launch.newly_unused():
         listed = "".join(f"\n- {line}" for line in unused)
         emit(Notice(f"turbodev does not use these. `turbodev doctor` lists them again.{listed}"))
+    runtime.tracker.roll_back_unfinished_undo()
     session.models.tell_of_limits()
     return session

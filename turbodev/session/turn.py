@@ -51,6 +51,7 @@ class Turn:
                 await agent.work()
                 requester.compactor.notice()
             finally:
+                await runtime.tracker.end_turn()
                 runtime.conversation.save()
         except asyncio.CancelledError:
             self._end(requester, "interrupted")

@@ -5,13 +5,14 @@ from __future__ import annotations
 import re
 import stat
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import groupby
 from pathlib import Path
 from typing import Literal
 
 from turbodev.git import GitError
-from turbodev.snapshots.objects import Objects
-from turbodev.snapshots.versions import Change, Version
+from turbodev.snapshots.objects import Objects, id_of
+from turbodev.snapshots.versions import UNKNOWN, Change, Version, stretches, version_at
 
 _FILE_HEADER = re.compile(r"^diff --git a/(\d+) .*\n", re.MULTILINE)
 _FIRST_HUNK = re.compile(r"^@@ ", re.MULTILINE)
@@ -28,6 +29,31 @@ class FileDiff:
     hunks: str  # a unified diff without the two lines of names
     detail: str  # what the hunks cannot show, such as "binary" or "mode 644 to 755"
     by_others: bool
+
+
+def net_diffs(changes: Sequence[Change], objects: Objects) -> list[FileDiff]:
+    """One diff a file, of the agent's changes alone. A file that is back as it was has none.
+
+    Where someone else changed a file in between, the hunks from before and after that are joined.
+    """
+    shown = []
+    for path, own in stretches(changes).items():
+        now = version_at(path, id_of)
+        if now != own[0].before:
+            by_others = len(own) > 1 or own[0].by_others or now != own[-1].after
+            shown += [replace(one, by_others=by_others) for one in own if one.after != UNKNOWN]
+    by_path = groupby(file_diffs(shown, objects), lambda diff: diff.path)
+    return [_joined(list(parts)) for _, parts in by_path]
+
+
+def _joined(parts: list[FileDiff]) -> FileDiff:
+    return replace(
+        parts[-1],
+        status="removed" if parts[-1].status == "removed" else parts[0].status,
+        added=sum(part.added for part in parts),
+        removed=sum(part.removed for part in parts),
+        hunks="\n".join(part.hunks for part in parts if part.hunks),
+    )
 
 
 def file_diffs(changes: Sequence[Change], objects: Objects) -> list[FileDiff]:

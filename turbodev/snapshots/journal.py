@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from turbodev.snapshots.versions import Change, Version, combined
+from turbodev.snapshots.versions import Change, Version, stretches
 
 
 def _new_id() -> str:
@@ -98,7 +98,8 @@ def blobs_needed(records: Iterable[Record]) -> dict[str, str]:
     return {
         version.blob: change.path.name
         for turn in turns.values()
-        for change in combined(changes_in(turn))
+        for own in stretches(changes_in(turn)).values()
+        for change in own
         for version in (change.before, change.after)
         if version and version.blob
     }

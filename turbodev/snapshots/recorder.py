@@ -12,7 +12,7 @@ from pathlib import Path
 from turbodev.snapshots import journal
 from turbodev.snapshots.journal import Record
 from turbodev.snapshots.listing import Listing, compare
-from turbodev.snapshots.scan import scan_after, scan_before
+from turbodev.snapshots.scan import ScanError, scan_after, scan_before
 from turbodev.snapshots.vault import Vault
 from turbodev.snapshots.versions import UNKNOWN, Change, version_at
 from turbodev.text import write_atomically
@@ -70,7 +70,13 @@ class Recorder:
             self._watch.edits.append(record.id)
         return record
 
+    @property
+    def is_watching(self) -> bool:
+        return self._watch is not None
+
     def begin_command(self, seq: int, stop: threading.Event | None = None) -> None:
+        if Path.home().resolve().is_relative_to(self._root):
+            raise ScanError("your whole home folder is in this project. Start in a folder below it")
         with self._vault.locked():
             before = self._saved(scan_before(self._last_listing(), self._vault.objects, stop))
             marker = self._vault.folder / "running" / f"{self._session}.{seq}"

@@ -21,6 +21,7 @@ from turbodev.snapshots.versions import MAX_FILE_BYTES, UNKNOWN, version_of
 MAX_FILES = 200_000
 MAX_NEW_MEGABYTES = 1000
 
+_ADVICE = ". Name the large folders in .gitignore"
 _SECOND = 10**9  # file times are in nanoseconds
 # File times move in ticks, so a file written within the last tick can change again unnoticed.
 _FINE_TICK = _SECOND // 50
@@ -140,7 +141,7 @@ class _Scan:
                 names = os.listdir(handle)
             self._count += len(names)
             if self._count > MAX_FILES:
-                raise ScanError(f"it has more than {MAX_FILES:,} files that are not ignored")
+                raise ScanError(f"the project has more than {MAX_FILES:,} files{_ADVICE}")
             may_carry_over = not self._judge_all
             for name in names:  # nearly all of a snapshot's time is spent in this loop
                 try:
@@ -190,7 +191,7 @@ class _Scan:
     def _store_files(self) -> None:
         sizes = (found.status.st_size for found in self._to_store)
         if sum(size for size in sizes if size <= MAX_FILE_BYTES) > MAX_NEW_MEGABYTES * 2**20:
-            raise ScanError(f"it has more than {MAX_NEW_MEGABYTES:,} MB that is not ignored")
+            raise ScanError(f"the project has more than {MAX_NEW_MEGABYTES:,} MB{_ADVICE}")
         with self._objects.expecting(len(self._to_store)):
             for found in self._to_store:
                 self._check_stop()

@@ -17,6 +17,8 @@ from turbodev.snapshots.objects import Objects, id_of
 from turbodev.snapshots.versions import Change, version_at
 from turbodev.text import write_atomically
 
+_RESTORING = "restoring"
+
 
 def _short_name(path: str | Path) -> str:
     return id_of(os.fsencode(path))[:16]
@@ -29,7 +31,9 @@ class Vault:
     listings/ROOT       the newest listing of each working tree
     sessions/ID         each session's journal
     running/ID.SEQ      the listing from before a command that has not ended
-    restoring/ID        the steps of an undo that has not ended
+
+    The steps of an undo that has not ended are in ../restoring/ID.VAULT. That folder serves all
+    projects, so that start-up can tell with one look that there is none.
     """
 
     def __init__(self, folder: Path) -> None:
@@ -39,6 +43,12 @@ class Vault:
     @classmethod
     def of(cls, data_folder: Path, project: str) -> Vault:
         return cls(data_folder / "snapshots" / _short_name(project))
+
+    @classmethod
+    def all(cls, data_folder: Path) -> list[Vault]:
+        return [
+            cls(folder) for folder in data_folder.glob("snapshots/*") if folder.name != _RESTORING
+        ]
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -74,13 +84,15 @@ class Vault:
         for step in steps:
             # This also stores what is about to be overwritten, for a redo or a way back.
             if version_at(step.path, self.objects.put) != step.before:
-                raise StoreError(
-                    f"{step.path} changed just now, so no file was touched. Try again."
-                )
+                raise StoreError(f"{step.path} changed just now. Try again.")
         intent = Record("undo", seq, restore.with_read_only_folders(list(steps)))
-        write_atomically(self.folder / "restoring" / session, intent.encoded())
+        file = self.folder.parent / _RESTORING / f"{session}.{self.folder.name}"
+        write_atomically(file, intent.encoded())
         restore.write({step.path: step.after for step in intent.changes}, self.objects)
         journal.append(self.journal_of(session), intent)
+
+    def unfinished(self) -> list[Path]:
+        return list(self.folder.parent.glob(f"{_RESTORING}/*.{self.folder.name}"))
 
     def settle(self, is_logged: Callable[[str, int], bool]) -> bool:
         """Ends each unfinished undo: one that its session's log lacks is rolled back.
@@ -88,9 +100,9 @@ class Vault:
         Returns whether one was.
         """
         rolled_back = False
-        for file in self.files("restoring/*"):
+        for file in self.unfinished():
             for intent in journal.read(file):
-                if not is_logged(file.name, intent.seq):
+                if not is_logged(file.stem, intent.seq):
                     self._roll_back(intent.changes)
                     rolled_back = True
             file.unlink()
@@ -114,13 +126,19 @@ class Vault:
                 "that and start turbodev again here: it will finish putting them back."
             ) from error
 
+    def pack_if_worth_it(self) -> None:
+        """This one takes the lock itself."""
+        with self.locked():
+            if self.objects.is_worth_packing():
+                self.pack()
+
     def pack(self) -> None:
         """Stores versions as differences, and removes the contents that nothing refers to."""
         needed: dict[str, str] = {}
         for file in (*self.files("listings/*"), *self.files("running/*")):
             if listing := Listing.load(file):
                 needed |= listing.blobs()
-        for file in (*self.files("sessions/*"), *self.files("restoring/*")):
+        for file in (*self.files("sessions/*"), *self.unfinished()):
             needed |= journal.blobs_needed(journal.read(file))
         if needed or self.files("sessions/*") or self.files("running/*"):
             self.objects.keep_only(needed)

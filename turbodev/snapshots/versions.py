@@ -43,18 +43,27 @@ class Change:
     by_others: bool = False  # someone else may have had a part in the difference
 
 
-def combined(changes: Iterable[Change]) -> list[Change]:
-    """One change a path, from its first version to its last. `changes` are oldest first."""
-    by_path: dict[Path, Change] = {}
+def stretches(changes: Iterable[Change]) -> dict[Path, list[Change]]:
+    """Joins each path's changes, which come oldest first, wherever no one else came in between."""
+    by_path: dict[Path, list[Change]] = {}
     for change in changes:
         if change.before == change.after:
             continue
-        if earlier := by_path.get(change.path):
-            by_others = earlier.by_others or change.by_others or earlier.after != change.before
+        own = by_path.setdefault(change.path, [])
+        if own and own[-1].after == change.before:
+            earlier = own.pop()
+            by_others = earlier.by_others or change.by_others
             change = Change(change.path, earlier.before, change.after, by_others)
-        by_path[change.path] = change
+        if change.before != change.after:
+            own.append(change)
+    return {path: by_path[path] for path in sorted(by_path) if by_path[path]}
+
+
+def combined(changes: Iterable[Change]) -> list[Change]:
+    """One change a path, from its first version to its last."""
     return [
-        by_path[path] for path in sorted(by_path) if by_path[path].before != by_path[path].after
+        Change(path, own[0].before, own[-1].after, len(own) > 1 or own[0].by_others)
+        for path, own in stretches(changes).items()
     ]
 
 

@@ -7,7 +7,7 @@ import json
 import os
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from turbodev import paths
 from turbodev.errors import StoreError
 from turbodev.store.schema import FORMAT, migration
 
+_FREE_SHARE_WORTH_A_REWRITE = 0.05
 _BUSY_SECONDS = 30
 
 
@@ -74,6 +75,17 @@ class Database:
         finally:
             if self._db.in_transaction:
                 self._db.rollback()
+
+    def give_back_space(self) -> None:
+        """After a deletion. Until this, the file keeps its size and the WAL the old pages."""
+        free, pages = (
+            self.rows(f"PRAGMA {name}")[0][0] for name in ("freelist_count", "page_count")
+        )
+        # Free pages are zeroed and used again, so a few are not worth rewriting the whole file.
+        if free > pages * _FREE_SHARE_WORTH_A_REWRITE:
+            with suppress(StoreError):  # a rewrite needs space, and the disk may be full
+                self.run("VACUUM")
+        self.rows("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def fact(self, key: str) -> Any:
         """A small thing remembered between runs, such as a project's trust. None when unset."""

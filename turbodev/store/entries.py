@@ -132,9 +132,11 @@ class Clear(Entry):
 
 @dataclass(frozen=True)
 class Revert(Entry):
-    """Earlier entries are taken back."""
+    """Earlier entries are taken back, or brought back again."""
 
     spans: tuple[tuple[int, int], ...]  # first and last of each run of entries taken back
+    is_undo: bool = False  # it takes back whole turns with their files, and can be redone
+    redoes: int = 0  # it cancels the undo that has this seq
 
 
 KINDS: dict[str, type[Entry]] = {

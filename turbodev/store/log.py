@@ -1,4 +1,4 @@
-"""One session: its append-only log, its saved state, and the files that it changed."""
+"""One session: its append-only log and its saved state."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import fcntl
 import os
 import time
 from collections.abc import Iterator
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -23,7 +24,7 @@ E = TypeVar("E", bound=Entry)
 
 @dataclass(frozen=True)
 class Change:
-    """One file, before and after an edit."""
+    """One file before and after an edit, as format 1 stored it. Snapshots have taken over."""
 
     path: Path
     before: bytes | None  # None when the file was made
@@ -35,6 +36,28 @@ def new_id() -> str:
     return "abcdefghkmnpqrst"[os.urandom(1)[0] % 16] + os.urandom(4).hex()[1:]
 
 
+def has_revert(db: Database, session: str, seq: int) -> bool:
+    query = "SELECT 1 FROM entries WHERE session = ? AND seq = ? AND kind = 'revert'"
+    return bool(db.rows(query, session, seq))
+
+
+def _locked(path: Path) -> IO[str]:
+    """The open file, whose lock lasts until it is closed. Raises BlockingIOError if it is taken."""
+    while True:
+        with ExitStack() as closing:
+            file = closing.enter_context(path.open("a+"))
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            if os.fstat(file.fileno()).st_nlink:  # or it was pruned just before we locked it
+                closing.pop_all()
+                return file
+
+
+def remove_unused_locks(data_folder: Path) -> None:
+    for path in data_folder.glob("locks/*"):
+        with suppress(OSError), _locked(path):
+            path.unlink()
+
+
 class Log:
     """A new session reaches the store with its first entry, so none is ever empty."""
 
@@ -44,7 +67,7 @@ class Log:
         self.state = SessionState()
         self.next_seq = 1
         self._lock: IO[str] | None = None
-        self._reverted: list[tuple[int, int]] = []
+        self._reverts: dict[int, Revert] = {}  # those in force, by seq
         if id:
             self._load()
 
@@ -59,8 +82,15 @@ class Log:
                 raise self.db.damaged(f"session {self.id}") from error
         last = self.db.rows("SELECT max(seq) FROM entries WHERE session = ?", self.id)[0][0]
         self.next_seq = (last or 0) + 1
-        self._reverted = []
-        self._reverted = [span for revert in self.of_kind(Revert) for span in revert.spans]
+        self._reverts = {}
+        for revert in reversed(list(self.of_kind(Revert))):
+            self._note(revert)
+
+    def _note(self, revert: Revert) -> None:
+        if revert.redoes:
+            self._reverts.pop(revert.redoes, None)
+        else:
+            self._reverts[revert.seq] = revert
 
     @property
     def is_stored(self) -> bool:
@@ -68,13 +98,13 @@ class Log:
 
     def own(self) -> None:
         """Becomes the only writer. The system frees the lock however the process ends."""
+        if self._lock:
+            return
         folder = self.db.folder / "locks"
         try:
             folder.mkdir(exist_ok=True)
-            self._lock = open(folder / self.id, "a+")  # noqa: SIM115 - held until release()
-            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            self._lock = _locked(folder / self.id)
         except BlockingIOError:
-            self.release()
             raise StoreError(
                 f"Session {self.id} is in use by another turbodev. Close it there, or start a "
                 "new session with `turbodev chat`.",
@@ -123,7 +153,7 @@ class Log:
                 self.db.run("INSERT INTO prose (rowid, text) VALUES (?, ?)", row, stored.text)
         self.next_seq += 1
         if isinstance(stored, Revert):
-            self._reverted += stored.spans
+            self._note(stored)
         return cast(E, stored)
 
     def save_state(self) -> None:
@@ -134,12 +164,17 @@ class Log:
         self.db.run("UPDATE sessions SET title = ? WHERE id = ?", self.title, self.id)
 
     def stands(self, seq: int) -> bool:
-        return not any(first <= seq <= last for first, last in self._reverted)
+        spans = (span for revert in self._reverts.values() for span in revert.spans)
+        return not any(first <= seq <= last for first, last in spans)
 
-    def _select(self, condition: str, *values: object) -> Iterator[Entry]:
+    def newest_undo(self) -> Revert | None:
+        """Of those that have not been redone."""
+        return next((one for one in reversed(self._reverts.values()) if one.is_undo), None)
+
+    def _select(self, condition: str, *values: object, taken_back: bool = False) -> Iterator[Entry]:
         query = f"SELECT seq, kind, data FROM entries WHERE session = ? AND {condition}"
         for seq, kind, data in self.db.each(query, self.id, *values):
-            if self.stands(seq):
+            if taken_back or self.stands(seq):
                 try:
                     yield codec.decode(kind, data, partial(images.load, self.db))
                 except (ValueError, TypeError, LookupError, AttributeError) as error:
@@ -148,6 +183,10 @@ class Log:
     def since(self, seq: int = 0) -> Iterator[Entry]:
         """The entries that have not been taken back, oldest first."""
         return self._select("seq >= ? ORDER BY seq", seq)
+
+    def everything(self, seq: int = 0) -> Iterator[Entry]:
+        """Like `since`, but with the entries that were taken back."""
+        return self._select("seq >= ? ORDER BY seq", seq, taken_back=True)
 
     def of_kind(self, kind: type[E]) -> Iterator[E]:
         """Newest first."""
@@ -166,13 +205,7 @@ class Log:
         rows = self.db.rows("SELECT whole FROM entries WHERE session = ? AND seq = ?", self.id, seq)
         return rows[0][0].decode() if rows and rows[0][0] is not None else None
 
-    def record_change(self, change: Change) -> None:
-        self.db.run(
-            "INSERT INTO changes VALUES (NULL, ?, ?, ?, ?, ?)",
-            *(self.id, self.next_seq - 1, os.fsencode(change.path), change.before, change.after),
-        )
-
-    def changes(self, since: int = 0) -> Iterator[Change]:
+    def format_1_edits(self, since: int = 0) -> Iterator[Change]:
         for seq, path, before, after in self.db.each(
             "SELECT seq, path, before, after FROM changes WHERE session = ? AND seq >= ? "
             "ORDER BY id",

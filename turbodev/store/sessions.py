@@ -116,6 +116,6 @@ def delete(log: Log) -> None:
         db.run("DELETE FROM changes WHERE session = ?", log.id)
         db.run("DELETE FROM sessions WHERE ? IN (id, parent)", log.id)
         images.delete_unused(db)
-    db.rows("PRAGMA wal_checkpoint(TRUNCATE)")  # until then, the old pages are still on disk
+    db.give_back_space()
     (db.folder / "locks" / log.id).unlink(missing_ok=True)
     log.release()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 
 from turbodev.errors import ToolError, suggest
@@ -11,6 +12,7 @@ from turbodev.messages import ToolCall
 from turbodev.permissions.policy import Permissions
 from turbodev.permissions.rules import Verdict
 from turbodev.result import Denied
+from turbodev.snapshots.tracker import Tracker
 from turbodev.tools.base import NO_PERMISSION, Action, Arguments, Output, Scope, Tool
 from turbodev.tools.toolbox import Toolset
 from turbodev.workspace.modes import Mode
@@ -24,18 +26,21 @@ class Runner:
     workspace: Workspace
     permissions: Permissions
     listener: Listener
+    tracker: Tracker
     denied: list[Denied] = field(default_factory=list)  # in the latest turn
     asking: asyncio.Lock = field(default_factory=asyncio.Lock)  # one question at a time
 
     async def run(self, call: ToolCall, toolset: Toolset, scope: Scope) -> Output:
         """A call that cannot run gives a failed output, which tells the model why."""
         try:
-            action = self._tool_for(call, toolset).prepare(Arguments(call.args))
+            tool = self._tool_for(call, toolset)
+            action = tool.prepare(Arguments(call.args))
             if refusal := await self._refusal(call, action, list(toolset.modes)):
                 self.denied.append(Denied(call.name, call.args, refusal))
                 told = f"Not run: {refusal.rstrip('.')}. Do not try to get around this."
                 return Output(told, f"refused: {refusal}", failed=True)
-            output = await action.run(scope)
+            async with self._recording(tool, action):
+                output = await action.run(scope)
         except ToolError as error:
             return Output(str(error), str(error).partition("\n")[0], failed=True)
         except OSError as error:
@@ -43,6 +48,12 @@ class Runner:
         mode = toolset.modes[0].name
         rules = self.workspace.nested_rules(action.path, mode) if action.path else []
         return replace(output, notes=(*output.notes, *rules))
+
+    def _recording(self, tool: Tool, action: Action) -> AbstractAsyncContextManager[None]:
+        """Notes what the action changes in files, for undo."""
+        if tool.effect == "read":
+            return nullcontext()
+        return self.tracker.around(action.kind, action.target, action.path)
 
     def _tool_for(self, call: ToolCall, toolset: Toolset) -> Tool:
         if call.flaw:

@@ -67,6 +67,7 @@ COMMANDS: dict[str, Callable[[Chat, str], Awaitable[None]]] = {
     "permissions": permissions.permissions,
     "diff": changes.diff,
     "undo": changes.undo,
+    "redo": changes.redo,
     "rewind": changes.rewind,
     "exit": sessions.leave,
 }

@@ -1,0 +1,104 @@
+"""turbodev undo and turbodev redo."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+
+import click
+
+from turbodev.cli.completion import complete_session
+from turbodev.cli.options import cwd_option, example
+from turbodev.errors import TurbodevError, UsageError
+
+if TYPE_CHECKING:
+    from turbodev.session.changes import Changes, Proposal
+
+F = TypeVar("F", bound=Callable[..., None])
+
+
+def _options(command: F) -> F:
+    for add in (
+        cwd_option,
+        click.option(
+            "--changed",
+            type=click.Choice(["keep", "overwrite"], case_sensitive=False),
+            help="What to do with a file that has changed since. Default: ask.",
+        ),
+        click.option("-y", "--yes", is_flag=True, help="Do not ask whether to go ahead."),
+        click.argument("id", required=False, shell_complete=complete_session),
+    ):
+        command = add(command)
+    return command
+
+
+@click.command(epilog=example("turbodev undo", "turbodev undo k3f9 --yes --changed keep"))
+@_options
+def undo(id: str | None, yes: bool, changed: str | None, cwd: str | None) -> None:
+    """Take back the last turn of a session, by default this project's newest."""
+    changes = _changes_of(id, cwd)
+    _carry_out(changes, changes.propose_undo(), yes, changed)
+
+
+@click.command(epilog=example("turbodev redo"))
+@_options
+def redo(id: str | None, yes: bool, changed: str | None, cwd: str | None) -> None:
+    """Bring back what the last undo took back."""
+    changes = _changes_of(id, cwd)
+    _carry_out(changes, changes.propose_redo(), yes, changed)
+
+
+def _changes_of(id: str | None, cwd: str | None) -> Changes:
+    from turbodev import paths
+    from turbodev.events import Event, Notice
+    from turbodev.session.changes import Changes
+    from turbodev.snapshots.tracker import Tracker
+    from turbodev.store import sessions
+    from turbodev.store.database import Database
+
+    def show(event: Event) -> None:
+        if isinstance(event, Notice):
+            click.echo(event.text, err=True)
+
+    db, here = Database(), Path(cwd or ".").resolve()
+    if id is None:
+        id = sessions.newest(db, str(paths.project_root(here)))
+    log = sessions.find(db, id)
+    log.own()
+    project = Path(log.project)
+    tracker = Tracker(log, project, project, show)
+    tracker.roll_back_unfinished_undo()
+    return Changes(log, here, tracker)
+
+
+def _carry_out(changes: Changes, proposal: Proposal, yes: bool, changed: str | None) -> None:
+    from turbodev.frontends import undoing
+
+    if not yes:
+        click.echo(f"The turn: {undoing.request(proposal)}", err=True)
+        click.echo("\n".join(undoing.what_it_would_do(proposal)), err=True)
+        if not sys.stdin.isatty():
+            raise UsageError("Nothing was changed: there is no terminal to ask in. Add --yes.")
+        if not click.confirm("Go ahead?", err=True):
+            click.echo("Nothing was changed.")
+            return
+    in_doubt = [file.name for file in proposal.files if file.by_others]
+    outcome = changes.carry_out(proposal, _files_to_keep(in_doubt, changed))
+    lines = [*undoing.what_it_did(proposal, outcome), *undoing.warnings(proposal, outcome)]
+    click.echo("\n".join(lines))
+
+
+def _files_to_keep(in_doubt: list[str], changed: str | None) -> list[str]:
+    """--yes is no answer to this: it was given without knowing of these files."""
+    from turbodev.frontends.undoing import listed
+
+    if in_doubt and changed is None:
+        found = f"There are other changes besides the agent's in {listed(in_doubt)}."
+        if not sys.stdin.isatty():
+            advice = "Add --changed keep, or --changed overwrite."
+            raise TurbodevError(f"{found} Nothing was changed. {advice}")
+        choices = click.Choice(["keep", "overwrite"], case_sensitive=False)
+        changed = click.prompt(f"{found} What now?", default="keep", type=choices, err=True)
+    return in_doubt if changed == "keep" else []

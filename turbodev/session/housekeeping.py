@@ -1,0 +1,69 @@
+"""Keeps the store small: deleting a session for good, and pruning what is old."""
+
+from __future__ import annotations
+
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from turbodev import paths
+from turbodev.errors import TurbodevError
+from turbodev.store import sessions
+from turbodev.store.entries import User
+from turbodev.store.log import Log, remove_unused_locks
+
+SNAPSHOT_DAYS = 30
+LOG_DAYS = 14
+_DAY = 24 * 60 * 60
+
+
+def delete(log: Log) -> None:
+    """Removes a session's text from every place that holds it. What it cost stays."""
+    from turbodev.snapshots.vault import Vault
+    from turbodev.store import typed
+
+    log.own()
+    # The session itself goes last, so that a deletion that fails can be tried again.
+    vault = Vault.of(log.db.folder, log.project)
+    if vault.folder.exists():
+        with vault.locked():
+            vault.forget(log.id)
+    said = {entry.text for entry in log.everything() if isinstance(entry, User)}
+    typed.forget(log.db.folder / "history", said)
+    for file in paths.log_dir().glob(f"*{log.id}*"):
+        file.unlink(missing_ok=True)
+    sessions.delete(log)
+
+
+def prune_if_due(data_folder: Path) -> None:
+    """Once a day, as a session closes, so that no start waits for it. It never fails."""
+    stamp, now = data_folder / "pruned", time.time()
+    with suppress(OSError):
+        if stamp.exists() and 0 <= now - stamp.stat().st_mtime < _DAY:
+            return
+        stamp.touch()
+        remove_unused_locks(data_folder)
+        _prune_logs(paths.log_dir(), now - LOG_DAYS * _DAY)
+        if (data_folder / "snapshots").exists():
+            _prune_snapshots(data_folder, now - SNAPSHOT_DAYS * _DAY)
+
+
+def _prune_snapshots(data_folder: Path, before: float) -> None:
+    from turbodev.snapshots.vault import Vault
+
+    for vault in Vault.all(data_folder):
+        with suppress(OSError, TurbodevError), vault.locked():
+            vault.expire(before)
+
+
+def _prune_logs(folder: Path, before: float) -> None:
+    """A sandbox has a folder of its own among the logs."""
+    for path in folder.glob("*"):
+        with suppress(OSError):
+            is_old = path.lstat().st_mtime < before
+            if path.is_dir() and not path.is_symlink():
+                _prune_logs(path, before)
+                if is_old:
+                    path.rmdir()
+            elif is_old:
+                path.unlink()
