@@ -148,7 +148,7 @@ class Changes:
         restore_and_log(log, vault, plan.steps, lambda: revert(log, proposal.entry))
         self._on_revert()
         done = [file for path, file in chosen.items() if path not in plan.blocked]
-        kept = {file.name: "it has other changes" for file in proposal.files if file.name in keep}
+        kept = {file.name: "changed by others too" for file in proposal.files if file.name in keep}
         return Outcome(
             restored=[file.name for file in done if not file.removes],
             removed=[file.name for file in done if file.removes],

@@ -42,17 +42,17 @@ def plan(steps: Iterable[Change]) -> Plan:
     for path in sorted(wanted, reverse=True):  # a folder's contents come before it
         step = wanted[path]
         if step.before == UNKNOWN:
-            blocked[path] = "it is now too large, or cannot be read"
+            blocked[path] = "now too large or unreadable"
         elif _removes_folder(step) and any(
             inside not in wanted or inside in blocked for inside in path.iterdir()
         ):
-            blocked[path] = "it holds other files"
+            blocked[path] = "not empty"
     possible: dict[Path, Change] = {}
     for path in sorted(wanted.keys() - blocked.keys()):
         if wanted[path].after is None or _provide_folder(path.parent, possible):
             possible[path] = wanted[path]
         else:
-            blocked[path] = "a link or a file has taken the place of its folder"
+            blocked[path] = "a link or a file has replaced the folder above"
     return Plan([possible[path] for path in sorted(possible)], blocked)
 
 
