@@ -9,7 +9,7 @@ from decimal import Decimal
 
 import pytest
 
-from tests.support.box import source
+from tests.support.box import inside, source
 from tests.support.provider import Say, fail
 from turbodev.errors import StoreError
 from turbodev.events import ReplyStarted, TextDelta
@@ -108,3 +108,29 @@ def test_a_booking_that_the_disk_refused_is_made_later(box, provider):
     provider.play(break_the_ledger)
     result = box.do(work, max_cost="0.1")
     assert (result.status, result.cost.session) == ("ok", provider.bill)
+
+
+@pytest.mark.parametrize("text", [source(90_000), "The cap is a promise to the user. " * 2700])
+def test_a_cap_admits_ordinary_text_at_well_under_a_token_a_byte(box, provider, text):
+    async def ask(session):
+        return await box.follow(session.run("review this", text))
+
+    assert box.do(ask, max_cost="0.30").status == "ok"
+    assert len(text) * Decimal("3.75e-6") > Decimal("0.30") > provider.bill
+
+
+def test_text_that_uncompact_brings_back_counts_as_the_provider_counted_it(box, provider):
+    box.write("notes.txt", source(40_000))
+    box.turn("look at @notes.txt")
+    box.compact()
+    box.turn("and now?", resume=True)
+
+    def bound_and_estimate(session):
+        session.window.uncompact()
+        size = inside(session).conversation.size()
+        return size.at_most, size.tokens
+
+    at_most, tokens = box.do(bound_and_estimate, resume=True)
+    box.turn("go on", resume=True)
+    assert tokens > 10_000
+    assert provider.requests[-1].tokens - 20 <= at_most < 1.1 * provider.requests[-1].tokens

@@ -8,8 +8,8 @@ in base64. tests/real/test_bound.py holds the weights to real tokenizers.
 from __future__ import annotations
 
 import string
-from weakref import WeakKeyDictionary
 
+from turbodev.context.tokens import Shape
 from turbodev.messages import Message
 
 # Tokens at most, for each of:
@@ -21,8 +21,6 @@ _FURTHER_SPACE = 0.25  # in a run of spaces; the first is a token, unless a word
 
 _VOWELS, _RARE = "aeiou", "jqxz"
 _CONSONANTS = "".join(letter for letter in string.ascii_lowercase if letter not in _VOWELS)
-
-_spared_by_message: WeakKeyDictionary[Message, int] = WeakKeyDictionary()
 
 
 def _classes(**members: str) -> bytes:
@@ -54,11 +52,8 @@ def most_tokens(text: str) -> int:
     return min(len(data) - 2, int(tokens) + 1)
 
 
-def spared_in(message: Message) -> int:
-    """By how much a message surely stays under a token a byte."""
-    if message not in _spared_by_message:
-        texts = (message.text, *(call.arguments for call in message.calls))
-        _spared_by_message[message] = sum(
-            len(text.encode(errors="replace")) - most_tokens(text) for text in texts
-        )
-    return _spared_by_message[message]
+def most_tokens_of(message: Message, shape: Shape) -> int:
+    """`shape` may hold more than the message's text and calls. The rest counts a token a byte."""
+    texts = (message.text, *(call.arguments for call in message.calls))
+    spared = sum(len(text.encode(errors="replace")) - most_tokens(text) for text in texts)
+    return shape.most_tokens - max(0, spared)

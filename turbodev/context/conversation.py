@@ -22,7 +22,7 @@ from turbodev.errors import ToolError
 from turbodev.images import tokens_of
 from turbodev.messages import Image, Purpose, Reply, ToolCall
 from turbodev.providers.base import ModelInfo, PromptSize, Request
-from turbodev.store.entries import Entry, FileVersion, Note, Result, Revert, User
+from turbodev.store.entries import Compaction, Entry, FileVersion, Note, Result, Revert, User
 from turbodev.store.log import Log
 from turbodev.store.state import LastRequest
 from turbodev.tools.base import Output
@@ -208,6 +208,9 @@ class Conversation:
 
     def add(self, entry: E, whole: str | None = None) -> E:
         """`whole` is the full text of an entry that holds it clipped."""
+        if isinstance(entry, Compaction):
+            self.estimator.before_compaction = self.estimator.anchor
+            self.log.state.meter = self.estimator.saved()
         stored = self.log.append(entry, whole)
         if isinstance(stored, Revert):
             self.view = View(self.log.current(), self.has_tools)

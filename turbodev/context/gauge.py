@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from turbodev.context.items import Item, reply_item
 from turbodev.context.prefix import PromptPrefix
 from turbodev.context.report import CATEGORIES, Report, Row
-from turbodev.context.tokens import Shape, TokenEstimator, shape_of, total
+from turbodev.context.tokens import Anchor, Shape, TokenEstimator, shape_of, total
 from turbodev.context.view import View
 from turbodev.context.window import Window
 from turbodev.store.entries import Assistant
@@ -85,12 +85,29 @@ class Gauge:
         return reply.tokens - estimate if is_credible else 0
 
     def most_tokens(self, same_prefix: bool) -> int:
-        """What the request cannot exceed, with any tokenizer. Caps rely on it."""
-        anchor, most = self.estimator.anchor, self.shape.most_tokens
-        if anchor and anchor.model == self.model and self.view.restored_at <= anchor.seq:
-            new_prefix = 0 if same_prefix else self.prefix.shape.most_tokens
-            most = min(most, anchor.tokens + self.uncounted().most_tokens + new_prefix)
+        """What the request cannot exceed, with any tokenizer. Caps rely on it.
+
+        Text that the provider has counted takes what it counted, and the rest its upper bound.
+        """
+        most = self.prefix.most_tokens + self._most_tokens_after(0)
+        anchor, earlier = self.estimator.anchor, self.estimator.before_compaction
+        if not anchor or anchor.model != self.model:
+            return most
+        if self.view.restored_at <= anchor.seq:
+            new_prefix = 0 if same_prefix else self.prefix.most_tokens
+            return min(most, anchor.tokens + self._most_tokens_after(anchor.seq) + new_prefix)
+        for count in (anchor, earlier):
+            if count and self._still_holds(count):
+                most = min(most, count.tokens + self._most_tokens_after(count.seq))
         return most
+
+    def _most_tokens_after(self, seq: int) -> int:
+        return sum(item.most_tokens for item in self.view.items if item.born > seq)
+
+    def _still_holds(self, count: Anchor) -> bool:
+        """Whether the request begins with just the text that the provider counted then."""
+        older = (item.shape for item in self.view.items if item.born <= count.seq)
+        return count.model == self.model and total([self.prefix.shape, *older]) == count.shape
 
     def _fixed_rows(self) -> list[Row]:
         counts = Counter[tuple[str, str]]()

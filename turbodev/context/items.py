@@ -10,8 +10,10 @@ import json
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal
 
+from turbodev.context.bound import most_tokens_of
 from turbodev.context.steps import Step, quoted
 from turbodev.context.tokens import BYTES_PER_TOKEN, Shape, shape_of
 from turbodev.images import tokens_of
@@ -65,6 +67,11 @@ class Item:
         if self.source.kind == "skill":
             return "skills"
         return "rules" if self.source.kind in ("pin", "rule") else "messages"
+
+    @cached_property
+    def most_tokens(self) -> int:
+        """What it cannot exceed, with any tokenizer."""
+        return most_tokens_of(self.message, self.shape)
 
 
 def size_of(items: Iterable[Item]) -> int:

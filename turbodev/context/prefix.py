@@ -6,6 +6,7 @@ import sys
 import zlib
 from dataclasses import dataclass
 
+from turbodev.context.bound import most_tokens_of
 from turbodev.context.tokens import Shape, shape_of, total
 from turbodev.messages import Message
 from turbodev.prompts import prompt
@@ -45,6 +46,7 @@ class PromptPrefix:
         for server, tools in toolset.mcp.tools.items():
             self.parts += [Part("mcp_tools", server, shape_of(t.spec.definition)) for t in tools]
         self.shape = total([Shape(messages=1, requests=1), *(part.shape for part in self.parts)])
+        self.most_tokens = most_tokens_of(self.system, self.shape)
         whole = "".join([self.system.text, *(spec.definition for spec in self.specs)])
         self.checksum = zlib.crc32(whole.encode(errors="replace"))
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from turbodev.context.bound import most_tokens
 from turbodev.context.clipping import clip
 from turbodev.context.conversation import Conversation
 from turbodev.context.cut import Cut, current_request
@@ -64,7 +65,7 @@ def after_the_conversation(
         if not count or free < instruction.target * _LEAST_OUTPUT_SHARE:
             continue
         request = conversation.request("summary", count)
-        most_added = len(instruction.text.encode()) + _FRAMING_TOKENS
+        most_added = most_tokens(instruction.text) + _FRAMING_TOKENS
         cached = min(count, sent) or count  # nothing after this is worth writing to the cache
         return replace(
             request,
@@ -109,7 +110,7 @@ def next_piece(
         model,
         (Message.of("system", _ROLE), Message.of("user", text)),
         (),
-        PromptSize(tokens, len((_ROLE + text).encode()) + _MOST_TEMPLATE_TOKENS),
+        PromptSize(tokens, most_tokens(_ROLE + text) + _MOST_TEMPLATE_TOKENS),
         max(_FRAMING_TOKENS, max_output),
         "summary",
         conversation.log.id,

@@ -12,7 +12,7 @@ import string
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from operator import sub
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from turbodev.context.token_weights import PRIOR, Weights
 from turbodev.messages import Json
@@ -126,6 +126,14 @@ class Anchor:
     seq: int  # the last entry that the request held
     model: str
 
+    def saved(self) -> list[Any]:
+        return [self.tokens, self.shape, self.seq, self.model]
+
+    @classmethod
+    def restored(cls, saved: list[Any]) -> Anchor:
+        tokens, shape, seq, model = saved
+        return cls(tokens, Shape(*shape), seq, model)
+
 
 @dataclass(frozen=True)
 class Reading:
@@ -140,21 +148,23 @@ class TokenEstimator:
 
     def __init__(self, saved: Json | None = None) -> None:
         self.anchor: Anchor | None = None
+        self.before_compaction: Anchor | None = None  # it holds again after /uncompact
         self._weights = PRIOR
         self._scale = 1.0  # of this model's first count to the prior estimate of it
         if saved:
-            tokens, shape, seq, model = saved["anchor"]
-            self.anchor = Anchor(tokens, Shape(*shape), seq, model)
+            self.anchor = Anchor.restored(saved["anchor"])
+            if earlier := saved.get("before_compaction"):
+                self.before_compaction = Anchor.restored(earlier)
             self._weights = Weights(saved["weights"], saved["unsure"])
             self._scale = saved.get("scale", 1.0)
 
     def saved(self) -> Json | None:
         """What the constructor needs to carry on in another process."""
-        anchor = self.anchor
-        if not anchor:
+        if not self.anchor:
             return None
         return {
-            "anchor": [anchor.tokens, anchor.shape, anchor.seq, anchor.model],
+            "anchor": self.anchor.saved(),
+            "before_compaction": self.before_compaction and self.before_compaction.saved(),
             "weights": self._weights.values,
             "unsure": self._weights.covariance,
             "scale": self._scale,
