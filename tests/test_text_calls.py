@@ -2,6 +2,8 @@
 
 import pytest
 
+from tests.support.provider import Say, use
+from tests.support.tools import results
 from turbodev.tools.text_calls import WrittenCall, split_calls
 
 AS_JSON = '{"name": "read", "arguments": {"path": "a.txt"}}'
@@ -66,3 +68,16 @@ def test_an_example_in_an_answer_is_no_call(answer):
 def test_a_garbled_call_is_asked_for_again():
     _, (call,) = split('<tool_call>{"name": "read", "arguments": {"path": a.txt}</tool_call>')
     assert call.name == "read" and "again" in call.flaw
+
+
+def test_a_written_call_runs_under_the_same_permissions(box):
+    box.write("a.txt", "soup")
+    removal = "<function=Bash>\n<parameter=command>\nrm a.txt\n</parameter>\n</function>"
+    shown, refused = results(box, Say(f"Let me look.\n{TAGGED}"), Say(removal), yes=False)
+    assert shown == "soup" and "needs approval" in refused and box.read("a.txt") == "soup"
+    assert "<tool_call>" not in str(box.provider.last.body["messages"])
+
+
+def test_a_call_that_is_quoted_from_a_file_does_not_run(box):
+    box.write("notes.md", TAGGED)
+    assert results(box, use("read", path="notes.md"), Say(f"It says:\n{TAGGED}")) == [TAGGED]

@@ -15,6 +15,7 @@ from turbodev.events import (
     Activity,
     CallDelta,
     Emit,
+    Notice,
     ReasoningDelta,
     ReplyDiscarded,
     ReplyFinished,
@@ -26,6 +27,7 @@ from turbodev.providers.base import Finished, Request
 from turbodev.providers.retry import with_retries
 from turbodev.store.entries import Assistant
 from turbodev.text import unicode
+from turbodev.tools import text_calls
 
 
 class Requester:
@@ -56,6 +58,7 @@ class Requester:
             reply = await self._receive(request)
             self._recovery.check_for_truncation(reply.usage)
             _check_not_empty(reply)
+            reply = self._with_written_calls(reply)
             calls = self._store(reply, asked_at)
         except CutByCapError as error:
             if not error.reply.is_empty:
@@ -93,6 +96,17 @@ class Requester:
         finally:
             self._conversation.reply_ended()
         return reply
+
+    def _with_written_calls(self, reply: Reply) -> Reply:
+        """A call that the model wrote as text becomes a real one."""
+        conversation = self._conversation
+        if reply.calls or reply.cut_off or not conversation.has_tools:
+            return reply
+        heard = (i.message.text for i in conversation.view.items if i.message.role != "assistant")
+        mended = text_calls.mended(reply, conversation.toolset.knows, heard)
+        if mended.calls:
+            self._emit(Notice("The model wrote its tool call as text. It is taken as a call."))
+        return mended
 
     def _store(self, reply: Reply, asked_at: float) -> tuple[ToolCall, ...]:
         calls = self._conversation.add_reply(reply, asked_at)
