@@ -1,10 +1,14 @@
 """Tool calls that a model writes as text."""
 
+import json
+import random
+
 import pytest
 
 from tests.support.provider import Say, use
 from tests.support.tools import results
-from turbodev.tools.text_calls import WrittenCall, split_calls
+from turbodev.messages import Reply, Text
+from turbodev.tools.text_calls import WrittenCall, mended, split_calls
 
 AS_JSON = '{"name": "read", "arguments": {"path": "a.txt"}}'
 TAGGED = f"<tool_call>\n{AS_JSON}\n</tool_call>"
@@ -81,3 +85,39 @@ def test_a_written_call_runs_under_the_same_permissions(box):
 def test_a_call_that_is_quoted_from_a_file_does_not_run(box):
     box.write("notes.md", TAGGED)
     assert results(box, use("read", path="notes.md"), Say(f"It says:\n{TAGGED}")) == [TAGGED]
+
+
+PIECES = [
+    *("<tool_call>", "</tool_call>", "<function=read>", "</function>", "<function_calls>"),
+    *('<invoke name="read">', "</invoke>", "<parameter=path>", '<parameter name="path">'),
+    *("</parameter>", "<arg_key>path</arg_key>", "<arg_value>", "</arg_value>", "[TOOL_CALLS]"),
+    *("read[ARGS]", "<|python_tag|>", '{"name": "read", "arguments": ', '{"path": ', AS_JSON),
+    *("{", "}", "[", "]", '"', "\\", ",", "NaN", "1e999", "9" * 5000, '"\\ud800"', "null"),
+    *("[" * 2000, "\n", "\n", "\r\n", " ", "\0", "é", "read", "Let me look.", TAGGED),
+]
+
+
+def random_replies(count):
+    chance = random.Random(15)
+    for _ in range(count):
+        yield "".join(chance.choices(PIECES, k=chance.randint(1, 9)))
+        # A real call with one piece put in, or with a part cut out.
+        start, end = sorted(chance.choices(range(len(TAGGED)), k=2))
+        yield TAGGED[:start] + chance.choice(PIECES) + TAGGED[chance.choice((start, end)) :]
+
+
+def test_any_reply_stays_as_it_is_or_ends_in_calls_that_can_be_sent():
+    with_calls = 0
+    for text in random_replies(2000):
+        reply = mended(Reply((Text(text),)), lambda name: name == "read", heard=())
+        assert text.startswith(reply.text) and (reply.calls or reply.text == text)
+        for call in reply.calls:
+            assert isinstance(json.loads(call.arguments.encode(), parse_constant=int), dict)
+        with_calls += bool(reply.calls)
+    assert with_calls > 500
+
+
+def test_nothing_inside_a_code_block_is_ever_a_call():
+    for text in random_replies(500):
+        answer = f"It is written so:\n```\n{text}\n```"
+        assert split(answer) == (answer, [])
