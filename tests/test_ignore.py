@@ -5,11 +5,12 @@ import subprocess
 import pytest
 
 from turbodev.workspace.ignore import Ignores
+from turbodev.workspace.listing import list_files
 
 
 def walked(box):
-    found = Ignores(box.project).walk(box.project)
-    return [str(path.relative_to(box.project)) for path in found if path.name[0] != "."]
+    found = list_files(Ignores(box.project), box.project, seconds=30).files
+    return [name for name in found if not name.endswith("ignore")]
 
 
 @pytest.mark.parametrize("file", [".gitignore", ".turbodevignore"])

@@ -66,3 +66,11 @@ def test_the_index_puts_the_likeliest_file_first(box):
     index = FileIndex(Ignores(box.project), box.project)
     assert index.matches("TAX", most=5) == ["z/z/z/Tax.py", "a/syntax.py", "tax/a.py"]
     assert index.matches("tax", most=1) == ["z/z/z/Tax.py"]
+
+
+def test_completion_offers_the_folder_first_and_then_any_file(box):
+    box.write(".gitignore", "build/\n")
+    for name in "zoo/keeper.py", "a/b/c/zoom.py", "build/zoom.o":
+        box.write(name, "")
+    assert box.do(lambda session: session.project.complete_path("zoom", 5)) == ["a/b/c/zoom.py"]
+    assert box.do(lambda session: session.project.complete_path("zoo", 5))[0] == "zoo/"

@@ -164,7 +164,7 @@ def test_path_rules(box, provider):
     box.turn("go", allow=("edit(src/**)",), deny=("edit(src/gen)", "read(hidden/)"))
     assert [approval.title for approval in box.front.asked] == ["Write lib/src/a"]
     assert box.read("src/a") == "x" and not (box.project / "src/gen").exists()
-    assert provider.last.last == "Nothing found."
+    assert provider.last.last.startswith("Nothing found") and "needle" not in provider.last.last
 
 
 def test_the_four_answers(box, provider):

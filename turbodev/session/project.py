@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import os
-import time
 from dataclasses import dataclass
-from itertools import islice
 
 from turbodev import paths
 from turbodev.config.file import read_user_text
@@ -15,10 +13,12 @@ from turbodev.session.runtime import Runtime
 from turbodev.text import write_atomically
 from turbodev.tools.patching import rewritten
 from turbodev.workspace.commands import full_names
+from turbodev.workspace.file_index import FileIndex
 
 _BYTES_A_TOKEN = 4
-_WALK_SECONDS = 0.1  # typing must not wait for a huge tree
-_RELIST_SECONDS = 10
+# How long completion waits for the first list of files, with something else to offer and without.
+_SHORT_WAIT_SECONDS = 0.3
+_LONG_WAIT_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -48,8 +48,7 @@ class Project:
 
     def __init__(self, runtime: Runtime) -> None:
         self._runtime, self._workspace = runtime, runtime.workspace
-        self._files: list[str] = []
-        self._listed_at = 0.0
+        self._files = FileIndex(self._workspace.ignores, self._workspace.cwd)
 
     def modes(self) -> dict[str, str]:
         """Names and descriptions."""
@@ -134,11 +133,15 @@ class Project:
         return prompt("init")
 
     def complete_path(self, typed: str, most: int) -> list[str]:
-        """What is in the folder typed so far, then any file with that text in its path."""
+        """What is in the folder typed so far, then any file with that text in its path.
+
+        In a large project it takes a moment, so call it in a thread.
+        """
         start = typed.rpartition("/")[2]
         found = self._in_folder(typed.removesuffix(start), start, most)
         if start:
-            found += islice((f for f in self._all_files() if typed.lower() in f.lower()), most)
+            seconds = _SHORT_WAIT_SECONDS if found else _LONG_WAIT_SECONDS
+            found += self._files.matches(typed, most, seconds)
         return list(dict.fromkeys(found))[:most]
 
     def _in_folder(self, folder: str, start: str, most: int) -> list[str]:
@@ -152,12 +155,3 @@ class Project:
         except (OSError, ValueError):
             return []
         return found
-
-    def _all_files(self) -> list[str]:
-        if (now := time.monotonic()) - self._listed_at > _RELIST_SECONDS:
-            workspace, self._files, self._listed_at = self._workspace, [], now
-            for path in workspace.ignores.walk(workspace.cwd):
-                self._files.append(str(path.relative_to(workspace.cwd)))
-                if time.monotonic() - now > _WALK_SECONDS:
-                    break
-        return self._files

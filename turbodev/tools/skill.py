@@ -2,23 +2,22 @@
 
 from __future__ import annotations
 
-from itertools import islice
-
 from turbodev.errors import ToolError, suggest
 from turbodev.store.entries import Note
 from turbodev.tools.base import Action, Arguments, Output, Scope, spec
 from turbodev.tools.kit import BuiltInTool
 from turbodev.tools.reading import locate, read
+from turbodev.workspace.listing import list_files
 from turbodev.workspace.project import Workspace
 from turbodev.workspace.skills import Skill
 
+_MOST_FILES = 30
+_LISTING_SECONDS = 1
+
 
 def note_for(workspace: Workspace, skill: Skill) -> Note:
-    files = [
-        str(path.relative_to(skill.folder))
-        for path in islice(workspace.ignores.walk(skill.folder), 30)
-        if path.name.lower() != "skill.md"
-    ]
+    listed = list_files(workspace.ignores, skill.folder, _LISTING_SECONDS).files
+    files = [name for name in listed[:_MOST_FILES] if name.lower() != "skill.md"]
     more = f"\n\nFiles of this skill, in {skill.folder}: {', '.join(files)}" if files else ""
     body = skill.body.replace("${CLAUDE_SKILL_DIR}", str(skill.folder))
     return Note("skill", skill.name, (body or skill.description) + more)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -75,11 +75,6 @@ class Ignores:
             return bool(self._project and self._project.match_file(for_project))
 
         return is_hidden
-
-    def walk(self, top: Path) -> Iterator[Path]:
-        from turbodev.workspace.listing import list_files
-
-        return (top / name for name in list_files(self, top, 5).files)
 
 
 class GitIgnoreFiles:

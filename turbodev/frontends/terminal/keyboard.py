@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import time
-from collections.abc import Iterable
+from collections.abc import AsyncGenerator, Iterable
 from contextlib import suppress
 
 from prompt_toolkit.application import get_app
@@ -38,6 +38,15 @@ class _Suggestions(Completer):
             yield Completion(
                 printable(found.text), -found.replaces, display_meta=printable(found.about)
             )
+
+    async def get_completions_async(
+        self, document: Document, complete_event: CompleteEvent
+    ) -> AsyncGenerator[Completion, None]:
+        found = self.get_completions(document, complete_event)
+        if document.get_word_before_cursor(WORD=True).startswith("@"):
+            found = await asyncio.to_thread(list, found)  # typing must not wait for a huge tree
+        for completion in found:
+            yield completion
 
 
 class Keyboard:
