@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from turbodev.context.items import Item, reply_item
 from turbodev.context.prefix import PromptPrefix
 from turbodev.context.report import CATEGORIES, Report, Row
-from turbodev.context.tokens import Anchor, Shape, TokenEstimator, shape_of, total
+from turbodev.context.tokens import Anchor, Reading, Shape, TokenEstimator, shape_of, total
 from turbodev.context.view import View
 from turbodev.context.window import Window
 from turbodev.store.entries import Assistant
@@ -36,7 +36,7 @@ class Gauge:
         return total(item.shape for item in self.view.items if item.born > counted)
 
     def report(self, window: Window) -> Report:
-        reading = self.estimator.read(self.shape, self.model, self.view.changed_at, self.uncounted)
+        reading = self._reading()
         counts = Counter[str]()
         for row in self._fixed_rows():
             counts[row.category] += row.tokens
@@ -51,6 +51,11 @@ class Gauge:
         categories = {name: int(counts[name] * scale) for name in CATEGORIES}
         categories["messages"] = used - sum(categories.values())
         return Report(window, categories, reading.margin)
+
+    def _reading(self) -> Reading:
+        if restored := self._restored_count():
+            return self.estimator.read_after(restored, self.shape, self.model)
+        return self.estimator.read(self.shape, self.model, self.view.changed_at, self.uncounted)
 
     def rows(self) -> list[Row]:
         """Every file, tool, skill, server and message, largest first."""
@@ -90,24 +95,27 @@ class Gauge:
         Text that the provider has counted takes what it counted, and the rest its upper bound.
         """
         most = self.prefix.most_tokens + self._most_tokens_after(0)
-        anchor, earlier = self.estimator.anchor, self.estimator.before_compaction
-        if not anchor or anchor.model != self.model:
-            return most
-        if self.view.restored_at <= anchor.seq:
+        anchor = self.estimator.anchor
+        if restored := self._restored_count():
+            return min(most, restored.tokens + self._most_tokens_after(restored.seq))
+        if anchor and anchor.model == self.model and self.view.restored_at <= anchor.seq:
             new_prefix = 0 if same_prefix else self.prefix.most_tokens
             return min(most, anchor.tokens + self._most_tokens_after(anchor.seq) + new_prefix)
-        for count in (anchor, earlier):
-            if count and self._still_holds(count):
-                most = min(most, count.tokens + self._most_tokens_after(count.seq))
         return most
 
     def _most_tokens_after(self, seq: int) -> int:
         return sum(item.most_tokens for item in self.view.items if item.born > seq)
 
-    def _still_holds(self, count: Anchor) -> bool:
-        """Whether the request begins with just the text that the provider counted then."""
-        older = (item.shape for item in self.view.items if item.born <= count.seq)
-        return count.model == self.model and total([self.prefix.shape, *older]) == count.shape
+    def _restored_count(self) -> Anchor | None:
+        """After an undo or /uncompact: an earlier count of just the text that now comes first."""
+        anchor, earlier = self.estimator.anchor, self.estimator.before_compaction
+        if not anchor or self.view.restored_at <= anchor.seq:
+            return None
+        for count in filter(None, (anchor, earlier)):
+            older = (item.shape for item in self.view.items if item.born <= count.seq)
+            if count.model == self.model and total([self.prefix.shape, *older]) == count.shape:
+                return count
+        return None
 
     def _fixed_rows(self) -> list[Row]:
         counts = Counter[tuple[str, str]]()

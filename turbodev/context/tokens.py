@@ -207,6 +207,10 @@ class TokenEstimator:
             tokens = round(self.count(shape) * correction)
             return Reading(tokens, int(tokens * _MARGIN_AFTER_A_REWRITE) + self.doubt(unsent()))
 
+        return self.read_after(anchor, shape, model)
+
+    def read_after(self, anchor: Anchor, shape: Shape, model: str) -> Reading:
+        """The size of a request that only adds to one that was counted."""
         added = shape.minus(anchor.shape)
         # `added` is negative where the system prompt or the tools have shrunk, and an estimate
         # of that must not take away more than was there.
