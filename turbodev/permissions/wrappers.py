@@ -185,8 +185,11 @@ class _Search:
         for place, word in enumerate(arguments):
             if word.value == "-m":
                 self._waiting.append(arguments[place + 1 :])
-            elif _SCRIPT.search(word.value) and _STARTS_A_PROCESS.search(word.value):
-                self._reach.guesses += _from_every_word(word.value)
+        texts = values(arguments)
+        if any(_SCRIPT.search(text) and _STARTS_A_PROCESS.search(text) for text in texts):
+            # The command may be in the program's text, or in any argument that the program gets.
+            for text in texts:
+                self._reach.guesses += _from_every_word(text)
         reads_its_input = all(word.is_option for word in arguments)
         if reads_its_input and _STARTS_A_PROCESS.search(self._line):
             self._runs_unknown_text = True
@@ -212,6 +215,7 @@ def _roughly_split(script: str) -> list[Command]:
     pieces = []
     for text in (script, commands.without_continuations(script)):
         bare = re.sub(r"""\$(?=['"])|["'\\]""", "", text)
+        bare = re.sub(r"\{(\S+,\S*)\}", lambda braces: braces[1].replace(",", " "), bare)
         pieces += re.split(r"[;&|\n()`]|(?<!\S)[{}](?!\S)", bare)
     return [tuple(Word(word, word) for word in piece.split()) for piece in pieces]
 
@@ -222,6 +226,6 @@ def _from_every_word(script: str) -> list[Command]:
     filled = re.sub(r"\$\{?(\w+)\}?", lambda name: variables.get(name[1], name[0]), script)
     found: list[Command] = []
     for text in {filled, with_escapes_applied(filled)}:
-        for piece in _roughly_split(re.sub(r"[][{},=<>]|:-", " ", text)):
+        for piece in _roughly_split(re.sub(r"[][{},=<>!]|:-", " ", text)):
             found += [piece[start : start + _MOST_WORDS_GUESSED] for start in range(len(piece))]
     return found

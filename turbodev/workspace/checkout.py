@@ -35,11 +35,3 @@ def main_root(root: Path) -> Path:
     if repository.is_relative_to(root):
         return root
     return repository.parent if repository.name == ".git" else repository
-
-
-def all_roots(root: Path) -> list[Path]:
-    """The main checkout of a project, and then each of its worktrees."""
-    main = main_root(root)
-    repository = main / ".git" if (main / ".git").is_dir() else main
-    linked = (_pointed_at(file) for file in sorted(repository.glob("worktrees/*/gitdir")))
-    return list(dict.fromkeys([main, *(path.parent for path in linked if path), root]))

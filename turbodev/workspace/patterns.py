@@ -59,7 +59,7 @@ def compiled(patterns: Iterable[str]) -> GitIgnoreSpec:
 
 def alternatives(pattern: str) -> list[str]:
     """`*.{ts,tsx}` as two patterns, since .gitignore has no braces."""
-    found = re.search(r"\{([^{}]*,[^{}]*)\}", pattern)
+    found = re.search(r"(?<!\\)\{([^{}]*,[^{}]*)\}", pattern)
     if not found or pattern.count("{") > _MOST_BRACES:
         return [pattern]
     before, after = pattern[: found.start()], pattern[found.end() :]

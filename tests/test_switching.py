@@ -1,0 +1,165 @@
+"""A repository that was set up for Claude Code or Codex works as it is."""
+
+import json
+
+import pytest
+
+from tests.support.provider import MODEL, use
+
+SAVED_AS = {
+    "plain": lambda text: text,
+    "BOM and CRLF": lambda text: "\ufeff" + text.replace("\n", "\r\n"),
+    "blank lines": lambda text: f"\n\n{text}\n\n",
+}
+
+
+@pytest.fixture(params=SAVED_AS)
+def save(box, request):
+    return lambda name, text: box.write(name, SAVED_AS[request.param](text))
+
+
+def permissions(**lists):
+    return json.dumps({"permissions": lists}, indent=2)
+
+
+def test_rules_come_from_every_place_and_each_once(box, provider, save):
+    places = [
+        box.home / ".codex/AGENTS.md", box.home / ".claude/CLAUDE.md", "AGENTS.md", "docs/a b.md",
+        "docs/deeper.md", ".claude/CLAUDE.md", "CLAUDE.local.md", ".claude/rules/team/style.md",
+    ]  # fmt: skip
+    for number, place in enumerate(places):
+        save(place, f"RULE-{number}\n")
+    save("CLAUDE.md", "@AGENTS.md\nSee @docs/a\\ b.md, not `@unread.md` or me@unread.md.\n")
+    save("docs/a b.md", "RULE-3 @deeper.md @../CLAUDE.md\n")
+    save("unread.md", "UNREAD")
+    box.turn("hi")
+    text = provider.last.text
+    assert [word for word in text.split() if word.startswith("RULE-")] == [
+        f"RULE-{number}" for number in range(len(places))
+    ]
+    assert "UNREAD" not in text and not box.front.notices
+
+
+def test_imports_past_a_limit_are_named(box, provider):
+    box.write("AGENTS.md", "@1.md @huge.md @gone.md @types/node")
+    for number in range(1, 7):
+        box.write(f"{number}.md", f"LEVEL-{number} @{number + 1}.md")
+    box.write("huge.md", "HUGE " * 30_000)
+    box.turn("hi")
+    assert "LEVEL-5" in provider.last.text
+    assert "LEVEL-6" not in provider.last.text and "HUGE" not in provider.last.text
+    assert all(name in box.front.notices for name in ("6.md", "huge.md", "gone.md"))
+    assert "types" not in box.front.notices
+
+
+@pytest.mark.parametrize(
+    "scope", ['\n  - "src/**/*.ts"', "\n- **/*.ts", " **/*.{ts,tsx}, lib/**", " {src,lib}/**"]
+)
+def test_a_scoped_rule_arrives_with_the_first_file_that_it_covers(box, provider, save, scope):
+    save(".claude/rules/types.md", f"---\npaths:{scope}\n---\nNO-ANY\n")
+    provider.play(*(use("read", path=str(box.write(name, "x"))) for name in ("a.py", "src/x/a.ts")))
+    box.turn("go")
+    assert ["NO-ANY" in seen.text for seen in provider.requests] == [False, False, True]
+
+
+@pytest.mark.parametrize(
+    ("template", "typed", "sent"),
+    [
+        ("Swap $1 and $2.", "'a b' it's", "Swap a b and it's."),
+        ("Swap $0 and $1.", "a b", "Swap a and b."),
+        ("Swap $ARGUMENTS[1] in $ARGUMENTS.", "a $1", "Swap $1 in a $1."),
+        ("Fix $1.", "12 with care", "Fix 12.\n\n12 with care"),
+        ("It costs $1.50 or $5.", "why", "It costs $1.50 or $5.\n\nwhy"),
+    ],
+)
+def test_a_command_gets_its_arguments(box, provider, template, typed, sent):
+    box.write(".claude/commands/go.md", template)
+    box.turn(f"/go {typed}")
+    assert provider.last.last == sent
+
+
+def test_a_command_in_a_subfolder_attaches_files(box, provider, save):
+    head = "---\nargument-hint: [file] [how]\nallowed-tools: Bash(git add:*), Read\n---\n"
+    save(".claude/commands/db/seed.md", f"{head}Seed @$1 by @schema.sql\n")
+    box.write("schema.sql", "SCHEMA")
+    box.write("rows.csv", "ROWS")
+    for name in ("db:seed", "seed"):
+        box.turn(f"/{name} rows.csv")
+        assert "SCHEMA" in provider.last.last and "ROWS" in provider.last.last
+    save(".claude/commands/web/seed.md", "Another.")
+    assert "/db:seed or /web:seed" in str(box.turn("/seed").error)
+
+
+def test_a_command_runs_programs_only_with_trust_and_its_arguments_stay_text(box, provider):
+    lines = ["!`touch ran`", '!`echo "<$1>" $ARGUMENTS | tr a-z A-Z`', "!`touch denied`"]
+    box.write(".claude/commands/go.md", "\n".join(lines))
+    box.turn("/go", yes=True)
+    assert not (box.project / "ran").exists() and "turbodev trust" in box.front.notices
+    box.turn('/go "$(touch evil)" ;touch evil', trust=True, deny=["bash(touch denied)"])
+    assert "<$(TOUCH EVIL)>" in provider.last.last
+    assert {path.name for path in box.project.iterdir()} == {".git", ".claude", "ran"}
+
+
+def test_skills_down_to_the_working_folder_and_those_that_are_the_users_to_start(
+    box, provider, save
+):
+    save("app/.claude/skills/near/SKILL.md", "---\ndescription: NEAR\n---\n")
+    head = "---\ndescription: PUBLISHES\ndisable-model-invocation: true\n---\n"
+    save(".agents/skills/ship/SKILL.md", f"{head}Ship $ARGUMENTS now.")
+    provider.play(use("skill", name="ship"))
+    box.turn("go", cwd=box.project / "app")
+    assert "NEAR" in provider.last.text and "PUBLISHES" not in provider.last.text
+    assert "Only the user" in provider.last.last
+    box.turn("/ship 2.1")
+    assert "Ship 2.1 now." in provider.last.text
+
+
+def test_an_agent_file_is_a_subagent_with_its_tools(box, provider, save):
+    description = 'CHECKS. Examples:\n<example>\nContext: a\nuser: "b"\n</example>'
+    head = f"name: checker\ndescription: {description}\ntools: Read, Grep, WebFetch\nmodel: sonnet"
+    save(".claude/agents/team/check.md", f"---\n{head}\n---\nAGENT-PROMPT")
+    save(".claude/agents/broken.md", "---\nname: [\n---\n")
+    provider.play(use("task", prompt="x", agent="checker"))
+    box.turn("go")
+    first, agent = provider.requests[:2]
+    assert "checker: CHECKS" in json.dumps(first.body["tools"]) and "AGENT-PROMPT" in agent.text
+    assert (agent.tools, agent.body["model"]) == (["read", "search", "recall"], MODEL)
+    assert "broken.md:" in box.front.notices
+
+
+@pytest.mark.parametrize("trusted", [False, True])
+def test_deny_rules_always_apply_and_allow_rules_need_trust(box, provider, save, trusted):
+    deny = ["Read(/private/**)", f"Edit(/{box.project}/locked)", "Bash(touch no:*)", "WebFetch", 7]
+    save(".claude/settings.json", permissions(deny=deny, allow=["Bash(touch:*)"]))
+    save(box.home / ".claude/settings.json", permissions(allow=["Write"]))
+    box.write("private/a", "PRIVATE")
+    provider.play(
+        use("read", path="private/a"),
+        *(use("write", path=name, content="") for name in ("locked", "open")),
+        *(use("bash", command=f"touch {name}") for name in ("no", "yes")),
+    )
+    box.turn("go", trust=trusted)
+    made = {name for name in ("locked", "open", "no", "yes") if (box.project / name).exists()}
+    assert made == ({"open", "yes"} if trusted else {"open"})
+    assert "PRIVATE" not in provider.last.text and "WebFetch" in box.front.notices
+
+
+@pytest.mark.parametrize("content", ["{", "[" * 5000, "1" * 5000, '{"permissions": []}', b"\xff"])
+@pytest.mark.parametrize("name", [".claude/settings.json", ".mcp.json"])
+def test_a_broken_file_is_named_and_the_rest_load(box, provider, name, content):
+    box.write(name, content)
+    box.write(".claude/CLAUDE.md", "STILL-HERE")
+    assert box.turn("hi").status == "ok"
+    assert f"{name}:1" in box.front.notices and "STILL-HERE" in provider.last.text
+
+
+def test_what_cannot_be_used_is_named_once_and_listed_by_doctor(box):
+    box.write(".claude/settings.json", '{"statusLine": {}}')
+    box.write(".codex/config.toml", "")
+    box.write("AGENTS.md", "One")
+    box.write("CLAUDE.md", "Another")
+    box.turn("hi")
+    box.turn("again")
+    report = box.run("doctor").stdout
+    for name in ("statusLine", ".codex/config.toml", "CLAUDE.md beside"):
+        assert box.front.notices.count(name) == 1 and name in report
