@@ -3,6 +3,7 @@
 import json
 import random
 import re
+from dataclasses import replace
 
 import pytest
 from hypothesis import given, settings
@@ -11,6 +12,7 @@ from hypothesis import strategies as st
 from tests.support.box import Box, inside, interrupt, source
 from tests.support.provider import SMALL_MODEL, Provider, Raw, Say, fail, plain, use
 from turbodev.context.clipping import clip
+from turbodev.context.view import View
 from turbodev.events import Compacted, ToolStarted
 from turbodev.messages import ToolCall
 from turbodev.store.entries import Assistant, Clear, Note, Result, User
@@ -158,6 +160,101 @@ def test_a_compaction_loop_is_stopped(box, provider):
     assert outcome.error.kind == "compaction_loop"
     assert len(provider.served("summary")) <= 4
     assert "not a request" in provider.last.text
+
+
+def test_a_compaction_loop_is_a_loop_even_when_its_output_varies(box, provider):
+    provider.window = 16_000
+
+    def read_again(seen):
+        step = len(provider.served())
+        box.write(f"f{step % 3}", source(14_000, step))
+        return use("read", path=f"f{step % 3}")
+
+    provider.script = read_again
+    assert box.turn(TASK, max_steps=40).error.kind == "compaction_loop"
+
+
+@pytest.mark.parametrize("automatic", [True, False])
+def test_a_summary_keeps_the_file_that_is_being_edited(box, provider, automatic):
+    provider.window = 24_000
+    box.write("main.py", f"stage = 1\n{source(3000)}")
+    box.write("other.py", "# only read")
+    provider.play(use("read", path="other.py"), use("read", path="main.py"))
+    provider.play(use("edit", path="main.py", old_text="stage = 1", new_text="stage = 2"))
+    for n in range(11 if automatic else 4):
+        provider.play(Say(source(7000, n + 1), [("search", {"pattern": f"nothing {n}"})]))
+    box.turn(TASK, yes=True)
+    if not automatic:
+        box.compact()
+    box.turn("go on", resume=True)
+    assert box.front.of(Compacted) and "# only read" not in provider.last.text
+    assert box.read("main.py").strip() in provider.last.text
+
+    box.write("main.py", "stage = 3\n")
+    box.turn("and now?", resume=True)
+    assert "stage = 3" in provider.last.text and "stage = 2" not in provider.last.text
+
+
+@pytest.mark.parametrize("together", [False, True])
+def test_nested_rules_do_not_fill_the_window(box, provider, together):
+    provider.window, calls = 32_000, []
+    for n in range(40):
+        box.write(f"pkg{n}/AGENTS.md", f"Rules of package {n}.\n{source(4000, n)}")
+        box.write(f"pkg{n}/a.py", "x = 1")
+        calls.append(("read", {"path": f"pkg{n}/a.py"}))
+    provider.play(*([Say(calls=calls)] if together else [Say(calls=[call]) for call in calls]))
+    provider.play(Say(calls=calls[:1]))
+    assert box.turn(TASK).status == "ok"
+    assert box.report().categories["rules"] <= 32_000 // 5 + 500
+    assert "Rules of package 0." in provider.last.text
+    if not together:
+        served = provider.served()
+        assert all(f"Rules of package {n}." in served[n + 1].text for n in range(40))
+
+
+def test_a_nested_rule_that_was_edited_is_replaced_when_it_is_met_again(box, provider):
+    box.write("sub/a.py", "a = 1")
+    for text in ("Use tabs.", "Use spaces."):
+        box.write("sub/AGENTS.md", text)
+        provider.play(use("read", path="sub/a.py"))
+        box.turn("go", resume=text == "Use spaces.")
+    assert "Use spaces." in provider.last.text and "Use tabs." not in provider.last.text
+
+
+def test_piped_input_may_take_most_of_the_window(box, provider):
+    provider.window, piped = 200_000, "Some words of a long report, one after another.\n" * 9700
+    assert box.ask("Sum it up", stdin=piped)["exit"] == 0
+    assert provider.last.tokens > 129_000 and piped.strip() in provider.last.last
+
+
+def test_the_gauge_counts_a_reply_as_the_provider_did(box, provider):
+    provider.play("word " * 5500)
+    box.turn("go")
+    shown = box.report().used
+    box.turn("ok", resume=True)
+    assert shown == pytest.approx(provider.last.tokens, rel=0.01)
+
+
+def test_the_figures_of_the_fixed_parts_stay_the_same(box, provider):
+    box.turn("hi")
+    first = box.report().categories
+    reads(box, 3, 9000, chinese)
+    box.turn("go", resume=True)
+    assert box.report().categories | {"messages": 0} == first | {"messages": 0}
+
+
+def test_a_result_is_added_without_measuring_its_neighbours_again():
+    calls = tuple(ToolCall(f"call{n}", "read", "{}") for n in range(3))
+    entries = [User("Go", seq=1), replace(Assistant.of("", calls), seq=2)]
+    view = View(entries)
+    for seq, call in enumerate(reversed(calls), 3):
+        before = list(view.items)
+        entries.append(Result(call.id, f"text {seq}", seq=seq))
+        view.add(entries[-1])
+        assert sum(old is not new for old, new in zip(before, view.items, strict=True)) == 1
+    anew = View(entries)
+    assert [item.message.text for item in view.items] == [item.message.text for item in anew.items]
+    assert view.shape == anew.shape
 
 
 @pytest.mark.parametrize("works", [True, False])

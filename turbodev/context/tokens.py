@@ -182,7 +182,7 @@ class TokenEstimator:
         """
         if not self.anchor:
             return self.count(shape)
-        return math.ceil(PRIOR.tokens(shape) * self._scale)
+        return int(PRIOR.tokens(shape) * self._scale)
 
     def cautious(self, text: str) -> int:
         """A count for deciding what fits, where too low a figure is the costly mistake."""
