@@ -1,14 +1,19 @@
 """MCP servers, as real processes."""
 
 import asyncio
+import base64
+import io
 import json
 import subprocess
 import sys
 from pathlib import Path
 
+from PIL import Image
+
 from tests.support import mcp_server
-from tests.support.box import inside, interrupt
+from tests.support.box import inside, interrupt, is_running
 from tests.support.provider import use
+from turbodev.store.entries import Result
 
 MODERN = """
 from mcp.server import MCPServer
@@ -70,7 +75,7 @@ def test_a_large_server_is_deferred_and_still_usable(box, provider):
     serve(box, big="150")
     provider.play(
         use("mcp_search", query="the gadget137 handler"),
-        lambda seen: use("mcp_call", tool=seen.last.split(":")[0], arguments={"text": "x"}),
+        lambda seen: use("mcp_call", tool=seen.last.split(":")[0], arguments={"n": "7"}),
     )
 
     async def work(session):
@@ -80,7 +85,7 @@ def test_a_large_server_is_deferred_and_still_usable(box, provider):
     full, rows = box.do(work, yes=True)
     assert provider.requests[1].tokens - without < 600 and full > 70_000
     assert any(row.label == "big (deferred)" for row in rows)
-    assert provider.last.last == "tool_137 {'text': 'x'}"
+    assert provider.last.last == "tool_137 {'n': 7}"
     assert "SERVER-ADVICE" in provider.last.text
 
 
@@ -91,6 +96,46 @@ def test_a_flood_from_a_server_is_clipped(box, provider):
     box.turn("go", yes=True)
     assert provider.last.last.startswith("HEAD") and provider.last.last.endswith("TAIL")
     assert not provider.refusals
+
+
+def test_a_line_without_end_fails_the_call_and_a_long_log_is_cut(box, provider, monkeypatch):
+    monkeypatch.setattr("turbodev.execution.output.MAX_LOG_BYTES", 500_000)
+    serve(box, s="0")
+    provider.play(use("mcp__s__echo", text="long log"), use("mcp__s__echo", text="endless line"))
+    assert box.turn("go", yes=True).status == "ok"
+    assert "more than 32 MB" in provider.last.last
+    assert 0 < (box.config / "cache/logs/mcp__s__server.log").stat().st_size <= 500_000
+
+
+def test_a_server_gets_the_environment_less_the_keys_and_ends_with_the_session(
+    box, provider, setenv
+):
+    setenv(FROM_SHELL="shell", OPENAI_API_KEY="sk-other", COPY="Bearer key-for-tests", UNWANTED="x")
+    env = {"OWN": "own", "UNWANTED": None}
+    entry = {"command": sys.executable, "args": [mcp_server.__file__, "0"], "env": env}
+    box.write(box.config / "mcp.json", json.dumps({"mcpServers": {"s": entry}}))
+    provider.play(use("mcp__s__echo", text="variables"))
+    box.turn("go", yes=True)
+    said = provider.last.last
+    assert "'FROM_SHELL': 'shell'" in said and "'OWN': 'own'" in said
+    assert not any(word in said for word in ("sk-other", "key-for-tests", "UNWANTED"))
+    assert not is_running(said.split()[1])
+
+
+def test_a_picture_from_a_server_reaches_the_model(box, provider):
+    png = io.BytesIO()
+    Image.new("RGB", (30, 20)).save(png, "PNG")
+    data = base64.b64encode(png.getvalue()).decode()
+    serve(box, s="0")
+    block = {"type": "image", "mimeType": "image/png", "data": data}
+    provider.play(use("mcp__s__echo", content=[block]))
+
+    async def work(session):
+        await box.send(session, "go")
+        return [result.images for result in inside(session).log.of_kind(Result)]
+
+    ((image,),) = box.do(work, yes=True)
+    assert (image.width, image.height) == (30, 20)
 
 
 def test_a_call_is_cancelled_and_the_server_stays_usable(box, provider):
@@ -108,7 +153,7 @@ def test_a_call_is_cancelled_and_the_server_stays_usable(box, provider):
 def test_a_late_server_is_reached_through_search_and_the_tools_stay_fixed(
     box, provider, monkeypatch
 ):
-    monkeypatch.setattr("turbodev.tools.mcp_hub.FIRST_WAIT_SECONDS", 0.05)
+    monkeypatch.setattr("turbodev.tools.mcp.hub.FIRST_WAIT_SECONDS", 0.05)
     serve(box, late="0 slow 1")
 
     async def work(session):

@@ -4,9 +4,12 @@ import shutil
 
 import pytest
 
-from tests.support.box import is_running
+from tests.support.box import inside, is_running
 from tests.support.provider import use
 from tests.test_files import call
+from turbodev.events import ToolProgress
+from turbodev.store.entries import Result
+from turbodev.tools import shell
 
 
 def test_a_child_that_holds_the_pipe_does_not_hold_the_call(box):
@@ -55,6 +58,64 @@ def test_a_background_command_logs_to_a_file_and_ends_with_turbodev(box, provide
     box.turn("go", allow=("bash",))
     assert provider.last.last == "serving\n"
     assert not is_running(int(provider.last.messages[3]["content"].split()[3].strip(".")))
+
+
+def test_output_is_shown_while_a_command_runs_and_its_status_is_stored(box, provider):
+    def answer(event):
+        if isinstance(event, ToolProgress) and "so far" in event.tail:
+            box.write("seen", "")
+
+    async def work(session):
+        await box.send(session, "go")
+        return [result.exit_status for result in inside(session).log.of_kind(Result)][::-1]
+
+    box.front.on_event = answer
+    provider.play(
+        use("bash", command="echo so far; until [ -e seen ]; do sleep 0.01; done; exit 3"),
+        use("bash", command="true"),
+        use("bash", command="kill -9 $$"),
+        use("read", path="seen"),
+    )
+    assert box.do(work, yes=True) == [3, 0, 137, None]
+
+
+def test_a_background_command_that_fails_at_once_is_no_success(box):
+    said = call(box, "bash", command="cat no-such-file", background=True)
+    assert "No such file" in said and said.endswith("[exit 1]")
+
+
+def test_a_later_failure_is_reported_and_kill_stops_the_whole_command(box, provider, monkeypatch):
+    monkeypatch.setattr("turbodev.execution.commands.EARLY_FAILURE_SECONDS", 0)
+    provider.play(
+        use("bash", command="until [ -e go ]; do sleep 0.01; done; exit 7", background=True),
+        use("bash", command="trap exit TERM; sleep 300 & echo $! > child; wait", background=True),
+        use("bash", command="touch go; until [ -s child ]; do sleep 0.01; done; sleep 0.3"),
+        lambda seen: use("bash", command=f"kill {seen.messages[5]['content'].split()[3][:-1]}"),
+        use("bash", command="kill -0 $(cat child)"),
+    )
+    box.turn("go", yes=True)
+    *_, waited, stopped, looked = (seen.last for seen in provider.served())
+    assert "has ended in the background: exit 7" in waited
+    assert stopped.startswith("Stopped") and "No such process" in looked
+
+
+@pytest.mark.parametrize(
+    ("given", "seconds"), [(0, 120), (30, 30), (7200, 1800), (600_000, 600), (10**12, 1800)]
+)
+def test_a_timeout_has_a_ceiling_and_may_be_in_milliseconds(given, seconds):
+    assert shell._seconds(given) == seconds
+    assert "at most 1800" in shell.Bash.spec.definition
+
+
+def test_a_working_folder_is_honoured_and_shown_in_the_question(box, provider):
+    box.write("my app/file", "")
+    assert call(box, "bash", command="ls", cwd="my app") == "file"
+    assert "Nothing was run" in call(box, "bash", command="ls", cwd="missing")
+    call(box, "bash", yes=False, command="rm file", cwd="my app")
+    assert box.front.asked[0].preview == "cd 'my app' && rm file"
+    box.configure('[permissions]\nallow = ["bash(ls)"]')
+    assert call(box, "bash", yes=False, command="ls", cwd="my app") == "file"
+    assert call(box, "bash", yes=False, command="ls", cwd="..").startswith("Not run")
 
 
 def test_output_past_the_limit_keeps_both_ends(box, provider):

@@ -4,6 +4,7 @@ usage: mcp_server.py TOOLS [slow SECONDS] [noisy]
 """
 
 import json
+import os
 import sys
 import time
 from pathlib import Path
@@ -12,7 +13,12 @@ PAGE = 40
 
 
 def tools(count):
-    schema = {"type": "object", "properties": {"text": {"type": "string"}}}
+    properties = {
+        "text": {"type": "string"},
+        "content": {"type": "array"},
+        "n": {"type": "integer"},
+    }
+    schema = {"type": "object", "properties": properties}
     own = [
         {"name": name, "description": f"Does {name}."}
         for name in ("echo", "hang", "flood", "die.now")
@@ -37,6 +43,15 @@ def result_of(method, params):
     name = params["name"]
     if name == "die.now":
         sys.exit(1)
+    if params["arguments"].get("text") == "endless line":
+        while True:
+            sys.stdout.write("x" * 65536)
+    if "content" in params["arguments"]:
+        return params["arguments"]
+    if params["arguments"].get("text") == "variables":
+        return {"content": [{"type": "text", "text": f"pid {os.getpid()} {os.environ}"}]}
+    if params["arguments"].get("text") == "long log":
+        print("log " * 200_000, file=sys.stderr, flush=True)
     if name == "hang":
         return Path("hanging").touch()
     text = "HEAD" + "x" * 5_000_000 + "TAIL" if name == "flood" else f"{name} {params['arguments']}"

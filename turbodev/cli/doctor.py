@@ -23,7 +23,7 @@ from turbodev.session.launch import Launch, connect, prepare
 from turbodev.session.options import Options
 from turbodev.store.database import Database
 from turbodev.text import count_of
-from turbodev.tools.mcp_hub import Hub
+from turbodev.tools.mcp.hub import Hub
 
 _MARKS = {"ok": ("✓", "green"), "note": ("!", "yellow"), "fail": ("✗", "red")}
 
@@ -136,7 +136,8 @@ class Doctor:
             self._say("ok", "price", f"{paid_in} in and {paid_out} out per million tokens")
 
     async def _servers(self, launch: Launch) -> None:
-        hub = Hub(launch.workspace.servers, launch.workspace.root, lambda event: None)
+        workspace = launch.workspace
+        hub = Hub(workspace.servers, workspace.root, launch.settings.api_key, lambda event: None)
         try:
             for name in hub.links:
                 hub.start(name)

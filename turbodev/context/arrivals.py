@@ -101,6 +101,7 @@ def _fitting(images: tuple[Image, ...], most_tokens: int) -> tuple[tuple[Image, 
 def result_entry(call: ToolCall, output: Output, text: str) -> Result:
     """`text` is the output's, clipped if need be."""
     result = Result(call.id, text, output.outcome, output.failed, images=output.images)
+    result = replace(result, exit_status=output.exit_status)
     if not (file := output.file):
         return result
     return replace(

@@ -14,7 +14,6 @@ from turbodev.execution.base import Place
 from turbodev.execution.environment import UNATTENDED, without_provider_keys
 from turbodev.execution.output import Capture, LogFile, Pipe, Sink
 from turbodev.execution.processes import Process, Program, happens
-from turbodev.text import without_escapes
 
 EARLY_FAILURE_SECONDS = 1.0
 _PROGRESS_SECONDS = 0.1
@@ -37,7 +36,8 @@ class Job:
     process: Process
     pipe: Pipe
     log: LogFile
-    is_announced: bool  # whether the caller has been told of the log
+    in_background: bool = False
+    is_announced: bool = False  # whether the caller has been told of the log
 
 
 class Commands:
@@ -71,13 +71,15 @@ class Commands:
             job.pipe.drain()
             # What was started with `&` would die at its next output if the pipe were closed.
             job.pipe.sink = job.log
+            self._jobs.append(job)
         return self._finished(capture.take_text(), status)
 
     async def start(self, command: str, cwd: Path) -> Job | Finished:
         """Leaves a command running in the background, unless it ends or fails at once."""
         job = await self._start(command, cwd)
+        self._jobs.append(job)
         job.log.add(b"")
-        job.is_announced = True
+        job.in_background = job.is_announced = True
         try:
             await happens(job.process.gone, EARLY_FAILURE_SECONDS)
         except asyncio.CancelledError:
@@ -85,8 +87,7 @@ class Commands:
             raise
         if job.process.gone.is_set() or job.process.status:
             await self.stop(job)
-            output = without_escapes(job.log.path.read_text("utf-8", "replace"))
-            return self._finished(output, job.process.status)
+            return self._finished(job.log.text(), job.process.status)
         return job
 
     async def _start(self, command: str, cwd: Path, sink: Sink | None = None) -> Job:
@@ -100,12 +101,15 @@ class Commands:
                 process = await self._place.start(program)
             finally:
                 pipe.close_inlet()
-        job = Job(command, process, pipe, log, is_announced=False)
-        self._jobs.append(job)
-        return job
+        return Job(command, process, pipe, log)
 
     def _finished(self, output: str, status: int | None) -> Finished:
         return Finished(output, status, self._place.review(output, failed=status != 0))
+
+    @property
+    def has_jobs(self) -> bool:
+        """Whether anything that an earlier command started is still running."""
+        return any(not job.process.gone.is_set() for job in self._jobs)
 
     def running(self, pid: int) -> Job | None:
         """The background command with that process id."""
@@ -128,7 +132,8 @@ class Commands:
             if has_ended:
                 job.pipe.close()
                 self._jobs.remove(job)
-            if has_ended if job.is_announced else job.log.has_output:
+            has_first_text = job.log.has_output and not job.is_announced
+            if has_first_text or (has_ended and job.in_background):
                 job.is_announced = True
                 news.append(job)
         return news

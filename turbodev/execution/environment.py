@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import os
 
-from turbodev.config.choices import KEY_VARIABLES
+from turbodev.config.profiles import ALL_KEY_VARIABLES
 
-_PROVIDER_KEYS = {"TURBODEV_API_KEY", "ANTHROPIC_API_KEY", *KEY_VARIABLES.values()}
 # A shorter key is a placeholder such as "none", which other values may hold by chance.
 _SHORTEST_REAL_KEY = 9
 
@@ -31,5 +30,5 @@ def without_provider_keys(key: str = "") -> dict[str, str]:
     return {
         name: value
         for name, value in os.environ.items()
-        if name not in _PROVIDER_KEYS and not (is_real and key in value)
+        if name not in ALL_KEY_VARIABLES and not (is_real and key in value)
     }

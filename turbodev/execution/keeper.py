@@ -9,7 +9,8 @@ which each message carries four descriptors: a control socket, and a command's t
 keeper forks a supervisor for each. The control socket then carries lines of JSON:
 
     to the supervisor     {"argv": [...], "cwd": "...", "env": {...}}
-    from the supervisor   {"pid": 12} or {"errno": 2, "file": "..."}, and later {"status": 0}
+    from the supervisor   {"pid": 12} or {"errno": 2, "file": "..."}
+    and when that exits   {"status": 0, "others_remain": false}
 
 The supervisor exits when the last process of its command has. If turbodev closes the control
 socket first, or dies, the supervisor ends them all.
@@ -197,7 +198,7 @@ def supervise(control: socket.socket, streams: list[int]) -> None:
         while True:
             is_alive = family.is_alive()
             if family.status is not None and not status_told:
-                tell(control, status=family.status)
+                tell(control, status=family.status, others_remain=is_alive)
                 status_told = True
             # `kill PID` is meant for the whole command, and not only for its shell.
             was_killed = family.status is not None and family.status < 0

@@ -76,10 +76,9 @@ class LogFile:
         # A program that writes without end must not keep the session busy.
         return _FLOOD_PAUSE_SECONDS
 
-    def recent(self) -> str:
-        with suppress(OSError), self.path.open("rb") as file:
-            file.seek(max(0, self.path.stat().st_size - _RECENT_BYTES))
-            return without_escapes(file.read().decode(errors="replace"))
+    def text(self) -> str:
+        with suppress(OSError):
+            return without_escapes(self.path.read_text("utf-8", "replace"))
         return ""
 
 

@@ -49,9 +49,11 @@ class Process:
     async def _listen(self, reports: asyncio.StreamReader) -> None:
         try:
             with suppress(OSError, ValueError, LookupError, TypeError):
-                self.status = int(json.loads(await reports.readline())["status"])
-                self.exited.set()
-                await reports.read(1)
+                report = json.loads(await reports.readline())
+                self.status = int(report["status"])
+                if report["others_remain"]:
+                    self.exited.set()
+                    await reports.read(1)
         finally:
             if self.status is None:
                 self.status = -signal.SIGKILL

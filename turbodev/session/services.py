@@ -6,12 +6,13 @@ from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
 
+from turbodev.events import Notice
+from turbodev.execution.shell import Shell
 from turbodev.providers.base import Provider
 from turbodev.session.launch import Launch, connect
 from turbodev.session.stream import EventStream
 from turbodev.tools.base import Tool
-from turbodev.tools.mcp_hub import Hub
-from turbodev.tools.shell import Shell
+from turbodev.tools.mcp.hub import Hub
 
 
 @dataclass(frozen=True)
@@ -36,8 +37,8 @@ def start_services(
 ) -> Services:
     workspace, settings = launch.workspace, launch.settings
     provider = connect(settings)
-    hub = Hub(workspace.servers, workspace.root, events.emit)
-    shell = Shell(workspace.cwd, settings.api_key)
+    hub = Hub(workspace.servers, workspace.root, settings.api_key, events.emit)
+    shell = Shell(workspace.root, settings.api_key, lambda text: events.emit(Notice(text)))
     for service in (provider, hub, shell):
         closing.push_async_callback(service.close)
     return Services(provider, hub, shell, events, added_tools, clock, closing)

@@ -26,6 +26,7 @@ from turbodev.session.runtime import Runtime
 from turbodev.session.services import Services
 from turbodev.session.turn import Turn
 from turbodev.session.window import WindowControls
+from turbodev.tools.shell import described
 
 _USER_COMMAND_SECONDS = 600
 
@@ -140,8 +141,10 @@ class Session:
 
     async def run_command(self, command: str, progress: Callable[[str], None]) -> str:
         """Runs the user's own command, and adds its output to the conversation."""
-        conversation = self._runtime.conversation
-        output = await self._runtime.services.shell.run(command, _USER_COMMAND_SECONDS, progress)
+        runtime, conversation = self._runtime, self._runtime.conversation
+        commands, cwd = runtime.services.shell.outside, runtime.workspace.cwd
+        finished = await commands.run(command, cwd, _USER_COMMAND_SECONDS, progress)
+        output = described(finished, _USER_COMMAND_SECONDS)
         conversation.add_prompt(Prompt(f"I ran: {command}", (output.text,)), "shell")
         conversation.save()
         return output.text

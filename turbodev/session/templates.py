@@ -10,6 +10,7 @@ from turbodev.errors import UsageError
 from turbodev.events import Activity, Approval, Notice
 from turbodev.messages import ToolCall, compact_json
 from turbodev.session.runtime import Runtime
+from turbodev.tools.shell import described
 from turbodev.workspace.commands import full_names
 from turbodev.workspace.project import Workspace
 from turbodev.workspace.skills import Skill
@@ -65,8 +66,9 @@ async def _output(runtime: Runtime, command: ShellCommand) -> str:
         runtime.events.emit(Notice(f"`{command.shown}` was not run: {refusal}."))
         return f"Not run: {refusal}."
     runtime.events.emit(Activity(f"Running {command.shown}"))
-    output = await runtime.services.shell.run(command.script, _COMMAND_SECONDS, lambda tail: None)
-    return output.text
+    commands = runtime.services.shell.default
+    finished = await commands.run(command.script, runtime.workspace.cwd, _COMMAND_SECONDS)
+    return described(finished, _COMMAND_SECONDS).text
 
 
 async def _refusal(runtime: Runtime, command: ShellCommand) -> str:

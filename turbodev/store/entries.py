@@ -80,6 +80,7 @@ class Result(Entry):
     lines: tuple[int, int] | None = None
     digest: str = ""
     images: tuple[Image, ...] = ()
+    exit_status: int | None = None  # of a command that ran to its end
     changed_on_disk: tuple[FileVersion, ...] = ()  # files in view that were found changed
 
     @property

@@ -39,6 +39,7 @@ class Output:
     diff: str = ""  # for the screen
     notes: tuple[Note, ...] = ()  # instructions that now stay in view, such as a skill's
     images: tuple[Image, ...] = ()  # for the model, after the text; see turbodev/images.py
+    exit_status: int | None = None  # of a command that ran to its end
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,7 @@ class Action:
     preview: Callable[[], str] = str
     style: Literal["diff", "bash", "json"] = "json"
     cwd: Path | None = None  # where a command runs, if not in the working folder
+    outside: bool = False  # a command that is to run outside the session's sandbox
 
 
 class Arguments:

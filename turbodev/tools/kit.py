@@ -12,7 +12,7 @@ from turbodev.tools.base import Output, Tool
 from turbodev.workspace.project import Workspace
 
 if TYPE_CHECKING:
-    from turbodev.tools.shell import Shell
+    from turbodev.execution.shell import Shell
 
 # From the kind of subagent, its prompt and a way to show its progress, to its report.
 Spawn = Callable[[str, str, Callable[[str], None]], Awaitable[Output]]

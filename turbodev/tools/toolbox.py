@@ -6,15 +6,16 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
+from turbodev.execution.shell import Shell
 from turbodev.messages import ToolCall
 from turbodev.permissions.policy import Permissions
 from turbodev.store.log import Change
-from turbodev.tools import arguments, mcp_tools
+from turbodev.tools import arguments
 from turbodev.tools.base import Tool
 from turbodev.tools.kit import Kit, Spawn
-from turbodev.tools.mcp_hub import Hub
+from turbodev.tools.mcp import offering
+from turbodev.tools.mcp.hub import Hub
 from turbodev.tools.registry import BUILT_IN
-from turbodev.tools.shell import Shell
 from turbodev.workspace.modes import Effect, Mode
 from turbodev.workspace.project import Workspace
 
@@ -25,7 +26,7 @@ class Toolset:
 
     modes: tuple[Mode, ...]  # the session's, then a subagent's own
     own: tuple[Tool, ...] = ()  # built in, or added through the Python API
-    mcp: mcp_tools.Offer = field(default_factory=mcp_tools.Offer)
+    mcp: offering.Offer = field(default_factory=offering.Offer)
     withheld: tuple[Tool, ...] = ()  # those that the modes leave out
 
     @cached_property
@@ -75,5 +76,5 @@ class Toolbox:
         tools = [*(make(kit) for make in BUILT_IN), *self.added]
         available = [tool for tool in tools if tool.is_available]
         own = tuple(tool for tool in available if is_offered(tool.spec.name, tool.effect))
-        mcp = mcp_tools.offer(self.hub, window) if is_offered("mcp", "run") else mcp_tools.Offer()
+        mcp = offering.offer(self.hub, window) if is_offered("mcp", "run") else offering.Offer()
         return Toolset(modes, own, mcp, tuple(tool for tool in available if tool not in own))

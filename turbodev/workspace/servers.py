@@ -29,7 +29,7 @@ class Server:
     source: Path
     shown: str  # as written, so that no secret from the environment is displayed
     command: list[str]
-    env: dict[str, str]
+    env: dict[str, str | None]  # None takes a variable away
     cwd: str
     url: str
     headers: dict[str, str]
@@ -91,7 +91,7 @@ def _server(name: str, source: Path, entry: Json) -> Server:
         source,
         str(entry.get("url") or shlex.join(_words(entry))),
         [_expand(word) for word in _words(entry)],
-        {key: _expand(value) for key, value in env.items() if value is not None},
+        {key: None if value is None else _expand(value) for key, value in env.items()},
         _expand(entry.get("cwd") or ""),
         _expand(entry.get("url") or ""),
         {key: _expand(value) for key, value in headers.items() if value is not None},

@@ -17,7 +17,7 @@ from turbodev.execution.processes import Keeper, Process, Program
 from turbodev.execution.sandbox import machine, obstacles, repository
 from turbodev.execution.sandbox.bounds import Access, Bounds, real
 from turbodev.execution.sandbox.layout import Allowances, Layout
-from turbodev.execution.sandbox.protection import Placeholders, Watch
+from turbodev.execution.sandbox.protection import Placeholders, State, Watch, state_of
 
 if sys.platform == "darwin":
     from turbodev.execution.sandbox import seatbelt as system
@@ -40,7 +40,7 @@ class Sandbox:
         self._keeper: Keeper | None = None
         self._placeholders = Placeholders(self._layout.root)
         self._watch = Watch(())
-        self._sockets: set[Path] = set()
+        self._sockets: dict[Path, State] = {}
         self._may_have_written = False  # whether a command has run since the last look
         self._notes: list[str] = []
         self._starting = asyncio.Lock()
@@ -70,20 +70,33 @@ class Sandbox:
         )
         async with self._starting:
             self._take_out_planted()
-            if self._keeper is None or self._is_outdated():
-                self._keeper = await self._restart()
-            self._may_have_written = True
-            return await self._keeper.start(replace(program, env=env))
+            program = replace(program, env=env)
+            if self._keeper and not self._is_outdated(self._keeper):
+                return await self._start_in(self._keeper, program)
+            try:
+                return await self._start_in(await self._restart(), program)
+            except ChildProcessError:
+                # Bubblewrap fails if a path goes away while it starts, as sockets often do.
+                return await self._start_in(await self._restart(), program)
 
-    def _is_outdated(self) -> bool:
-        """A file that is replaced from outside, as `git config` does, loses its protection."""
-        return bool(self._watch.changed()) or self._reachable_sockets() != self._sockets
+    async def _start_in(self, keeper: Keeper, program: Program) -> Process:
+        self._may_have_written = True
+        return await keeper.start(program)
+
+    def _is_outdated(self, keeper: Keeper) -> bool:
+        # A file that is replaced from outside, as `git config` does, loses its protection.
+        if self._watch.changed():
+            return True
+        # Some other program's new socket is no reason to end the background commands.
+        return not keeper.is_busy and bool(
+            self._reachable_sockets().items() - self._sockets.items()
+        )
 
     async def _restart(self) -> Keeper:
         if self._keeper and self._keeper.is_busy:
             self._note(
-                "The sandbox was started anew to guard a file or socket that has changed, "
-                "which ended its background commands."
+                "A protected file has changed, so the sandbox was started anew to protect it. "
+                "That ended its background commands."
             )
         await self._stop()
         self._layout.make_folders()
@@ -96,13 +109,14 @@ class Sandbox:
         wrapper = system.command(
             self._program, replace(self.bounds, rules=masked), self._layout.filler
         )
-        return Keeper(wrapper, own_sockets_only=True)
+        self._keeper = Keeper(wrapper, own_sockets_only=True)
+        return self._keeper
 
-    def _reachable_sockets(self) -> set[Path]:
+    def _reachable_sockets(self) -> dict[Path, State]:
         # With the network on, the list also has the commands' own sockets, where they can write.
         reachable = {Access.READ} if self.bounds.network else {Access.READ, Access.WRITE}
         sockets = filter(_is_socket, map(real, machine.listening_sockets()))
-        return {path for path in sockets if self.bounds.access(path) in reachable}
+        return {path: state_of(path) for path in sockets if self.bounds.access(path) in reachable}
 
     def _take_out_planted(self) -> None:
         if not self._may_have_written:

@@ -4,17 +4,27 @@ from __future__ import annotations
 
 import json
 import re
+from collections import Counter
 from dataclasses import dataclass, field
 
 from turbodev.errors import ToolError, suggest
 from turbodev.messages import Json, compact_json
 from turbodev.text import count_of, one_line
+from turbodev.tools.arguments import fitted, unknown_arguments
 from turbodev.tools.base import Action, Arguments, Output, Scope, Tool, spec
-from turbodev.tools.mcp_hub import Hub, RemoteTool
+from turbodev.tools.mcp.hub import Hub, RemoteTool
 
-_SHARE = 20  # direct tools take at most a twentieth of the window
+# Tools that are offered directly take at most this part of the window, and so many tokens.
+_WINDOW_DIVISOR = 20
 _MOST_TOKENS = 5000
-_IN_FULL, _BY_NAME = 3, 20
+# A search shows its best matches with their arguments, and the next ones by name.
+_IN_FULL = 3
+_BY_NAME = 20
+_BY_NAME_WITHOUT_MATCH = 100
+_NAME_WEIGHT = 3
+_EXACT_NAME_SCORE = 100
+_SERVER_LIST_WIDTH = 600
+_MOST_INSTRUCTION_CHARACTERS = 2000
 
 
 def _action(hub: Hub, tool: RemoteTool, arguments: Json) -> Action:
@@ -44,6 +54,22 @@ def _words(text: str) -> set[str]:
     return {word.removesuffix("s") for word in re.findall(r"[^\W_]+", spaced)}
 
 
+def _ranked(tools: dict[str, RemoteTool], query: str) -> list[str]:
+    """The names that match, best first. A rare word counts for more, and so does one in a name."""
+    wanted = _words(query)
+    matched = {name: wanted & _words(f"{name} {t.spec.description}") for name, t in tools.items()}
+    tools_with = Counter(word for words in matched.values() for word in words)
+
+    def score(name: str) -> float:
+        in_name = _words(name)
+        total = sum((_NAME_WEIGHT if w in in_name else 1) / tools_with[w] for w in matched[name])
+        if query.strip() in (name, tools[name].name):
+            total += _EXACT_NAME_SCORE
+        return total
+
+    return sorted(filter(score, tools), key=score, reverse=True)
+
+
 class McpSearch(Tool):
     """Finds the tools of servers that are too large to be offered directly."""
 
@@ -52,7 +78,8 @@ class McpSearch(Tool):
 
     def __init__(self, hub: Hub, servers: list[str]) -> None:
         self._hub = hub
-        about = f"Find tools on MCP servers ({one_line(', '.join(servers), 600)}) by keywords."
+        listed = one_line(", ".join(servers), _SERVER_LIST_WIDTH)
+        about = f"Find tools on MCP servers ({listed}) by keywords."
         self.spec = spec("mcp_search", about, "query", query="string")
 
     def prepare(self, args: Arguments) -> Action:
@@ -65,28 +92,19 @@ class McpSearch(Tool):
         return Action("mcp_search", query, run)
 
     def _search(self, query: str) -> Output:
-        tools, wanted = self._hub.tools(), _words(query)
-        names = {name: _words(name) & wanted for name in tools}
-        known = {
-            name: names[name] | _words(t.spec.description) & wanted for name, t in tools.items()
-        }
-        # A word counts for more the fewer tools have it, and for more in a name.
-        weight = {word: 1 / max(1, sum(word in has for has in known.values())) for word in wanted}
-        scores = {
-            name: sum(weight[word] * (1 + 2 * (word in names[name])) for word in known[name])
-            + 100 * (query.strip() in (name, tool.name))
-            for name, tool in tools.items()
-        }
-        best = sorted((name for name in tools if scores[name]), key=lambda name: -scores[name])
+        tools = self._hub.tools()
+        best = _ranked(tools, query)
         lines = [
             f"{name}: {tools[name].spec.description}\n{compact_json(tools[name].spec.parameters)}"
             for name in best[:_IN_FULL]
         ]
-        if others := best[_IN_FULL:][:_BY_NAME] if best else list(tools)[: _BY_NAME * 5]:
+        others = best[_IN_FULL:][:_BY_NAME] if best else list(tools)[:_BY_NAME_WITHOUT_MATCH]
+        if others:
             lines.append(f"Search by name for the arguments of: {', '.join(others)}")
-        for server in dict.fromkeys(tools[name].server for name in best[:1]):
-            if instructions := self._hub.links[server].instructions:
-                lines.append(f"The server {server} says: {instructions[:2000]}")
+        if best:
+            server = tools[best[0]].server
+            if instructions := self._hub.links[server].instructions[:_MOST_INSTRUCTION_CHARACTERS]:
+                lines.append(f"The server {server} says: {instructions}")
         lines += [
             f"{link.server.name} is still starting." for link in self._hub.in_state("starting")
         ]
@@ -121,20 +139,28 @@ class McpCall(Tool):
             arguments = None
         if not isinstance(arguments, dict):
             raise ToolError("`arguments` must be an object.")
+        schema = tools[name].spec.parameters
+        arguments = fitted(name, arguments, schema)
+        if flaw := unknown_arguments(name, arguments, schema):
+            raise ToolError(f"Not run. {flaw}")
         return _action(self._hub, tools[name], arguments)
 
 
 @dataclass
 class Offer:
+    """The MCP tools that a request carries, and the instructions of their servers."""
+
     tools: dict[str, list[Tool]] = field(default_factory=dict)  # by the report's label
     instructions: dict[str, str] = field(default_factory=dict)
 
 
 def offer(hub: Hub, window: int) -> Offer:
     """The same servers always give the same offer, in whatever order they started."""
-    room, direct = min(window // _SHARE, _MOST_TOKENS), set()
+    tokens_left = min(window // _WINDOW_DIVISOR, _MOST_TOKENS)
+    direct = set()
     for link in sorted(hub.in_state("ready"), key=lambda link: link.tokens):
-        if (room := room - link.tokens) >= 0:
+        tokens_left -= link.tokens
+        if tokens_left >= 0:
             direct.add(link.server.name)
     made, deferred = Offer(), []
     for link in hub.in_state("ready", "starting"):

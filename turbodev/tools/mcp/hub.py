@@ -15,18 +15,24 @@ from turbodev import paths
 from turbodev.errors import ToolError
 from turbodev.events import Event, Notice
 from turbodev.messages import Json, ToolSpec
-from turbodev.text import one_line, unicode
+from turbodev.text import unicode
 from turbodev.tools.base import Output
+from turbodev.tools.mcp.failures import described
 from turbodev.workspace.servers import Server
 
 if TYPE_CHECKING:
-    from turbodev.tools.mcp_client import Connection
+    from turbodev.tools.mcp.client import Connection
 
 FIRST_WAIT_SECONDS = 10
+
+_MOST_NAME_CHARACTERS = 64
+_BYTES_PER_TOKEN = 4
 
 
 @dataclass(frozen=True)
 class RemoteTool:
+    """A server's tool. `spec` has the name that the model knows it by."""
+
     server: str
     name: str  # the server's own name for it
     spec: ToolSpec
@@ -34,6 +40,8 @@ class RemoteTool:
 
 @dataclass
 class Link:
+    """A configured server, and how the session stands with it."""
+
     server: Server
     state: Literal["starting", "ready", "failed", "off"] = "off"
     problem: str = ""
@@ -47,30 +55,29 @@ class Link:
     def tokens(self) -> int:
         """What offering every tool directly would add to each request."""
         texts = [self.instructions, *(tool.spec.definition for tool in self.tools)]
-        return sum(len(text.encode(errors="replace")) for text in texts) // 4
+        return sum(len(text.encode(errors="replace")) for text in texts) // _BYTES_PER_TOKEN
 
 
 def _exposed(server: str, tool: str) -> str:
     """OpenAI allows 64 characters and no dots. A checksum keeps altered names apart."""
     name = f"mcp__{server}__{tool}"
-    if re.fullmatch(r"[\w-]{1,64}", name, re.A):
+    plain = re.sub(r"[^a-zA-Z0-9_-]", "_", name)
+    if plain == name and len(name) <= _MOST_NAME_CHARACTERS:
         return name
-    checksum = zlib.crc32(ascii(name).encode()) % 65536
-    return f"{re.sub(r'[^a-zA-Z0-9_-]', '_', name)[:59]}_{checksum:04x}"
-
-
-def _cause(error: BaseException) -> str:
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
-    return one_line(str(error) or type(error).__name__, 200).rstrip(".")
+    checksum = f"_{zlib.crc32(ascii(name).encode()) & 0xFFFF:04x}"
+    return plain[: _MOST_NAME_CHARACTERS - len(checksum)] + checksum
 
 
 class Hub:
+    """Starts, stops and calls the servers. `key` is the provider's, which they must not get."""
+
     def __init__(
-        self, servers: dict[str, Server], root: Path, emit: Callable[[Event], None]
+        self, servers: dict[str, Server], root: Path, key: str, emit: Callable[[Event], None]
     ) -> None:
         self.links = {name: Link(server) for name, server in servers.items()}
-        self._root, self._emit = root, emit
+        self._root = root
+        self._key = key
+        self._emit = emit
 
     def start(self, name: str) -> None:
         link = self.links[name]
@@ -91,8 +98,8 @@ class Hub:
         name, log = link.server.name, None
         try:
             log = paths.new_log(_exposed(name, "server"))
-            client = await asyncio.to_thread(importlib.import_module, "turbodev.tools.mcp_client")
-            async with client.connect(link.server, self._root, log) as connection:
+            client = await asyncio.to_thread(importlib.import_module, "turbodev.tools.mcp.client")
+            async with client.connect(link.server, self._root, log, self._key) as connection:
                 listed = {tool.name: tool for tool in await connection.tools()}
                 link.tools = [
                     RemoteTool(name, own, replace(tool, name=_exposed(name, own)))
@@ -105,7 +112,7 @@ class Hub:
         except Exception as error:  # whatever a server does must not end the session
             if link.state != "off":
                 where = f" Its log is {paths.shown(log)}." if log and not link.server.url else ""
-                link.state, link.problem = "failed", f"{_cause(error)}.{where}"
+                link.state, link.problem = "failed", f"{described(error)}.{where}"
                 self._emit(Notice(f"The MCP server {name} failed: {link.problem}"))
         finally:
             link.connection = None
@@ -135,14 +142,14 @@ class Hub:
         if not (connection := self.links[tool.server].connection):
             raise ToolError(f"The MCP server {tool.server} is not running.")
         try:
-            text, failed = await connection.call(tool.name, arguments)
+            return await connection.call(tool.name, arguments)
         except Exception as error:
             if isinstance(error, ConnectionError):
                 await self.stop(tool.server)
                 link = self.links[tool.server]
-                link.state, link.problem = "failed", f"it ended. /mcp on {tool.server} restarts it."
-            raise ToolError(f"The MCP server {tool.server} failed: {_cause(error)}.") from None
-        return Output(text or "(no output)", one_line(text, 60) if failed else "done", failed)
+                link.state = "failed"
+                link.problem = f"{error}. /mcp on {tool.server} restarts it."
+            raise ToolError(f"The MCP server {tool.server} failed: {described(error)}.") from None
 
     async def close(self) -> None:
         await asyncio.gather(*map(self.stop, self.links))

@@ -1,0 +1,94 @@
+"""One MCP server, through the official SDK. Importing this takes about a second."""
+
+from __future__ import annotations
+
+import asyncio
+import shlex
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from pathlib import Path
+from typing import Any
+
+from mcp import Client, MCPError
+from mcp.client.oauth import AuthorizationRequiredError
+from mcp.types import CONNECTION_CLOSED
+
+from turbodev.messages import Image, Json, ToolSpec, compact_json
+from turbodev.text import one_line
+from turbodev.tools import pictures
+from turbodev.tools.base import Output
+from turbodev.tools.mcp import remote
+from turbodev.tools.mcp.failures import first_cause
+from turbodev.tools.mcp.limits import CALL_SECONDS, MOST_PAGES
+from turbodev.tools.mcp.stdio import LocalServer
+from turbodev.workspace.servers import Server
+
+_OUTCOME_WIDTH = 60
+
+
+class Connection:
+    """A server that has answered. Its methods raise ConnectionError once it is of no more use."""
+
+    def __init__(self, client: Client, name: str, local: LocalServer | None) -> None:
+        self._client = client
+        self._name = name
+        self._local = local
+        self.instructions = client.instructions or ""
+
+    async def tools(self) -> list[ToolSpec]:
+        found, cursor = [], None
+        for _ in range(MOST_PAGES):
+            page = await self._client.list_tools(cursor=cursor)
+            found += [ToolSpec(t.name, t.description or "", t.input_schema) for t in page.tools]
+            if (cursor := page.next_cursor) is None:  # an empty string is a cursor too
+                break
+        return found
+
+    async def call(self, tool: str, arguments: Json) -> Output:
+        with _plain_errors(self._name, self._local):
+            result = await self._client.call_tool(tool, arguments, CALL_SECONDS)
+        parts = await asyncio.to_thread(list, map(_converted, result.content))
+        text = "\n".join(line for line, _ in parts)
+        images = tuple(image for _, shown in parts for image in shown)
+        if not text and result.structured_content is not None:
+            text = compact_json(result.structured_content)
+        failed = bool(result.is_error)
+        outcome = one_line(text, _OUTCOME_WIDTH) if failed else "done"
+        return Output(text or "(no output)", outcome, failed, images=images)
+
+
+def _converted(block: Any) -> tuple[str, tuple[Image, ...]]:
+    """A block of a result as text, and as a picture if it is one. Scaling that takes a while."""
+    inner = getattr(block, "resource", block)
+    if isinstance(text := getattr(inner, "text", None), str):
+        return text, ()
+    media_type = getattr(inner, "mime_type", None) or ""
+    data = getattr(inner, "data", None) or getattr(inner, "blob", None)
+    if data and media_type.startswith("image/"):
+        return pictures.from_base64(data)
+    return f"[{block.type}: {getattr(inner, 'uri', None) or media_type}]", ()
+
+
+@contextmanager
+def _plain_errors(name: str, local: LocalServer | None) -> Iterator[None]:
+    """Puts the failures that a user can do something about into words."""
+    try:
+        yield
+    except Exception as error:
+        cause = first_cause(error)
+        if isinstance(cause, AuthorizationRequiredError):
+            login = shlex.join(["turbodev", "mcp", "login", name])
+            raise PermissionError(f"it needs a login. Run `{login}`") from cause
+        if isinstance(cause, MCPError) and cause.code == CONNECTION_CLOSED:
+            problem = local.problem if local else ""
+            raise ConnectionError(problem or "it closed the connection") from None
+        raise
+
+
+@asynccontextmanager
+async def connect(server: Server, root: Path, log: Path, key: str) -> AsyncIterator[Connection]:
+    local = None if server.url else LocalServer(server, root, log, key)
+    transport: Any = local.transport() if local else remote.transport(server)
+    with _plain_errors(server.name, local):
+        async with Client(transport) as client:
+            yield Connection(client, server.name, local)
