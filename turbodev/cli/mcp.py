@@ -2,32 +2,57 @@
 
 from __future__ import annotations
 
-from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from turbodev.cli.options import DefaultGroup, example
-from turbodev.errors import UsageError
+from turbodev.errors import UsageError, suggest
+
+if TYPE_CHECKING:
+    from turbodev.session.launch import Launch
+    from turbodev.workspace.servers import Server
 
 _user = click.option(
     "--user", is_flag=True, help="For all your projects, not in this one's .mcp.json."
 )
+_cwd = click.option("--cwd", metavar="FOLDER", help="The project, if it is not this folder's.")
 
 
-def _save(name: str, entry: dict[str, Any] | None, user: bool) -> tuple[str, bool]:
+def _launch(cwd: str | None) -> Launch:
+    from turbodev.session.launch import prepare
+    from turbodev.store.database import Database
+
+    return prepare({"cwd": cwd}, Database())
+
+
+def _server(name: str, cwd: str | None) -> Server:
+    launch = _launch(cwd)
+    servers = launch.workspace.servers
+    if name in servers:
+        return servers[name]
+    if any(item.startswith(f"the MCP server {name}:") for item in launch.withheld):
+        raise UsageError(
+            f"{name} is set up by a project that is not trusted. Run `turbodev trust`."
+        )
+    raise UsageError(
+        f"There is no MCP server {name}. `turbodev mcp list` shows them.{suggest(name, servers)}"
+    )
+
+
+def _save(name: str, entry: dict[str, Any] | None, user: bool, cwd: str | None) -> tuple[str, bool]:
     """The file, and whether it had that server before."""
     from turbodev import paths
     from turbodev.permissions import trust
-    from turbodev.session.launch import prepare
+    from turbodev.session.launch import prepare, project_of
     from turbodev.store.database import Database
     from turbodev.workspace import servers
 
-    db, root = Database(), paths.project_root(Path.cwd())
+    db, root = Database(), project_of({"cwd": cwd})
     # The user's own change needs no vouching for, but it must not vouch for what was there.
     trusted = trust.of(db, root).is_whole or not (
         (root / ".turbodev/config.toml").exists()
-        or prepare({}, db).withheld
+        or prepare({"cwd": cwd}, db).withheld
         or (root / ".mcp.json").exists()
     )
     path = servers.user_file() if user else root / ".mcp.json"
@@ -53,18 +78,17 @@ def _pairs(written: tuple[str, ...], separator: str, flag: str) -> dict[str, str
     cls=DefaultGroup, default="list", epilog=example("turbodev mcp add git -- uvx mcp-server-git")
 )
 def mcp() -> None:
-    """List, add and remove MCP servers."""
+    """List, add and remove MCP servers, and log in to them."""
 
 
 @mcp.command("list", epilog=example("turbodev mcp list"))
-def list_() -> None:
+@_cwd
+def list_(cwd: str | None) -> None:
     """List the servers. `turbodev doctor` starts and checks them."""
     from turbodev import paths
-    from turbodev.session.launch import prepare
-    from turbodev.store.database import Database
     from turbodev.text import spelled_out
 
-    launch = prepare({}, Database())
+    launch = _launch(cwd)
     for problem in launch.problems:
         click.echo(spelled_out(problem), err=True)
     rows = [
@@ -89,8 +113,14 @@ def list_() -> None:
 @click.option("--env", multiple=True, metavar="NAME=VALUE", help="For a command. Repeatable.")
 @click.option("--header", multiple=True, metavar="NAME:VALUE", help="For a URL. Repeatable.")
 @_user
+@_cwd
 def add(
-    name: str, target: tuple[str, ...], env: tuple[str, ...], header: tuple[str, ...], user: bool
+    name: str,
+    target: tuple[str, ...],
+    env: tuple[str, ...],
+    header: tuple[str, ...],
+    user: bool,
+    cwd: str | None,
 ) -> None:
     """Add a server, by its address or its command."""
     if not name.replace("-", "").replace("_", "").isalnum():
@@ -106,16 +136,45 @@ def add(
         entry = {"type": "http", "url": target[0], "headers": _pairs(header, ":", "--header")}
     if env if "url" in entry else header:
         raise UsageError("--env goes with a command, and --header with a URL.")
-    path, had = _save(name, {key: value for key, value in entry.items() if value}, user)
+    path, had = _save(name, {key: value for key, value in entry.items() if value}, user, cwd)
     click.echo(f"{'Replaced' if had else 'Added'} {name} in {path}.")
 
 
 @mcp.command(epilog=example("turbodev mcp remove git"))
 @click.argument("name")
 @_user
-def remove(name: str, user: bool) -> None:
+@_cwd
+def remove(name: str, user: bool, cwd: str | None) -> None:
     """Remove a server."""
-    path, had = _save(name, None, user)
+    path, had = _save(name, None, user, cwd)
     if not had:
         raise UsageError(f"{path} has no server {name}. `turbodev mcp list` shows where each is.")
     click.echo(f"Removed {name} from {path}.")
+
+
+@mcp.command(epilog=example("turbodev mcp login docs"))
+@click.argument("name")
+@_cwd
+def login(name: str, cwd: str | None) -> None:
+    """Log in to a remote server, in your browser."""
+    import asyncio
+
+    server = _server(name, cwd)
+    from turbodev.tools.mcp.login import log_in
+
+    asyncio.run(log_in(server))
+    click.echo(f"Logged in to {name}. In a running session, `/mcp on {name}` connects to it.")
+
+
+@mcp.command(epilog=example("turbodev mcp logout docs"))
+@click.argument("name")
+@_cwd
+def logout(name: str, cwd: str | None) -> None:
+    """Forget the login to a remote server."""
+    import asyncio
+
+    server = _server(name, cwd)
+    from turbodev.tools.mcp.login import log_out
+
+    had_login = asyncio.run(log_out(server))
+    click.echo(f"Logged out of {name}." if had_login else f"You were not logged in to {name}.")
