@@ -44,6 +44,7 @@ class Agent:
         self._conversation, self._requester, self._runner = conversation, requester, runner
         self._listener, self._steering = listener, steering
         self._repetition = RepetitionWatch()
+        self._steps = 0  # of the whole turn, which may call `work` more than once
 
     def hear(self, prompt: Prompt, origin: Literal["request", "aside"] = "request") -> None:
         """Stores a message from the user. A request opens the turn; an aside adds to it."""
@@ -56,7 +57,8 @@ class Agent:
     async def work(self) -> None:
         """Returns when the model has answered. Raises TurbodevError when the turn must stop."""
         most_steps = self._conversation.settings.max_steps
-        for _ in range(most_steps):
+        while self._steps < most_steps:
+            self._steps += 1
             await self._listener.caught_up()
             self._hear_steering()
             calls = await self._requester.next_reply()

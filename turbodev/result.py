@@ -4,14 +4,21 @@ from __future__ import annotations
 
 from dataclasses import asdict, dataclass, field
 from decimal import Decimal
-from typing import Literal
+from typing import Any, Literal
 
 from turbodev.errors import TurbodevError
 from turbodev.messages import Json, Usage
 
-TurnStatus = Literal["ok", "error", "cost_limit", "step_limit", "interrupted"]
+TurnStatus = Literal["ok", "error", "cost_limit", "step_limit", "denied", "interrupted"]
 
-_EXIT_STATUSES = {"ok": 0, "error": 1, "cost_limit": 3, "step_limit": 3, "interrupted": 130}
+_EXIT_STATUSES = {
+    "ok": 0,
+    "error": 1,
+    "cost_limit": 3,
+    "step_limit": 3,
+    "denied": 3,
+    "interrupted": 130,
+}
 
 
 def json_dollars(amount: Decimal | None) -> float | None:
@@ -66,6 +73,7 @@ class Result:
     cost: Cost = field(default_factory=Cost)
     compactions: int = 0
     denied: tuple[Denied, ...] = ()
+    output: Any = None  # with an output schema, the answer's JSON value
 
     @property
     def exit_status(self) -> int:
@@ -89,4 +97,5 @@ class Result:
             },
             "compactions": self.compactions,
             "denied": [dict(vars(call)) for call in self.denied],
+            "output": self.output,
         }

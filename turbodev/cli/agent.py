@@ -118,6 +118,13 @@ class _Ask(click.Command):
     "--session", metavar="ID", shell_complete=complete_session, help="Extend this session."
 )
 @click.option("--no-stdin", is_flag=True, help="Ignore piped input.")
+@click.option("--fail-on-denied", is_flag=True, help="Exit with status 3 if a call was refused.")
+@click.option(
+    "--output-schema",
+    type=click.Path(),
+    metavar="FILE",
+    help="Answer with JSON that is valid under this JSON schema.",
+)
 @format_option("text", "json", "stream-json")
 @agent_options
 def ask(
@@ -129,7 +136,7 @@ def ask(
     """Run one turn, for scripts. Piped input is added to PROMPT.
 
     Exit status: 0 done; 1 failure; 2 usage or settings; 3 stopped by a cost cap or the step
-    limit; 130 interrupted.
+    limit, or a call was refused under --fail-on-denied; 130 interrupted.
     """
     import asyncio
 

@@ -111,6 +111,9 @@ agent_options = _together(
     ),
     click.option("--deny", multiple=True, metavar="RULE", help="Never run. Repeatable."),
     click.option("--yes", is_flag=True, help="Approve every call that would ask."),
+    click.option(
+        "--instructions", metavar="TEXT", help="Add this to the system prompt, for the session."
+    ),
 )
 
 

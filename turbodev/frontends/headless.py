@@ -28,9 +28,11 @@ class Headless:
     def __init__(self, format: str) -> None:
         self._format = format
         self._printed_result = False
+        self._has_schema = False
 
     async def ask(self, options: Options, typed: str, piped: str) -> int:
         """Gives the exit status."""
+        self._has_schema = "output_schema" in options
         async with open_session(approve=self._say_how_to_allow, **options) as session:
             result = await until_signal(self._follow(session, typed, piped), session.cancel)
             status = self.finish(result or Result("interrupted"))
@@ -81,5 +83,7 @@ class Headless:
             self._show(result)
         elif self._format == "json":
             print(json.dumps(result.as_json()), flush=True)
+        elif self._has_schema and result.status not in ("ok", "denied"):
+            return  # whoever reads standard output expects JSON that fits the schema
         elif result.text.strip():
             print(printable(result.text).rstrip(), flush=True)

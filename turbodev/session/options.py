@@ -30,14 +30,26 @@ class Options(TypedDict, total=False):
     allow: Sequence[str] | None
     deny: Sequence[str] | None
     yes: bool | None
+    instructions: str | None  # added to the system prompt, and saved with the session
+    fail_on_denied: bool | None
+    output_schema: str | os.PathLike[str] | Mapping[str, Any] | None  # a file, or the schema itself
     session: str | None  # the start of the id of a session to extend
     continue_: bool | None  # extend this project's newest session
 
 
-_SWITCHES = ("local", "trust", "yes", "continue_")
-_TEXTS = ("model", "provider", "base_url", "api", "mode", "effort", "session")
-# These say which session to open and where. All others are settings.
-_NOT_SETTINGS = ("local", "cwd", "trust", "session", "continue_")
+_SWITCHES = ("local", "trust", "yes", "continue_", "fail_on_denied")
+_TEXTS = ("model", "provider", "base_url", "api", "mode", "effort", "session", "instructions")
+# These say which session to open, where, and what is asked of it. All others are settings.
+_NOT_SETTINGS = (
+    "local",
+    "cwd",
+    "trust",
+    "session",
+    "continue_",
+    "instructions",
+    "fail_on_denied",
+    "output_schema",
+)
 _SETTING_NAMES = {"context_limit": "limit", "max_cost": "session_cap"}
 
 
@@ -64,6 +76,8 @@ def _wanted_instead(name: str, value: object) -> str:
         return "a string"
     if name == "cwd" and not isinstance(value, str | os.PathLike):
         return "a path"
+    if name == "output_schema" and not isinstance(value, str | os.PathLike | Mapping):
+        return "a path or a dict"
     if name == "max_steps" and (type(value) is not int or value < 1):
         return "a whole number from 1 up"
     return ""

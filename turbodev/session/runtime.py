@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from turbodev.billing.billed import BilledProvider
 from turbodev.billing.caps import Caps
@@ -26,12 +27,24 @@ from turbodev.tools.runner import Runner
 from turbodev.tools.toolbox import Toolbox
 from turbodev.workspace.modes import Mode
 
+if TYPE_CHECKING:
+    from turbodev.session.output_schema import OutputSchema
+
+
+def _output_schema(launch: Launch) -> OutputSchema | None:
+    if (given := launch.options.get("output_schema")) is None:
+        return None
+    from turbodev.session.output_schema import OutputSchema  # jsonschema is slow to load
+
+    return OutputSchema(given)
+
 
 class Runtime:
     """Everything is wired here, once. Another session gets another Runtime."""
 
     def __init__(self, launch: Launch, services: Services, model: ModelInfo) -> None:
         self.launch, self.services = launch, services
+        self.output_schema = _output_schema(launch)
         self.log, self.workspace, self.events = launch.log, launch.workspace, services.events
         settings, workspace, db = launch.settings, launch.workspace, launch.log.db
         mode = workspace.mode(settings.mode)
@@ -61,6 +74,7 @@ class Runtime:
         self.own_model = launch.own_model if model.id == mode.model else model.id
         self._offered_servers = services.hub.states
         self._tools_are_fixed = False
+        self.log.state.instructions = workspace.instructions or None
         self._remember_given_limits()
         self._remember_setup()
 

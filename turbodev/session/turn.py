@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import json
 from collections import deque
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -17,6 +18,7 @@ from turbodev.events import TurnStarted
 from turbodev.result import Result, TurnStatus
 from turbodev.session.runtime import Runtime
 from turbodev.store.entries import Assistant
+from turbodev.text import count_of
 
 _GO_ON = Prompt("Go on from where you were cut off.")
 
@@ -40,6 +42,7 @@ class Turn:
         runtime, events = self._runtime, self._runtime.events
         requester = Requester(runtime.conversation, runtime.billed, events.emit, "chat")
         agent = Agent(runtime.conversation, requester, runtime.runner, events, self._steering)
+        schema, output = runtime.output_schema, None
         events.emit(TurnStarted())
         for notice in events.waiting_notices():
             events.emit(notice)
@@ -49,6 +52,8 @@ class Turn:
                 await self._begin(agent)
                 await runtime.get_ready()
                 await agent.work()
+                if schema:
+                    output = await schema.fitting_answer(agent, requester, events.emit)
                 requester.compactor.notice()
             finally:
                 await runtime.tracker.end_turn()
@@ -60,7 +65,10 @@ class Turn:
             error = as_error(raised)
             self._end(requester, _status_for(error), error)
         else:
-            self._end(requester, "ok")
+            denial = self._denial()
+            self._end(requester, "denied" if denial else "ok", denial)
+            if schema:
+                self.result = replace(self.result, text=json.dumps(output), output=output)
 
     async def _begin(self, agent: Agent) -> None:
         runtime = self._runtime
@@ -68,11 +76,26 @@ class Turn:
         if self._make_prompt:
             runtime.turn_start = runtime.billed.ledger.last_row()
             runtime.runner.denied.clear()
-            agent.hear(await self._make_prompt())
+            prompt = await self._make_prompt()
+            if schema := runtime.output_schema:
+                prompt = replace(prompt, attachments=(*prompt.attachments, schema.request))
+            agent.hear(prompt)
             return
         steps = runtime.conversation.view.steps
         if steps and isinstance(steps[-1].entry, Assistant) and not steps[-1].calls:
             agent.hear(_GO_ON, "aside")  # a request may not end with the model's own words
+
+    def _denial(self) -> TurbodevError | None:
+        """What `--fail-on-denied` makes of a turn that went well otherwise."""
+        denied = self._runtime.runner.denied
+        if not (denied and self._runtime.launch.options.get("fail_on_denied")):
+            return None
+        tools = ", ".join(dict.fromkeys(call.tool for call in denied))
+        return TurbodevError(
+            f"The turn ended with {count_of(len(denied), 'refused call')} ({tools}), so the work "
+            "may be incomplete. Allow what it needs, or leave out --fail-on-denied.",
+            "denied",
+        )
 
     def _end(
         self, requester: Requester, status: TurnStatus, error: TurbodevError | None = None

@@ -31,6 +31,7 @@ class SessionState:
     limit: int | None = None
     session_cap: Decimal | None = None
     cap_lifted: bool = False  # by `/budget off`, whatever the files say
+    instructions: str | None = None
     mcp_off: tuple[str, ...] = ()
     fill: tuple[int, int] = (0, 0)  # tokens used and the window, for lists of sessions
     meter: Json | None = None  # the token estimator's calibration, which only it reads

@@ -34,8 +34,13 @@ class Workspace:
         known_tools: Sequence[str],
         forbidding_rules: Sequence[str] = (),
         unvouched: frozenset[Path] = frozenset(),
+        instructions: str = "",
     ) -> None:
-        """`forbidding_rules` are the deny and ask rules, which no link or import may evade."""
+        """`forbidding_rules` are the deny and ask rules, which no link or import may evade.
+
+        `instructions` are the user's for this session. They follow the rules from files.
+        """
+        self.instructions = instructions
         self.cwd, self.root = cwd, paths.project_root(cwd)
         self.main_root = checkout.main_root(self.root)
         self.ignores = Ignores(self.root)
@@ -90,7 +95,8 @@ class Workspace:
         return self.modes[name]
 
     def rules(self, mode: str) -> list[Rule]:
-        return self._rulebook(mode).standing
+        given = [Rule("--instructions", self.instructions)] if self.instructions else []
+        return [*self._rulebook(mode).standing, *given]
 
     def reread_rules(self) -> None:
         self._rulebooks.clear()
