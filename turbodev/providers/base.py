@@ -101,6 +101,9 @@ class Provider(Protocol):
     async def check(self, model: str) -> None:
         """Raises ProviderError when the provider is known not to have this model."""
 
+    async def connect(self) -> None:
+        """Gets a connection ready, so that the next request need not wait for one."""
+
     def stream(self, request: Request) -> AsyncGenerator[StreamEvent, None]:
         """Makes one attempt. It ends with Finished, or raises ProviderError."""
 

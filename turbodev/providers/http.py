@@ -42,9 +42,10 @@ class Http:
 
     def url(self, path: str) -> str:
         """The URL of a path such as "/models?limit=9", with any query that the address has."""
-        if not self._query:
-            return f"{self.base_url}{path}"
-        return f"{self.base_url}{path}{'&' if '?' in path else '?'}{self._query}"
+        return self.with_query(self.base_url + path)
+
+    def with_query(self, url: str) -> str:
+        return f"{url}{'&' if '?' in url else '?'}{self._query}" if self._query else url
 
     @property
     def _client(self) -> httpx.AsyncClient:

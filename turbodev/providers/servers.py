@@ -32,10 +32,7 @@ async def _ask(
     http: Http, path: str, send: Json | None = None, timeout: float = _ANSWER_SECONDS
 ) -> Any:
     """A server's own API lies beside /v1, not under it."""
-    address, _, query = http.base_url.partition("?")
-    url = address.removesuffix("/v1") + path
-    if query:
-        url += ("&" if "?" in path else "?") + query
+    url = http.with_query(http.base_url.removesuffix("/v1") + path)
     try:
         return await http.json(url, send, timeout)
     except ProviderError:

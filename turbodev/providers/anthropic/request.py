@@ -20,15 +20,15 @@ from turbodev.providers.writer import (
 
 _EFFORTS = ("low", "medium", "high", "xhigh", "max")
 # For older models, which take a number of tokens to think in, and no effort.
-_LEAST_BUDGET = 1024
 _BUDGETS = {
-    "minimal": _LEAST_BUDGET,
+    "minimal": 1024,
     "low": 2048,
     "medium": 8192,
     "high": 16_000,
     "xhigh": 24_000,
     "max": 32_000,
 }
+_THINKING_SHARE = 0.8  # of the reply's cap; the rest is for the answer
 
 
 class MessagesWriter(RequestWriter):
@@ -85,10 +85,15 @@ class MessagesWriter(RequestWriter):
         if kind == "adaptive":
             fields["thinking"] = {"type": "adaptive", "display": "summarized"}
         elif kind == "enabled" and effort:
-            budget = min(_BUDGETS[effort], request.max_output // 2)  # the rest is for the answer
-            if budget >= _LEAST_BUDGET:
-                fields["thinking"] = {"type": "enabled", "budget_tokens": budget}
+            fields |= _budgeted_thinking(effort, request.max_output)
         return fields
+
+
+def _budgeted_thinking(effort: str, max_output: int) -> Json:
+    """Another budget empties the cache, so it follows the reply's cap only in large steps."""
+    most = min(_BUDGETS[effort], max_output * _THINKING_SHARE)
+    budget = max((budget for budget in _BUDGETS.values() if budget <= most), default=0)
+    return {"thinking": {"type": "enabled", "budget_tokens": budget}} if budget else {}
 
 
 def _block(block: Block) -> Json:

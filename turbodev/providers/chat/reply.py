@@ -214,14 +214,3 @@ class ChatReader(ReplyReader):
             yield Reasoning(readable_thoughts(passback), passback)
         elif text := unicode("".join(self._reasoning_content)):
             yield Reasoning(text, {"reasoning_content": text})
-
-
-class ReplyBuilder:
-    """For the embedded engine, whose chunks do not come over HTTP."""
-
-    def __init__(self) -> None:
-        self._reader = ChatReader(0)
-        self.add = self._reader.add
-
-    def finish(self) -> Reply:
-        return self._reader._reply()

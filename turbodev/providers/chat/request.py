@@ -6,7 +6,6 @@ import json
 from collections.abc import Iterator
 from dataclasses import replace
 
-from turbodev.config.dialect import Dialect
 from turbodev.messages import Image, Json, Message, Text, ToolCall, ToolResult
 from turbodev.providers.base import Request
 from turbodev.providers.history import images_in, portable
@@ -167,14 +166,3 @@ def _markers(request: Request) -> dict[int, Json]:
         last = len(request.messages) - 1
         return {p: marker for p in places if p == last or request.messages[p].text.strip()}
     return {}
-
-
-def alternating(messages: tuple[Message, ...]) -> list[Message]:
-    """For the embedded engine."""
-    marked = ChatWriter(Dialect())._in_order((message, None) for message in messages)
-    return [message for message, _ in marked]
-
-
-def as_json(message: Message, model: str) -> Json:
-    """For the embedded engine."""
-    return ChatWriter(Dialect()).as_json(message)[0]
