@@ -93,7 +93,7 @@ def test_every_listed_model_is_sane(recorded):
         model = model_info(id, fields, guessed_window=1)
         window, price = window_for(model, Settings()), rates(model.pricing)
         assert 4000 < window.size <= 270_000 and not window.guessed
-        assert 2000 < window.max_output <= min(20_000, window.size)
+        assert 2000 < window.max_output <= window.size
         assert (price is None) == (fields["pricing"]["prompt"] == "-1")
         assert price is None or price.cache_read <= price.fresh < Decimal("0.001")
 

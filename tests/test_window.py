@@ -411,7 +411,7 @@ def test_there_is_room_for_the_reply(box, provider):
     provider.window = 32_000
     provider.models[SMALL_MODEL]["top_provider"] = {"max_completion_tokens": 32_000}
     assert box.turn("hi", model=SMALL_MODEL).status == "ok"
-    assert provider.last.cap == 20_000
+    assert 25_000 < provider.last.cap <= 32_000 - provider.last.tokens
     for _ in range(4):
         grow(box, 6000, resume=True)
         assert box.turn("hi", resume=True).status == "ok"

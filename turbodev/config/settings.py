@@ -31,7 +31,7 @@ class Settings:
     timeout: int = 180
     limit: int = DEFAULT_LIMIT
     reserve: int = 20_000
-    max_output: int = 20_000
+    max_output: int | None = None
     compact_percent: int = 85
     compact_tokens: int | None = None
     auto_compact: bool = True

@@ -70,6 +70,7 @@ class Conversation:
         self._report: Report | None = None
         self._build_prefix()
         self.view = View(log.current(), self.has_tools)
+        self._after_change()
         self.disk = Disk(toolbox.workspace.cwd, self._may_read)
         self._changed_meanwhile: list[FileVersion] = []  # while the model wrote its last reply
 
@@ -86,6 +87,12 @@ class Conversation:
         self._build_prefix()
         if self.has_tools != had_tools:
             self.view = View(self.log.current(), self.has_tools)
+        self._after_change()
+
+    def _after_change(self) -> None:
+        """Signed reasoning stays only while each request extends the last: see signatures.py."""
+        is_unbroken = self.extends_last_request
+        self.view.keep_signed_from(self.log.state.signed_from if is_unbroken else self.log.next_seq)
         self._report = None
 
     def _build_prefix(self) -> None:
@@ -179,12 +186,13 @@ class Conversation:
         if last and len(last.calls) > _CALLS_WITHIN_CACHE_REACH:
             places.append(sum(item.step < last.seq for item in items))
         free = self.report().free // 2 if wary else self.report().free
+        size = self.size()
         return Request(
             self.model,
             (self.prefix.system, *(item.message for item in items)),
             self.prefix.specs,
-            self.size(),
-            min(self.window.max_output, max(free, self.window.least_output)),
+            size,
+            max(self.window.reply_cap(free, size.at_most), self.window.least_output),
             purpose,
             self.log.id,
             self.settings.effort,
@@ -216,7 +224,7 @@ class Conversation:
             self.view = View(self.log.current(), self.has_tools)
         else:
             self.view.add(stored)
-        self._report = None
+        self._after_change()
         return stored
 
     def save(self) -> None:
@@ -232,6 +240,11 @@ class Conversation:
         self.log.state.meter = self.estimator.saved()
         self._report = None
 
+    def leave_out_signed(self) -> bool:
+        """For good, after a provider has refused some. Whether there was any to leave out."""
+        self.log.state.signed_from, self._report = self.log.next_seq, None
+        return self.view.keep_signed_from(self.log.next_seq)
+
     def reply_grew(self, piece: str) -> None:
         """Lets the gauge follow a reply while it arrives."""
         self.arriving_bytes += len(piece.encode(errors="replace"))
@@ -246,6 +259,7 @@ class Conversation:
         self.log.state.sent = LastRequest(
             self.log.next_seq - 1, asked_at, self.report().used, self.model.id, self.prefix.checksum
         )
+        self.log.state.signed_from = self.view.signed_from
         # The model's own edit would hide such a change, so it is looked for before the calls run.
         self._changed_meanwhile = self.disk.changed(self.view.digests) if reply.calls else []
         return self.add(arrivals.reply_entry(reply, self.model.id, self.view, self.toolset)).calls
@@ -305,5 +319,5 @@ class Conversation:
     def reload(self) -> None:
         """After turns were taken out of the log or brought back: see reverting.py."""
         self.view = View(self.log.current(), self.has_tools)
-        self._report = None
+        self._after_change()
         self.save()

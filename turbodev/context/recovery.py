@@ -142,6 +142,8 @@ class Recovery:
             conversation.reconfigure(model=replace(conversation.model, tools=False))
             self._emit(Notice(chat_only_notice(conversation)))
             return True
+        if error.kind == "stale_reasoning":
+            return conversation.leave_out_signed()
         if USEFUL_REPLY_TOKENS <= accepted < max_output:
             conversation.reconfigure(model=replace(conversation.model, max_output=accepted))
             shorter = f"Going on with replies of up to {figures.tokens(accepted)} tokens."

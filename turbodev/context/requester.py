@@ -91,7 +91,7 @@ class Requester:
                                 self._arrived.append(piece)
                             self._conversation.reply_grew(piece)
                             self._emit(event)
-                        case Activity():
+                        case Activity() | Notice():
                             self._emit(event)
         finally:
             self._conversation.reply_ended()

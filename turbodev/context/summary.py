@@ -124,6 +124,8 @@ class Summariser:
         except ProviderError as error:
             if isinstance(error, ContextOverflowError) or error.kind in _FATAL:
                 raise
+            if error.kind == "stale_reasoning" and self._conversation.leave_out_signed():
+                return ""
             raise NoSummary(error.cause) from None
         text = reply.text.rpartition("</think>")[2].strip()
         if fault := self._fault_in(reply, text):

@@ -65,13 +65,13 @@ def after_the_conversation(
         if not count or free < instruction.target * _LEAST_OUTPUT_SHARE:
             continue
         request = conversation.request("summary", count)
-        most_added = most_tokens(instruction.text) + _FRAMING_TOKENS
+        at_most = request.size.at_most + most_tokens(instruction.text) + _FRAMING_TOKENS
         cached = min(count, sent) or count  # nothing after this is worth writing to the cache
         return replace(
             request,
             messages=(*request.messages, Message.of("user", instruction.text)),
-            size=PromptSize(tokens, request.size.at_most + most_added, request.size.cached),
-            max_output=min(free, conversation.window.max_output),
+            size=PromptSize(tokens, at_most, request.size.cached),
+            max_output=conversation.window.reply_cap(free, at_most),
             keep_cached=(*(place for place in request.keep_cached if place < cached), cached),
         )
     return None

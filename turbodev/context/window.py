@@ -16,6 +16,8 @@ _TRUNCATING_PERCENT = 75  # a server that cuts silently gives no second chance
 # What a request must leave for its reply: a share of the window, within these bounds.
 _OUTPUT_PERCENT = 3
 _LEAST_OUTPUT_TOKENS, _ENOUGH_OUTPUT_TOKENS = 64, 1024
+_LONG_OUTPUT_TOKENS = 20_000  # few replies need more
+_UNLISTED_MAX_OUTPUT = 32_000  # for a model whose own maximum is unknown
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,15 @@ class Window:
 
     def share(self, percent: int) -> int:
         return self.size * percent // 100
+
+    def reply_cap(self, free: int, most_prompt_tokens: int) -> int:
+        """What a reply may use, when `free` tokens are probably free.
+
+        Many servers refuse a request whose prompt and cap pass the window together. That risk is
+        not worth taking for a very long reply, so such a cap gets only what is certainly free.
+        """
+        certain = self.size - most_prompt_tokens
+        return min(self.max_output, free, max(_LONG_OUTPUT_TOKENS, certain))
 
     @property
     def least_output(self) -> int:
@@ -49,11 +60,12 @@ def window_for(info: ModelInfo, settings: Settings) -> Window:
     percent = min(settings.compact_percent, _TRUNCATING_PERCENT if info.truncates else 100)
     scaled = _USUAL_COMPACT_TOKENS * max(size, DEFAULT_LIMIT) // DEFAULT_LIMIT
     compact_at = min(size * percent // 100, settings.compact_tokens or scaled)
+    max_output = settings.max_output or info.max_output or _UNLISTED_MAX_OUTPUT
     return Window(
         size,
         reserved=min(settings.reserve, size * _MOST_RESERVED_PERCENT // 100),
         compact_at=compact_at,
         notice_at=max(compact_at - size * _NOTICE_PERCENT // 100, compact_at // 2),
-        max_output=min(settings.max_output, info.max_output or size),
+        max_output=min(max_output, info.max_output or size),
         guessed=guessed,
     )

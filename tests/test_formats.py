@@ -1,0 +1,200 @@
+"""Whole sessions in each wire format, against a server that holds them to its contract."""
+
+import random
+from dataclasses import replace
+from decimal import Decimal
+
+import pytest
+
+from tests.support.box import interrupt, source
+from tests.support.provider import MODEL, Raw, Say, fail, per_token, use
+from tests.support.strict.server import Fails, StrictProvider
+from tests.test_images import picture
+from turbodev.events import Compacted, Folded, TextDelta
+
+# The provider and model for each format, and the prices that the vendor publishes for that model.
+SETUPS = {
+    "messages": (
+        "anthropic",
+        "claude-sonnet-4-6",
+        per_token(prompt=3, completion=15, input_cache_read=0.3, input_cache_write=3.75),
+    ),
+    "responses": (
+        "openai",
+        "gpt-5.6-sol",
+        per_token(prompt=5, completion=30, input_cache_read=0.5, input_cache_write=6.25),
+    ),
+}
+
+
+@pytest.fixture
+def provider():
+    with StrictProvider() as running:
+        yield running
+
+
+@pytest.fixture(params=["chat", "messages", "responses"])
+def api(request, provider, setenv):
+    """Chat completions is OpenRouter's, with its list. The others' lists hold no prices."""
+    if request.param in SETUPS:
+        name, model, provider.prices = SETUPS[request.param]
+        provider.routes["/v1/models"] = {"data": [{"id": model}]}
+        setenv(TURBODEV_PROVIDER=name, TURBODEV_MODEL=model, TURBODEV_API=request.param)
+    return request.param
+
+
+def reads(box, count):
+    for number in range(count):
+        box.write(f"f{number}.py", source(5000, number))
+    return [use("read", path=f"f{number}.py") for number in range(count)]
+
+
+def test_a_long_turn_is_never_refused_and_its_spend_is_the_bill(box, provider, api):
+    box.write("shot.png", picture())
+    provider.window = 64_000
+    steps = reads(box, 40)
+    for number in range(30, 40):  # a fold takes out reads, but only a summary takes out prose
+        steps[number].text = source(20_000, number)
+    provider.play(use("read", path="shot.png"), *steps)
+    result = box.turn("Compare @shot.png with the code.", context_limit=64_000)
+    assert (result.error, provider.refusals) == (None, [])
+    assert {seen.api for seen in provider.requests} == {api}
+    assert box.front.of(Folded) and box.front.of(Compacted) and provider.served("summary")
+    assert provider.requests[1].pictures == [picture()] * 2
+    assert sum(bool(seen.signatures) for seen in provider.requests) > 20
+    served = provider.served()
+    assert sum(seen.cached for seen in served) > 0.7 * sum(seen.tokens for seen in served)
+    assert box.cost() == (provider.bill, False)
+
+
+def test_signed_reasoning_outlives_a_restart_with_the_cache(box, provider, api):
+    provider.play(*reads(box, 1))
+    box.turn("Read it.")
+    box.turn("Thanks.", resume=True)
+    assert len(provider.last.signatures) == 2
+    assert provider.last.cached == provider.requests[-2].tokens
+
+
+def take_back_a_turn(box):
+    box.turn("Oops.", resume=True)
+    box.do(lambda session: session.changes.carry_out(session.changes.propose_undo()), resume=True)
+
+
+CHANGES = {
+    "rules": lambda box: box.write("AGENTS.md", "Be tidy."),
+    "mode": lambda box: box.do(lambda session: session.set_mode("read"), resume=True),
+    "undo": take_back_a_turn,
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_signed_reasoning_is_left_out_for_good_after_a_change(box, provider, api, change):
+    provider.play(*reads(box, 1))
+    box.turn("Read it.")
+    CHANGES[change](box)
+    box.turn("Go on.", resume=True)
+    assert not provider.last.signatures
+    box.turn("And on.", resume=True)
+    assert len(provider.last.signatures) == 1 and not provider.refusals
+    assert provider.last.cached == provider.requests[-2].tokens
+
+
+def test_a_refusal_over_a_signature_is_mended_once_and_for_good(box, provider, api):
+    box.turn("Hello.")
+    provider.signed = dict.fromkeys(provider.signed, ("", "", None))  # as with another account
+    assert box.turn("Go on.", resume=True).status == "ok"
+    box.turn("And on.", resume=True)
+    assert len(provider.refusals) == 1 and len(provider.last.signatures) == 1
+    assert box.cost() == (provider.bill, False)
+
+
+def test_a_summary_is_still_made_after_a_refusal_over_a_signature(box, provider, api):
+    provider.play(*reads(box, 3))
+    box.turn("Read them.")
+    provider.signed = dict.fromkeys(provider.signed, ("", "", None))
+    box.compact()
+    assert [event.method for event in box.front.of(Compacted)] == ["summary"]
+    assert len(provider.refusals) == 1
+
+
+def test_a_refusal_over_a_signature_that_was_not_sent_is_reported(box, provider):
+    provider.script = fail(400, "The block is bound to a different conversation.")
+    assert "different conversation" in str(box.turn("Hello.").error)
+    assert len(provider.requests) == 1
+
+
+def test_deepseek_gets_its_reasoning_back_with_every_reply_even_after_a_change(box, provider):
+    provider.vendor = "deepseek"
+    box.turn("Hello.", provider="deepseek")
+    box.write("AGENTS.md", "Be tidy.")
+    box.turn("Go on.", resume=True, provider="deepseek")
+    assert provider.last.messages[2]["reasoning_content"] == provider.thinking
+    assert not provider.refusals
+
+
+def test_a_window_that_is_smaller_than_it_is_said_to_be_is_survived(box, provider, api):
+    provider.listed_window, provider.window = 128_000, 12_000
+    provider.play(*reads(box, 12))
+    assert box.turn("Read them.").status == "ok" and not provider.replies
+    assert 0 < len(provider.refusals) <= 4
+
+
+def test_a_turn_ends_well_when_a_fifth_of_its_requests_fail(box, provider, api, monkeypatch):
+    monkeypatch.setattr("turbodev.providers.retry.FIRST_PAUSE_SECONDS", 0.001)
+    steps = [use("write", path=f"{number}.txt", content="x") for number in range(32)]
+    faults = [
+        fail(429, "Try again in 1ms."),
+        fail(529, "Overloaded"),
+        Raw(502, b"<html>Bad gateway</html>"),
+        Raw(200, b"data: {garbage\n\n"),
+        Raw(200, b""),
+        Fails("Half an answer"),
+        Say("Half an answer", drop_after=0),
+        replace(use("write", path="never.txt", content="x"), drop_after=3),
+    ]
+    chance = random.Random(0)
+    for fault in faults:
+        steps.insert(chance.randrange(len(steps)), fault)
+    provider.play(*steps)
+    result = box.turn("Write them.", allow=["edit"])
+    assert (result.status, result.text) == ("ok", "Done.") and not provider.refusals
+    assert len(list(box.project.glob("*.txt"))) == 32 and "Half" not in provider.last.text
+
+
+def test_an_interrupted_reply_leaves_a_history_that_is_accepted(box, provider, api):
+    stall_after = {"chat": 4, "messages": 9, "responses": 7}[api]  # inside the text
+    provider.play(Say("A long answer", stall_after=stall_after))
+    box.do(lambda session: interrupt(box.send(session, "Go."), lambda: box.front.of(TextDelta)))
+    assert box.turn("Go on.", resume=True).status == "ok" and not provider.refusals
+    assert "assistant: A long" in provider.last.text
+    assert box.cost()[1], "what the lost reply cost is an estimate"
+
+
+@pytest.mark.parametrize("status", [504, 524])
+def test_a_gateways_timeout_counts_against_the_cap(box, provider, api, status):
+    """The model behind the gateway may have written the whole reply, and been paid for it."""
+    provider.script = fail(status, "Gateway time-out", retry_after=0)
+    assert box.turn("Hello.", max_cost="0.3").status == "cost_limit"
+    output_price = Decimal(provider.prices["completion"])
+    assert sum(seen.cap * output_price for seen in provider.requests) <= Decimal("0.3")
+    assert box.cost()[1], "what such a call cost is an estimate"
+
+
+@pytest.mark.parametrize(
+    ("listed", "setting", "cap"),
+    [(64_000, 0, 64_000), (64_000, 40_000, 40_000), (8000, 40_000, 8000), (None, 0, 32_000)],
+)
+def test_a_reply_may_be_as_long_as_the_model_can_write(box, provider, listed, setting, cap):
+    provider.models[MODEL] = {"top_provider": {"max_completion_tokens": listed}}
+    if setting:
+        box.configure(f"[context]\nmax_output = {setting}")
+    box.turn("Hello.")
+    assert provider.last.cap == cap
+
+
+def test_a_long_cap_leaves_room_for_text_that_is_denser_than_it_looks(box, provider):
+    provider.models[MODEL] = {"top_provider": {"max_completion_tokens": provider.window}}
+    provider.count = lambda text: len(text) * 2 // 5
+    provider.play(*reads(box, 5))
+    assert box.turn("Read them.").status == "ok" and not provider.refusals
+    assert provider.last.cap > 100_000
