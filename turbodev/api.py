@@ -17,6 +17,7 @@ from turbodev.context.report import CATEGORIES, Report, Row
 from turbodev.errors import TurbodevError, UsageError
 from turbodev.result import Result
 from turbodev.session.changes import FileChange, Outcome, PastTurn, Proposal
+from turbodev.session.dropping import Saving
 from turbodev.session.history import PastEvent
 from turbodev.session.models import ModelCard
 from turbodev.session.opening import opened
@@ -24,13 +25,16 @@ from turbodev.session.options import Options, checked
 from turbodev.session.session import Session, Status
 from turbodev.session.stream import Approve
 from turbodev.session.window import WindowDetails
+from turbodev.store.charges import Charge
 from turbodev.store.ledger import Spend
 from turbodev.store.sessions import Listing
+from turbodev.store.timeline import Point, Reduction, Timeline
 from turbodev.tools.function import FunctionTool as Tool
 
 __all__ = [
     "CATEGORIES",
     "Balance",
+    "Charge",
     "FileChange",
     "Listing",
     "ModelCard",
@@ -38,12 +42,16 @@ __all__ = [
     "Outcome",
     "PastEvent",
     "PastTurn",
+    "Point",
     "Proposal",
+    "Reduction",
     "Report",
     "Row",
+    "Saving",
     "Session",
     "Spend",
     "Status",
+    "Timeline",
     "Tool",
     "WindowDetails",
     "ask",

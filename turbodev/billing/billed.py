@@ -8,6 +8,7 @@ from contextlib import aclosing, suppress
 from dataclasses import dataclass, replace
 from decimal import Decimal
 
+from turbodev.billing.attribution import Call, attribute
 from turbodev.billing.caps import Balance, Caps
 from turbodev.billing.corrections import Corrections
 from turbodev.billing.prices import Rates, rates
@@ -24,6 +25,8 @@ from turbodev.providers.base import (
     Sent,
     StreamEvent,
 )
+from turbodev.sources import Source
+from turbodev.store import charges
 from turbodev.store.ledger import Ledger, Payer, Spend
 from turbodev.store.log import Log
 
@@ -128,6 +131,12 @@ class BilledProvider:
             self._emit(Notice(warning))
         if held is not None:
             self._corrections.start()
+        self._itemise(request, Call(usage, cost, price, held is not None))
+
+    def _itemise(self, request: Request, call: Call) -> None:
+        writer = Source("summary" if request.purpose == "summary" else "reply")
+        with suppress(StoreError):  # the bill is safe in the ledger, and shows as not itemised
+            charges.add(self._log.db, self._log.id, attribute(call, request.portions, writer))
 
     def spend(self, after: int = 0, purpose: str = "") -> Spend:
         """The session's, in the ledger's rows after a given one."""

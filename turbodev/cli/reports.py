@@ -1,8 +1,7 @@
-"""context, cost and models."""
+"""The commands context and models."""
 
 from __future__ import annotations
 
-import sys
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -10,22 +9,29 @@ import click
 from turbodev.cli import options
 from turbodev.cli.completion import complete_model, complete_session
 from turbodev.cli.options import example, format_option, options_from
-from turbodev.errors import UsageError
 
 if TYPE_CHECKING:
     from decimal import Decimal
 
-    from turbodev.store.ledger import Spend
 
-_MOST_ROWS = 40
-
-
-@click.command(epilog=example("turbodev context", "turbodev context k3f9 --format json"))
+@click.command(epilog=example("turbodev context --format json", "turbodev context k3f9 --timeline"))
 @click.argument("id", required=False, shell_complete=complete_session)
+@click.option(
+    "--timeline",
+    is_flag=True,
+    help="Chart the window over a whole session, by default this project's newest.",
+)
 @format_option("text", "json")
 @options.window_options
-def context(id: str | None, format: str, **flags: Any) -> None:
+def context(id: str | None, timeline: bool, format: str, **flags: Any) -> None:
     """Show what fills the window of a session, or of a new one here."""
+    if timeline:
+        _show_timeline(id, format, flags)
+    else:
+        _show_window(id, format, flags)
+
+
+def _show_window(id: str | None, format: str, flags: dict[str, Any]) -> None:
     import asyncio
     import json
     import time
@@ -50,99 +56,29 @@ def context(id: str | None, format: str, **flags: Any) -> None:
     asyncio.run(report())
 
 
+def _show_timeline(id: str | None, format: str, flags: dict[str, Any]) -> None:
+    import json
+
+    from turbodev import paths
+    from turbodev.session.options import working_folder
+    from turbodev.store import sessions
+    from turbodev.store.database import Database
+    from turbodev.store.timeline import timeline_of
+
+    db = Database()
+    if id is None:
+        id = sessions.newest(db, str(paths.project_root(working_folder(options_from(flags)))))
+    timeline = timeline_of(sessions.find(db, id))
+    if format == "json":
+        click.echo(json.dumps(timeline.as_json()))
+        return
+    from turbodev.frontends.terminal import drawing, timeline_chart
+
+    drawing.show(timeline_chart.draw(timeline, drawing.width()))
+
+
 def _per_million(price: Decimal | None) -> float | None:
     return None if price is None else float(price * 10**6)
-
-
-def _day(written: str | None) -> str:
-    import re
-    from datetime import date, timedelta
-
-    if not written:
-        return ""
-    word = {"today": "0d", "yesterday": "1d"}.get(written.lower(), written.lower())
-    try:
-        if days := re.fullmatch(r"(\d{1,4})d", word):
-            return str(date.today() - timedelta(int(days[1])))
-        if numbers := re.fullmatch(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)", word):
-            return str(date(*map(int, numbers.groups())))
-        return str(date.fromisoformat(word))
-    except ValueError:
-        raise UsageError(
-            f"--since takes 2026-12-01, today, yesterday or 7d, not {written}."
-        ) from None
-
-
-def _spend_json(spend: Spend) -> dict[str, Any]:
-    usage = {
-        name: getattr(spend.usage, name) for name in ("input", "cached", "cache_write", "output")
-    }
-    cost = None if spend.cost is None else float(spend.cost)
-    rest = {"known_cost": float(spend.known), "estimated": spend.estimated}
-    return {"calls": spend.calls, **usage, "cost": cost, **rest}
-
-
-@click.command(epilog=example("turbodev cost", "turbodev cost --by model --since 7d --format csv"))
-@click.option(
-    "--by",
-    type=click.Choice(["day", "model", "project", "session", "purpose"], case_sensitive=False),
-    default="day",
-    help="Default: day.",
-)
-@click.option("--since", metavar="DATE", help="2026-12-01, today, yesterday, or 7d for a week ago.")
-@format_option("text", "json", "csv")
-def cost(by: str, since: str | None, format: str) -> None:
-    """Show what has been spent, in all projects."""
-    from turbodev.store.database import Database
-    from turbodev.store.ledger import Ledger, added
-
-    ledger, first = Ledger(Database()), _day(since)
-    ledger.close_abandoned()
-    groups = ledger.by(by, first)
-    total = added(groups.values())
-    if format == "json":
-        import json
-
-        rows = [{by: name} | _spend_json(spend) for name, spend in groups.items()]
-        click.echo(
-            json.dumps(
-                {"by": by, "since": first or None, "rows": rows, "total": _spend_json(total)}
-            )
-        )
-    elif format == "csv":
-        import csv
-
-        from turbodev.text import printable
-
-        writer = csv.writer(sys.stdout, lineterminator="\n")
-        writer.writerow([by, *_spend_json(total)])
-        for name, spend in groups.items():
-            exact = {
-                "known_cost": f"{spend.known.normalize():f}",
-                "estimated": str(spend.estimated).lower(),
-            }
-            exact["cost"] = "" if spend.cost is None else exact["known_cost"]
-            name = printable(name).strip()
-            # A spreadsheet would run a name that starts like a formula.
-            writer.writerow(
-                [
-                    "'" * name.startswith(("=", "+", "-", "@")) + name,
-                    *(_spend_json(spend) | exact).values(),
-                ]
-            )
-    elif not groups:
-        click.echo("Nothing has been spent" + (f" since {first}." if first else " yet."))
-    else:
-        from turbodev.frontends.terminal import drawing, tables
-
-        names = list(groups)[-_MOST_ROWS:] if by == "day" else list(groups)[:_MOST_ROWS]
-        shown = {name: groups.pop(name) for name in names}
-        rest = {f"{len(groups)} more": added(groups.values())} if groups else {}
-        drawing.show(
-            tables.spend_table(
-                by, rest | shown if by == "day" else shown | rest, total, drawing.width()
-            )
-        )
 
 
 @click.command(epilog=example("turbodev models sonnet", "turbodev models --provider ollama"))

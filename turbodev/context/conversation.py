@@ -8,7 +8,7 @@ from typing import Literal, TypeVar
 
 from turbodev.billing.prices import Rates, rates
 from turbodev.config.settings import Settings
-from turbodev.context import arrivals
+from turbodev.context import arrivals, portions
 from turbodev.context.clipping import Allowance, clip
 from turbodev.context.disk import Disk
 from turbodev.context.gauge import Gauge
@@ -22,6 +22,7 @@ from turbodev.errors import ToolError
 from turbodev.images import tokens_of
 from turbodev.messages import Image, Purpose, Reply, ToolCall
 from turbodev.providers.base import ModelInfo, PromptSize, Request
+from turbodev.sources import Portion
 from turbodev.store.entries import Compaction, Entry, FileVersion, Note, Result, Revert, User
 from turbodev.store.log import Log
 from turbodev.store.state import LastRequest
@@ -198,7 +199,14 @@ class Conversation:
             self.settings.effort,
             tuple(place for place in places if place <= len(items)),
             self.settings.long_cache,
+            portions=self._portions(items),
         )
+
+    def _portions(self, items: Sequence[Item]) -> tuple[Portion, ...]:
+        of_items = portions.of_items(items, self.view.kept, self.estimator)
+        if self.log.parent:
+            of_items = map(portions.in_a_subagent, of_items)
+        return (*portions.of_prefix(self.prefix, self.estimator), *of_items)
 
     def allowance(self, texts: int) -> Allowance:
         """The tokens that so many texts share when they arrive together."""

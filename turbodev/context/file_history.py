@@ -81,6 +81,8 @@ def histories(view: View) -> tuple[list[FileHistory], int]:
     files: dict[str, FileHistory] = {}
 
     def note(name: str, sighting: Sighting) -> None:
+        if name in view.dropped and sighting.step < view.dropped[name]:
+            return
         history = files.pop(name, None) or FileHistory(name)
         history.sightings.append(sighting)
         files[name] = history

@@ -11,13 +11,14 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal
 
+from turbodev.context import attachments
 from turbodev.context.bound import most_tokens_of
 from turbodev.context.steps import Step, quoted
 from turbodev.context.tokens import BYTES_PER_TOKEN, Shape, shape_of
 from turbodev.images import tokens_of
 from turbodev.messages import Image, Message, Text, ToolCall, ToolResult, compact_json
+from turbodev.sources import Source
 from turbodev.store.entries import Assistant, FileVersion, Note, Result, User
 from turbodev.text import one_line
 
@@ -37,18 +38,6 @@ _OWN_HEADING = re.compile(
     re.IGNORECASE,
 )
 
-SourceKind = Literal[
-    "user", "reply", "file", "tool", "pin", "skill", "rule", "folded", "kept", "summary"
-]
-
-
-@dataclass(frozen=True)
-class Source:
-    """What an item's tokens are owed to. For "kept", `View.kept` has each file's part."""
-
-    kind: SourceKind
-    name: str = ""  # of the file or the note; for "tool", its name and the call's subject
-
 
 @dataclass(frozen=True)
 class Item:
@@ -60,6 +49,7 @@ class Item:
     label: str
     source: Source
     shape: Shape
+    parts: tuple[tuple[Source, int], ...] = ()  # with their sizes, where it has several sources
 
     @property
     def category(self) -> str:
@@ -113,7 +103,17 @@ def user_item(user: User) -> Item:
     label = f"you: {one_line(user.content, _LABEL_WIDTH)}"
     message = Message("user", (Text("\n\n".join(filter(None, parts))), *user.images))
     item = measured(message, user.seq, user.seq, label, Source("user"))
-    return _with_hidden(item, sum(map(tokens_of, user.images)))
+    picture_tokens = sum(map(tokens_of, user.images))
+    if user.attached or user.images:
+        item = replace(item, parts=_parts_of(user, picture_tokens))
+    return _with_hidden(item, picture_tokens)
+
+
+def _parts_of(user: User, picture_tokens: int) -> tuple[tuple[Source, int], ...]:
+    parts = [(Source("user"), len(user.text))]
+    parts += [(source, len(text)) for source, text in attachments.sections(user)]
+    parts.append((attachments.PICTURES, picture_tokens * BYTES_PER_TOKEN))
+    return tuple((source, size) for source, size in parts if size)
 
 
 def reply_item(reply: Assistant) -> Item:
@@ -130,11 +130,16 @@ def result_item(call: ToolCall, result: Result, step: int) -> Item:
     content: tuple[Text | Image, ...] = (Text(text), *result.images)
     message = Message("tool", (ToolResult(call.id, content, result.failed),))
     label = f"{call.name} {one_line(call.subject, _LABEL_WIDTH)}"
-    source = Source("tool", f"{call.name} {call.subject}")
-    if result.file:
-        source = Source("file", result.file)
-    item = measured(message, step, result.seq, label, source)
+    item = measured(message, step, result.seq, label, source_of_result(call, result))
     return _with_hidden(item, sum(map(tokens_of, result.images)))
+
+
+def source_of_result(call: ToolCall, result: Result) -> Source:
+    if result.file:
+        return Source("file", result.file)
+    if call.name == "bash" and call.subject:
+        return Source("command", call.subject)
+    return Source("tool", f"{call.name} {call.subject}".strip())
 
 
 def _changed_notice(files: tuple[FileVersion, ...]) -> str:

@@ -7,8 +7,9 @@ from dataclasses import replace
 
 from turbodev.context import items
 from turbodev.context.clipping import clip
-from turbodev.context.items import Item, Source
+from turbodev.context.items import Item
 from turbodev.context.steps import Step
+from turbodev.sources import Source
 from turbodev.store.entries import Assistant, Compaction, Note, Passage, User
 
 KEPT_FILES = "files kept in view"

@@ -10,17 +10,20 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections.abc import Iterable
+from dataclasses import replace
 
-from turbodev.context import items, record
+from turbodev.context import dropping, items, record
 from turbodev.context.items import Item
 from turbodev.context.signatures import has_signed, without_signed
 from turbodev.context.steps import Step
 from turbodev.context.tokens import Shape, total
 from turbodev.messages import ToolCall
+from turbodev.sources import Source
 from turbodev.store.entries import (
     Assistant,
     Clear,
     Compaction,
+    Drop,
     Entry,
     Fold,
     Note,
@@ -40,6 +43,7 @@ class View:
         self.last_reply: Step | None = None
         self.folds: list[Fold] = []
         self.notes: dict[tuple[str, str], Note] = {}  # by kind and name
+        self.dropped: dict[str, int] = {}  # files that the user set aside, and at which entry
         self.changed_at = 0  # the last entry that did more than add to the end
         self.restored_at = 0  # the last entry that brought back text which had gone
         self.signed_from = 0  # replies before this entry go without their signed reasoning
@@ -104,9 +108,10 @@ class View:
     @property
     def kept(self) -> tuple[Passage, ...]:
         """The text of files that is in view although the steps that showed it are not."""
-        if self.folds:
-            return self.folds[-1].kept
-        return self.checkpoint.kept if self.checkpoint else ()
+        maker = self.folds[-1] if self.folds else self.checkpoint
+        if not maker:
+            return ()
+        return tuple(p for p in maker.kept if self.dropped.get(p.file, 0) < maker.seq)
 
     # From entries to state
 
@@ -144,8 +149,22 @@ class View:
         elif isinstance(entry, Clear):
             self.checkpoint, self.last_reply = None, None
             self.steps, self.folds, self.notes = [], [], {}
+        elif isinstance(entry, Drop):
+            self._take_drop(Source(entry.kind, entry.name), entry.seq)
         else:
             self.restored_at = entry.seq
+
+    def _take_drop(self, source: Source, seq: int) -> None:
+        if source.kind == "file":
+            self.dropped[source.name] = seq
+        for place, step in enumerate(self.steps):
+            if step.seq > self.folded_upto or not step.calls:  # a folded call is only a line
+                self.steps[place] = dropping.without(step, source)
+                if step is self.last_reply:
+                    self.last_reply = self.steps[place]
+        if self.checkpoint:
+            current = tuple(dropping.user_without(u, source) for u in self.checkpoint.current)
+            self.checkpoint = replace(self.checkpoint, current=current)
 
     def _stands(self, note: Note) -> bool:
         return self.notes.get((note.kind, note.name)) == note

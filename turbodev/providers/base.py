@@ -10,6 +10,7 @@ from typing import Protocol
 from turbodev.events import Activity, CallDelta, Notice, ReasoningDelta, TextDelta
 from turbodev.messages import Message, Purpose, Reply, ToolSpec, Usage
 from turbodev.providers.pricing import UNKNOWN, Prices, Pricing
+from turbodev.sources import Portion
 
 FREE = Pricing(Prices(input=Decimal(0), output=Decimal(0)))
 
@@ -55,6 +56,7 @@ class Request:
     effort: str | None = None
     keep_cached: tuple[int, ...] = ()  # places of the messages that end a prefix worth caching
     long_cache: bool = False
+    portions: tuple[Portion, ...] = ()  # where the prompt's tokens come from, in their order
 
 
 @dataclass(frozen=True)

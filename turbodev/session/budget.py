@@ -5,9 +5,11 @@ from __future__ import annotations
 from decimal import Decimal
 
 from turbodev.billing.caps import Balance, CapName
+from turbodev.billing.statement import Statement
 from turbodev.config import settings
 from turbodev.result import Cost
 from turbodev.session.runtime import Runtime
+from turbodev.store.charges import Charge
 from turbodev.store.ledger import Spend
 
 
@@ -25,6 +27,10 @@ class Budget:
 
     def by_purpose(self) -> dict[str, Spend]:
         return self._billed.ledger.by("purpose", session=self._runtime.log.id)
+
+    def by_source(self) -> list[Charge]:
+        """The dearest first."""
+        return Statement(self._billed.ledger, session=self._runtime.log.id).by_source()
 
     def balances(self) -> list[Balance]:
         """One for each cap that is set."""

@@ -11,8 +11,12 @@ from turbodev.context.report import Report, Row
 from turbodev.context.requester import Requester
 from turbodev.errors import UsageError
 from turbodev.events import Event
+from turbodev.session import dropping
+from turbodev.session.dropping import Saving
 from turbodev.session.runtime import Runtime
+from turbodev.sources import Source
 from turbodev.store.entries import Clear, Note, User
+from turbodev.store.timeline import Timeline, timeline_of
 
 _PIN_SHARE = 4  # one pin may take a quarter of the tokens that messages have
 
@@ -69,6 +73,17 @@ class WindowControls:
         if not uncompact(self._conversation):
             raise UsageError("There is no compaction to take back.")
         self._conversation.save()
+
+    def droppable(self) -> list[Saving]:
+        """The files and outputs in the window, largest first."""
+        return dropping.candidates(self._conversation)
+
+    def drop(self, source: Source) -> Saving:
+        """Sets aside all that the window holds from one source. `recall` still has it."""
+        return dropping.drop(self._conversation, source)
+
+    def timeline(self) -> Timeline:
+        return timeline_of(self._runtime.log)
 
     def clear(self) -> None:
         """Empties the window. The session and its spend stay."""

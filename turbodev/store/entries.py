@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from turbodev.messages import Block, HasBlocks, Image, Text, ToolCall
+from turbodev.sources import SourceKind
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -127,6 +128,14 @@ class Compaction(Entry):
 
 
 @dataclass(frozen=True)
+class Drop(Entry):
+    """The user sets aside all that the window holds, so far, from one source."""
+
+    kind: SourceKind
+    name: str
+
+
+@dataclass(frozen=True)
 class Clear(Entry):
     """The window starts empty again."""
 
@@ -142,7 +151,7 @@ class Revert(Entry):
 
 KINDS: dict[str, type[Entry]] = {
     kind.__name__.lower(): kind
-    for kind in (User, Assistant, Result, Note, Fold, Compaction, Clear, Revert)
+    for kind in (User, Assistant, Result, Note, Fold, Compaction, Drop, Clear, Revert)
 }
 
 

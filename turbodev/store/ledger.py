@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any, NamedTuple
@@ -24,6 +24,10 @@ _SUMS = (
     "count(*), sum(input), sum(cached), sum(cache_write), sum(output), sum(cost), "
     "sum(cost IS NULL), sum(state = 'estimated'), sum(saved)"
 )
+_OF_ONE_ROW = (
+    "1, input, cached, cache_write, output, cost, cost IS NULL, state = 'estimated', saved"
+)
+_CORRECTABLE_SECONDS = 7 * 24 * 3600
 
 
 class Payer(NamedTuple):
@@ -52,14 +56,15 @@ class Spend:
 
 
 def added(spends: Collection[Spend]) -> Spend:
-    usages = [spend.usage for spend in spends]
-    tokens, cached, written, output = (
-        sum(getattr(usage, name) for usage in usages)
-        for name in ("input", "cached", "cache_write", "output")
+    usage = Usage(
+        sum(spend.usage.input for spend in spends),
+        sum(spend.usage.cached for spend in spends),
+        sum(spend.usage.cache_write for spend in spends),
+        sum(spend.usage.output for spend in spends),
     )
     return Spend(
         sum(spend.calls for spend in spends),
-        Usage(tokens, cached, written, output),
+        usage,
         sum((spend.known for spend in spends), Decimal(0)),
         sum(spend.unpriced for spend in spends),
         any(spend.estimated for spend in spends),
@@ -71,11 +76,12 @@ def today() -> str:
     return time.strftime("%Y-%m-%d")
 
 
-def _units(amount: Decimal | None) -> int | None:
+def to_units(amount: Decimal | None) -> int | None:
     return None if amount is None else int((amount / _UNIT).to_integral_value())
 
 
-def _spend(row: Any) -> Spend:
+def spend_of(row: Any) -> Spend:
+    """From the columns of `_SUMS`."""
     calls, tokens, cached, written, output, cost, unpriced, estimated, saved = (
         value or 0 for value in row
     )
@@ -104,7 +110,7 @@ class Ledger:
             "INSERT INTO ledger VALUES "
             "(NULL, ?, ?, ?, ?, ?, ?, 'open', ?, ?, ?, 0, ?, 0, ?, ?, NULL)",
             *(time.time(), today(), *payer, guess.input, guess.cached, guess.cache_write),
-            *(_units(cost), _units(held), os.getpid()),
+            *(to_units(cost), to_units(held), os.getpid()),
         )
 
     def book(
@@ -120,7 +126,7 @@ class Ledger:
         """Closes a row. With `held` it is an estimate, which caps count at that amount."""
         state = "booked" if held is None else "estimated"
         tokens = (usage.input, usage.cached, usage.cache_write, usage.output)
-        amounts = (_units(cost), _units(saved), _units(held) or 0)
+        amounts = (to_units(cost), to_units(saved), to_units(held) or 0)
         self._late_bookings.append((state, *tokens, *amounts, generation, row))
         self.write_late_bookings()
 
@@ -151,7 +157,7 @@ class Ledger:
         return self.db.rows(
             f"SELECT id, generation FROM ledger WHERE {_UNSETTLED} AND state = 'estimated' "
             "AND generation IS NOT NULL AND at > ? ORDER BY id DESC LIMIT 20",
-            time.time() - 7 * 86400,
+            time.time() - _CORRECTABLE_SECONDS,
         )
 
     def committed(self, column: str, value: str) -> tuple[Decimal, Decimal, Decimal]:
@@ -171,7 +177,7 @@ class Ledger:
     def spend(self, session: str, after: int = 0, purpose: str = "") -> Spend:
         where = "session = ? AND id > ? AND state != 'open' AND ? IN ('', purpose)"
         query = f"SELECT {_SUMS} FROM ledger WHERE {where}"
-        return _spend(self.db.rows(query, session, after, purpose)[0])
+        return spend_of(self.db.rows(query, session, after, purpose)[0])
 
     def by(self, group: str, since: str = "", session: str = "") -> dict[str, Spend]:
         assert group in GROUPS
@@ -182,4 +188,18 @@ class Ledger:
             since,
             *values,
         )
-        return {row[0]: _spend(row[1:]) for row in rows}
+        return {row[0]: spend_of(row[1:]) for row in rows}
+
+    def calls(
+        self, group: str, since: str = "", session: str = ""
+    ) -> Iterator[tuple[str, float, Spend]]:
+        """Each call's group, time and spend, oldest first."""
+        assert group in GROUPS
+        where, values = ("AND session = ?", [session]) if session else ("", [])
+        for name, at, *columns in self.db.each(
+            f"SELECT {group}, at, {_OF_ONE_ROW} FROM ledger "
+            f"WHERE +day >= ? AND state != 'open' {where} ORDER BY id",
+            since,
+            *values,
+        ):
+            yield name, at, spend_of(columns)

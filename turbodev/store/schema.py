@@ -42,6 +42,15 @@ CREATE TABLE images (digest TEXT PRIMARY KEY, data BLOB NOT NULL);
 CREATE TABLE image_uses (
     session TEXT NOT NULL, digest TEXT NOT NULL, PRIMARY KEY (session, digest)
 ) WITHOUT ROWID;
+CREATE TABLE charges (
+    session TEXT NOT NULL, day TEXT NOT NULL, kind TEXT NOT NULL, name TEXT NOT NULL,
+    calls INTEGER NOT NULL, input INTEGER NOT NULL, cached INTEGER NOT NULL,
+    cache_write INTEGER NOT NULL, output INTEGER NOT NULL, cost INTEGER NOT NULL,
+    unpriced INTEGER NOT NULL, estimated INTEGER NOT NULL, PRIMARY KEY (session, day, kind, name)
+) WITHOUT ROWID;
+CREATE TRIGGER charges_go_with_their_session AFTER DELETE ON sessions BEGIN
+    DELETE FROM charges WHERE session = old.id;
+END;
 """
 
 _STEPS = (_FORMAT_1, _FORMAT_2)

@@ -70,12 +70,27 @@ def with_prefix(db: Database, prefix: str) -> list[tuple[str, str]]:
 
 
 def find(db: Database, prefix: str) -> Log:
-    ids = [id for id, _ in with_prefix(db, prefix)] if prefix.strip() else []
-    if not ids:
+    return Log(db, "", _only(prefix, [id for id, _ in with_prefix(db, prefix)]))
+
+
+def find_payer(db: Database, prefix: str) -> str:
+    """The id of a session that may have been deleted, since the ledger outlives it."""
+    start = unicode(prefix).strip().lower()
+    query = "SELECT DISTINCT session FROM ledger WHERE session >= ? AND session < ? LIMIT 50"
+    rows = [*with_prefix(db, prefix), *db.rows(query, start, start + "~")]
+    return _only(prefix, list(dict.fromkeys(row[0] for row in rows)))
+
+
+def _only(prefix: str, ids: list[str]) -> str:
+    if not ids or not prefix.strip():
         raise UsageError(f"No session starts with {prefix!r}. `turbodev sessions` lists them.")
     if len(ids) > 1:
         raise UsageError(f"{prefix!r} fits {', '.join(ids[:5])}. Type more of the id.")
-    return Log(db, "", ids[0])
+    return ids[0]
+
+
+def titles(db: Database) -> dict[str, str]:
+    return dict(db.rows("SELECT id, title FROM sessions WHERE parent IS NULL"))
 
 
 def search(db: Database, query: str, project: str | None, most: int) -> list[Listing]:

@@ -11,6 +11,7 @@ from turbodev.frontends.terminal import drawing
 from turbodev.frontends.terminal.chat import Chat
 from turbodev.frontends.terminal.slash import (
     changes,
+    drop,
     extensions,
     model,
     money,
@@ -49,6 +50,7 @@ COMMANDS: dict[str, Callable[[Chat, str], Awaitable[None]]] = {
     "cost": money.cost,
     "compact": window.compact,
     "uncompact": window.uncompact,
+    "drop": drop.drop,
     "pin": window.pin,
     "unpin": window.unpin,
     "clear": window.clear,

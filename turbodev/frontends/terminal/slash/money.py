@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from turbodev import figures
 from turbodev.api import Spend
-from turbodev.frontends.terminal import tables
+from turbodev.frontends.terminal import source_report, tables
 from turbodev.frontends.terminal.chat import Chat
 
 
@@ -19,6 +19,10 @@ async def cost(chat: Chat, argument: str) -> None:
         table = tables.spend_table("purpose", budget.by_purpose(), total, chat.screen.width)
         chat.out.print("note", table)
         chat.out.say(_about_the_cache(total))
+    if total.known:
+        chat.out.print("note", source_report.dearest(budget.by_source(), total, chat.screen.width))
+        every = f"turbodev cost --session {chat.session.id} --by source"
+        chat.out.say(f"To list them all: {every}", "dim")
     for line in _caps(chat):
         chat.out.say(line)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from turbodev.errors import UsageError
-from turbodev.frontends.terminal import context_report
+from turbodev.frontends.terminal import context_report, timeline_chart
 from turbodev.frontends.terminal.chat import Chat
 from turbodev.text import one_line
 
@@ -11,7 +11,12 @@ _PIN_WIDTH = 100
 
 
 async def context(chat: Chat, argument: str) -> None:
-    """What fills the window; /context all lists every item"""
+    """What fills the window: /context [all | timeline]"""
+    if argument.lower().lstrip("-") == "timeline":
+        chat.out.print(
+            "note", timeline_chart.draw(chat.session.window.timeline(), chat.screen.width)
+        )
+        return
     details = chat.session.window.details()
     chat.out.print(
         "note", context_report.draw(details, chat.screen.width, everything=bool(argument))

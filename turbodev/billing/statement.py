@@ -1,0 +1,89 @@
+"""What was spent, as the rows of a report."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from decimal import Decimal
+
+from turbodev.billing.attribution import in_proportion
+from turbodev.billing.prices import rates
+from turbodev.messages import Usage
+from turbodev.providers.pricing import Pricing
+from turbodev.sources import Source
+from turbodev.store import charges
+from turbodev.store.charges import Charge
+from turbodev.store.ledger import Ledger, Spend, added
+
+_ROUNDING_ERROR = Decimal("1e-7")  # dollars; each charge is rounded when it is stored
+
+
+@dataclass(frozen=True)
+class Statement:
+    """The calls of one session or of all, since a day or from the start."""
+
+    ledger: Ledger
+    since: str = ""
+    session: str = ""
+    pricing: Pricing | None = None  # another model's prices, in place of what was paid
+
+    def by(self, group: str) -> dict[str, Spend]:
+        """`group` is one of `ledger.GROUPS`. Days come in order, and the others dearest first."""
+        if not self.pricing:
+            return self.ledger.by(group, self.since, self.session)
+        calls = defaultdict[str, list[Spend]](list)
+        for name, at, spend in self.ledger.calls(group, self.since, self.session):
+            calls[name].append(_repriced(spend, self.pricing, spend.usage.input, at))
+        groups = sorted((name, added(spends)) for name, spends in calls.items())
+        if group != "day":
+            groups.sort(key=lambda row: -row[1].known)
+        return dict(groups)
+
+    def total(self) -> Spend:
+        return added(self.by("purpose").values())
+
+    def by_source(self) -> list[Charge]:
+        """The dearest first. They add up to the total."""
+        rows = charges.by_source(self.ledger.db, self.since, self.session)
+        paid = replace(self, pricing=None).total()
+        if rest := _not_itemised(paid, added([row.spend for row in rows])):
+            rows.append(Charge(Source("other"), rest))
+        if self.pricing:
+            rows = [replace(row, spend=_repriced(row.spend, self.pricing)) for row in rows]
+        # A corrected estimate and a tier for long prompts both belong to a call, not to a source.
+        rows = _scaled(rows, self.total().known if self.pricing else paid.known)
+        return sorted(rows, key=lambda row: -row.spend.known)
+
+
+def _repriced(
+    spend: Spend, pricing: Pricing, prompt_tokens: int = 0, at: float | None = None
+) -> Spend:
+    price = rates(pricing, prompt_tokens, at=at)
+    assert price, "a statement is given only prices that are known"
+    usage = spend.usage
+    cost = price.of(usage) if usage.input or usage.output else Decimal(0)  # a refusal is free
+    return replace(spend, known=cost, unpriced=0, saved=price.saved(usage))
+
+
+def _not_itemised(paid: Spend, itemised: Spend) -> Spend | None:
+    """Calls of deleted sessions and of version 0.1, and those whose process was killed."""
+    usage = Usage(
+        max(0, paid.usage.input - itemised.usage.input),
+        max(0, paid.usage.cached - itemised.usage.cached),
+        max(0, paid.usage.cache_write - itemised.usage.cache_write),
+        max(0, paid.usage.output - itemised.usage.output),
+    )
+    cost = max(Decimal(0), paid.known - itemised.known)
+    if cost < _ROUNDING_ERROR and not (usage.input or usage.output):
+        return None
+    unpriced = 0 if itemised.unpriced else paid.unpriced
+    return Spend(0, usage, cost, unpriced, paid.estimated, Decimal(0))
+
+
+def _scaled(rows: Sequence[Charge], total: Decimal) -> list[Charge]:
+    costs = in_proportion(total, [row.spend.known for row in rows])
+    return [
+        replace(row, spend=replace(row.spend, known=round(cost, 12)))
+        for row, cost in zip(rows, costs, strict=True)
+    ]

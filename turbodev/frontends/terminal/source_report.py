@@ -1,0 +1,94 @@
+"""Where the money went, drawn."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from rich.console import Group, RenderableType
+from rich.text import Text
+
+from turbodev import figures
+from turbodev.frontends.terminal import drawing, tables
+from turbodev.sources import Source, SourceKind
+from turbodev.text import one_line
+
+if TYPE_CHECKING:  # `turbodev cost` starts quicker without the core
+    from turbodev.api import Charge, Spend
+
+_WIDE = 72  # columns; a narrower table leaves out the tokens and the calls
+_FIGURES_WIDTH, _NARROW_FIGURES_WIDTH = 46, 22
+_BAR_CELLS, _NARROW_BAR_CELLS = 12, 4
+_WIDEST_TITLE = 70
+_DEAREST = 3
+
+_ADVICE: dict[SourceKind, str] = {
+    "prompt": "Every request carries it. It is small, so there is little to save.",
+    "mcp": "/mcp switches off a server that this task does not need.",
+    "rule": "Every request carries it. Shorten it, or move parts to the folders they are about.",
+    "skill": "Every request carries it. /skills shows what is listed and loaded.",
+    "pin": "/unpin removes those that no longer matter.",
+    "user": "They stay word for word. Attach long text as a file, and use /new for a new task.",
+    "reply": "A lower /effort or a cheaper /model costs less.",
+    "file": "/drop sets it aside. @path:10-60 attaches only the lines that you need.",
+    "command": "/drop sets its output aside. Ask for a quieter form of the command.",
+    "tool": "/drop sets its result aside.",
+    "input": "/drop sets it aside.",
+    "folded": "/compact replaces them with a summary, and /new starts without them.",
+    "summary": "/new for each task spares most summaries.",
+}
+
+
+def title_of(source: Source, width: int) -> str:
+    """A path that is too long loses its start, since its end tells more."""
+    if source.kind == "file" and len(source.title) > width:
+        return "…" + source.title[1 - width :]
+    prefixes = {"command": "$ ", "mcp": "MCP server "}
+    return one_line(prefixes.get(source.kind, "") + source.title, width)
+
+
+def table(rows: Sequence[tuple[Source, Spend]], total: Spend, width: int) -> RenderableType:
+    is_wide = width >= _WIDE
+    for_figures = _FIGURES_WIDTH if is_wide else _NARROW_FIGURES_WIDTH
+    title_width = max(len("source"), min(_WIDEST_TITLE, width - for_figures))
+    details = (">calls", ">tokens") if is_wide else ()
+    made = drawing.table("=source", *details, ">cost", ">share", "=")
+    largest = max(_share(spend, total) for _, spend in rows)
+    for source, spend in rows:
+        share = _share(spend, total)
+        cells = (_BAR_CELLS if is_wide else _NARROW_BAR_CELLS) * share / (largest or 1)
+        made.add_row(
+            drawing.text(title_of(source, title_width)),
+            *(_details(spend) if is_wide else ()),
+            tables.cost_of(spend),
+            f"{share:.0%}",
+            Text("█" * round(cells), "cyan"),
+        )
+    made.add_row(
+        "total", *(_details(total) if is_wide else ()), tables.cost_of(total), style="bold"
+    )
+    return made
+
+
+def _details(spend: Spend) -> tuple[str, str]:
+    calls = f"{spend.calls:,}" if spend.calls else ""
+    return calls, figures.tokens(spend.usage.input + spend.usage.output)
+
+
+def _share(spend: Spend, total: Spend) -> float:
+    """Of the cost or, where there is none, of the tokens."""
+    if total.known:
+        return float(spend.known / total.known)
+    tokens = total.usage.input + total.usage.output
+    return (spend.usage.input + spend.usage.output) / (tokens or 1)
+
+
+def dearest(charges: Sequence[Charge], total: Spend, width: int) -> RenderableType:
+    """The three dearest sources, each with what the user can do about it."""
+    named = [charge for charge in charges if charge.source.kind in _ADVICE][:_DEAREST]
+    made = drawing.table(">", ">", "")
+    for charge in named:
+        title = title_of(charge.source, max(len("source"), width - _NARROW_FIGURES_WIDTH))
+        about = Text.assemble(drawing.text(title), "\n", (_ADVICE[charge.source.kind], "dim"))
+        made.add_row(tables.cost_of(charge.spend), f"{_share(charge.spend, total):.0%}", about)
+    return Group(Text("The dearest sources", "bold"), made)

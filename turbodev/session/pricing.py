@@ -1,0 +1,57 @@
+"""Finding the prices of a model that need not be in use, or even be the provider's."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Iterator
+
+from turbodev.billing.prices import rates
+from turbodev.config.profiles import PROFILES
+from turbodev.config.settings import Settings
+from turbodev.context.limits import as_known
+from turbodev.errors import ProviderError, UsageError, suggest
+from turbodev.providers.base import ModelInfo
+from turbodev.providers.catalogue import Catalogue
+from turbodev.providers.pricing import Pricing, read_pricing
+from turbodev.providers.remote import RemoteProvider
+from turbodev.session.launch import prepare
+from turbodev.session.options import Options
+from turbodev.store.database import Database
+
+
+def pricing_of(name: str, options: Options, db: Database) -> Pricing:
+    """From the settings, then the provider's list, then the catalogue of any provider."""
+    settings = prepare(options, db).settings
+    listed = asyncio.run(_listed(settings))
+    model = next((info for info in listed if info.id == name), ModelInfo(name, window=0))
+    own = as_known(model, settings.base_url, settings, db).pricing
+    if rates(own):
+        return own
+    names = [info.id for info in listed]
+    for provider, catalogue in _catalogues():
+        facts = catalogue.find(name.removeprefix(f"{provider}/")) or {}
+        if rates(pricing := read_pricing(facts.get("pricing"))):
+            return pricing
+        names += catalogue.models
+    raise UsageError(
+        f"No price is known for {name}. `turbodev models` lists the names, and input_price and "
+        f'output_price under [models."{name}"] in config.toml set one.'
+        + suggest(name, (other for other in names if other != name))
+    )
+
+
+async def _listed(settings: Settings) -> list[ModelInfo]:
+    """A local provider calls every model free, which would be no answer here."""
+    if settings.provider == "embedded" or PROFILES[settings.provider].local:
+        return []
+    provider = RemoteProvider(settings)
+    try:
+        return await provider.catalogue()
+    except ProviderError:
+        return []
+    finally:
+        await provider.close()
+
+
+def _catalogues() -> Iterator[tuple[str, Catalogue]]:
+    return ((name, Catalogue(name)) for name, profile in PROFILES.items() if profile.in_catalogue)
