@@ -1,25 +1,115 @@
-"""Streamed Markdown loses no text, however it is split."""
+"""Streamed Markdown loses no text, however it is split and however narrow the terminal is."""
+
+import random
 
 import pytest
 
-from turbodev.frontends.terminal import drawing
-from turbodev.frontends.terminal.markdown import MarkdownStream
+from turbodev.frontends.terminal import code, drawing, markdown
+from turbodev.tools.diffs import diff
 
 CASES = {
     "Use `Vec<T>` or Vec<U>\nand [red]": ["Use Vec<T> or Vec<U>", "and [red]"],
     "1. a\n1. b\n\nText\n\n1. c": [" 1 a", " 2 b", "", "Text", "", " 1 c"],
-    "- ```py\n  x = 1\n  ```\n**after**": ["    x = 1", "after"],
+    "- ```py\n  x = 1\n  ```\n**after**": ["```py", "x = 1", "```", "after"],
+    "- a\n  more\n  - b": [" • a", "   more", "    • b"],
+    "**Two\nlines**": ["Two", "lines"],
     "Run:\n\n    if __name__:\n        go()": ["Run:", "", "    if __name__:", "        go()"],
-    "````\n```\n# kept\n````\n# Title": ["  ```", "  # kept", "Title"],
+    "````\n```\n# kept\n````\n# Title": ["```", "```", "# kept", "```", "Title"],
+    "```make\nall:\n\n\tcc " + "x " * 50 + "y\n```": [
+        *("```make", "all:", "", "\tcc " + "x " * 50 + "y", "```")
+    ],
     "Do ![not](x.png) push": ["Do !not (x.png) push"],
-    "| a | b |\n|---|---|\n| 1 | 2 |": [" a  b", " ────", " 1  2"],
+    "| a | b |\n|---|---|\n| 1 | 2 |": ["a  b", "────", "1  2"],
 }
+TABLE = """\
+| Function | Responsibility | Complexity | Recommendation |
+|---|---|---|---|
+| parse_configuration | Reads the settings | quadratic | Rewrite immediately |
+"""
+
+
+def drawn(text, size=1000, width=60):
+    stream, rows = markdown.MarkdownStream(), []
+    for at in range(0, len(text), size):
+        for part in stream.feed(text[at : at + size], width):
+            rows += drawing.lines(part, width, styled=False)
+    return rows + [row for part in stream.finish() for row in drawing.lines(part, width, False)]
 
 
 @pytest.mark.parametrize("text", CASES)
 @pytest.mark.parametrize("size", [1, 1000])
 def test_what_is_drawn(text, size):
-    stream = MarkdownStream()
-    parts = [part for at in range(0, len(text), size) for part in stream.feed(text[at : at + size])]
-    rows = [row for part in [*parts, *stream.finish()] for row in drawing.lines(part, 60, False)]
-    assert rows == CASES[text]
+    assert drawn(text, size) == CASES[text]
+
+
+@pytest.mark.parametrize("start", ["", "- ", "12. ", "> "])
+def test_a_long_line_that_is_printed_row_by_row_looks_as_it_would_whole(start):
+    words = [
+        "plain",
+        "**two bold**",
+        "`a - b`",
+        "-",
+        "#",
+        "1.",
+        "*an aside*",
+        "snake_case",
+        "2 * 3",
+    ]
+    for seed in range(8):
+        text = start + "Start " + " ".join(random.Random(seed).choices(words, k=60)) + "\n"
+        assert drawn(text, 5, width=44) == drawn(text, len(text), width=44), seed
+
+
+def test_little_of_a_long_line_waits_to_be_printed():
+    stream = markdown.MarkdownStream()
+    for number in range(200):
+        list(stream.feed(f"word{number} ", 60))
+        assert len(drawing.lines(stream.preview(), 60)) == 1
+
+
+@pytest.mark.parametrize("width", [30, 44, 63, 79, 159])
+def test_a_table_splits_no_word(width):
+    rows = drawn(TABLE, width=width)
+    words = set(" ".join(rows).replace(":", "").split())
+    assert words >= set(TABLE.replace("|", " ").split()) - {"---", "Function"}
+    assert max(map(len, rows)) <= width
+    assert ("  Complexity: quadratic" in rows) == (width < 60)
+
+
+@pytest.mark.parametrize("unit", ["|", "|-", "*", "`", "[", "> ", "- ", " ", "~", "_a", "<"])
+def test_a_line_that_would_keep_a_parser_busy_is_drawn_as_it_is(unit):
+    line = f"x{unit * 40_000}x"
+    assert "".join(drawn(f"{line}\n{line}", 4000)).replace(" ", "") == line.replace(" ", "") * 2
+
+
+def test_any_mix_of_markup_keeps_its_words_in_order():
+    marks = ["\n", "\n\n", "\n- ", "\n1. ", "\n> ", "\n# ", "\n    ", " **", "** ", "`", " | ", "["]
+    for seed in range(40):
+        chance = random.Random(seed)
+        words = [f"w{number}w" for number in range(60)]
+        text = "".join(word + chance.choice(marks + [" "] * 30) for word in words)
+        shown = "".join("".join(drawn(text, chance.randint(1, 30), 30)).split())
+        places = [shown.find(word) for word in words]
+        assert places == sorted(places) and -1 not in places, text
+
+
+def test_code_blocks_are_found_as_they_were_written():
+    text = "1. Run\n   ```sh\n   make \\\n     all\n   ```\n\n~~~\nlast"
+    assert markdown.code_blocks(text) == ["make \\\n  all", "last"]
+
+
+def test_a_diff_has_line_numbers_and_totals():
+    old = [f"line {number}" for number in range(1, 21)]
+    new = ["first", *old[:18], "a line that is too long for one row", old[19]]
+    made = diff("a", "\n".join(old).encode(), "\n".join(new).encode())
+    assert drawing.lines(code.diff(made), 30, styled=False) == [
+        *(" 1 +first", " 2  line 1", " 3  line 2", " 4  line 3", " ⋮"),
+        *("17  line 16", "18  line 17", "19  line 18", "19 -line 19"),
+        *("20 +a line that is too long", "    for one row", "21  line 20"),
+    ]
+    assert (code.diff_totals(made), code.diff_length(made)) == ("+2 -1", 11)
+
+
+def test_one_row_is_cut_after_a_whole_word():
+    row = drawing.cut("run the integration tests")
+    assert drawing.lines(row, 22, styled=False) == ["run the integration…"]

@@ -2,6 +2,14 @@
 
 from __future__ import annotations
 
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from rich.cells import cell_len
+from rich.console import Console, ConsoleOptions, RenderableType, RenderResult
+from rich.segment import Segment
 from rich.style import Style
 from rich.syntax import ANSISyntaxTheme, Syntax
 from rich.text import Text
@@ -24,21 +32,69 @@ _THEME = ANSISyntaxTheme(
     }
 )
 _LONGEST = 20_000  # some lexers take far more than linear time
+_HUNK = re.compile(r"@@ -(\d+)(?:,\d+)? \+(\d+)")
+_SIGNS = {"+": Style(color="green"), "-": Style(color="red")}
 
 
 def code(source: str, language: str) -> Text:
     lexer = language if language and len(source) < _LONGEST else "text"
-    made = Syntax("", lexer, theme=_THEME).highlight(source + "\n")
+    made = Syntax("", lexer, theme=_THEME, tab_size=0).highlight(source + "\n")
     made.remove_suffix("\n")
     made.overflow, made.no_wrap, made.justify, made.tab_size = "fold", False, None, 4
     return made
 
 
-def diff(source: str, most: int | None = None) -> Text:
-    """Of one file, without the two lines that name it."""
-    rows = spelled_out(source).split("\n")[2:]
-    styles = {"+": "green", "-": "red", "@": "dim"}
-    shown = [Text(row, style=styles.get(row[:1], "")) for row in rows[:most]]
-    if most and len(rows) > most:
-        shown.append(Text(f"… {len(rows) - most} more lines; /diff shows them", style="dim"))
-    return Text("\n", overflow="fold", tab_size=4).join(shown or [Text("(no visible change)")])
+def diff(source: str, most: int | None = None) -> RenderableType:
+    """One file's unified diff, with line numbers: the old ones for lines that were removed."""
+    rows = list(_numbered(spelled_out(source).split("\n")[2:]))
+    return _Diff(rows[:most]) if rows else Text("(no visible change)")
+
+
+def diff_length(source: str) -> int:
+    """The rows that `diff` draws, if none of them wraps."""
+    return max(0, source.count("\n") - 2)
+
+
+def diff_totals(source: str) -> str:
+    signs = Counter(row[:1] for row in source.split("\n")[2:])
+    return f"+{signs['+']:,} -{signs['-']:,}"
+
+
+def _numbered(rows: list[str]) -> Iterator[tuple[str, str]]:
+    old = new = 0
+    for place, row in enumerate(rows):
+        if hunk := _HUNK.match(row):
+            old, new = int(hunk[1]), int(hunk[2])
+            if place:
+                yield "⋮", ""
+        elif row.startswith("-"):
+            yield str(old), row
+            old += 1
+        elif row.startswith("+"):
+            yield str(new), row
+            new += 1
+        elif row.startswith(" "):
+            yield str(new), row
+            old, new = old + 1, new + 1
+        elif row:
+            yield "", row
+
+
+@dataclass(frozen=True)
+class _Diff:
+    """Numbers and signs stand in a margin, which a line that wraps stays clear of."""
+
+    rows: list[tuple[str, str]]  # each line's number, and the line with its sign
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        digits = max(len(number) for number, _ in self.rows)
+        width = max(1, options.max_width - digits - 2)
+        for number, row in self.rows:
+            style, margin, sign = _SIGNS.get(row[:1], Style()), number, row[:1]
+            line = row[1:].expandtabs(4)
+            fits = cell_len(line) <= width
+            for part in [line] if fits else Text(line).wrap(console, width, overflow="fold"):
+                yield Segment(f"{margin:>{digits}} ", Style(dim=True))
+                yield Segment(f"{sign}{part}", style)
+                yield Segment.line()
+                margin, sign = "", " "

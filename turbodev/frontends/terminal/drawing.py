@@ -5,15 +5,17 @@ from __future__ import annotations
 import os
 import shutil
 import sys
+from dataclasses import dataclass
 
 from rich.color import ColorSystem
-from rich.console import Console, RenderableType
+from rich.console import Console, Group, RenderableType
 from rich.padding import Padding
 from rich.segment import Segment
 from rich.table import Table
 from rich.text import Text
 from rich.theme import Theme
 
+from turbodev.frontends.terminal.fitting import FittedTable, OneRow
 from turbodev.text import printable
 
 # Only the terminal's own colours and no backgrounds, so light and dark themes both work.
@@ -34,6 +36,17 @@ _THEME = Theme(
 _console = Console(theme=_THEME, markup=False, emoji=False, highlight=False, force_terminal=False)
 
 
+@dataclass(frozen=True)
+class Unwrapped:
+    """Text that the terminal wraps by itself, so that a selection copies each line in one piece."""
+
+    text: Text
+
+    def __rich__(self) -> Text:
+        """Inside a table or a margin, it has to be wrapped after all."""
+        return self.text
+
+
 def is_dumb() -> bool:
     return os.environ.get("TERM", "dumb").lower() in ("", "dumb", "unknown")
 
@@ -44,6 +57,12 @@ def has_colour() -> bool:
 
 def lines(renderable: RenderableType, width: int, styled: bool = True) -> list[str]:
     """Without padding, which a terminal would wrap into blank lines when it narrows."""
+    if isinstance(renderable, Group):
+        return [row for part in renderable.renderables for row in lines(part, width, styled)]
+    if isinstance(renderable, Unwrapped):
+        style = _console.get_style(renderable.text.style)
+        pieces = Segment.apply_style(renderable.text.render(_console, end="\n"), style)
+        return [_line(line, styled) for line in Segment.split_lines(pieces)]
     options = _console.options.update(width=max(10, width))
     return [_line(line, styled) for line in _console.render_lines(renderable, options, pad=False)]
 
@@ -78,8 +97,12 @@ def text(content: str, style: str = "") -> Text:
 
 
 def cut(content: str, style: str = "") -> Text:
-    """One row, cut where it does not fit."""
-    return Text(printable(content), style=style, overflow="ellipsis", no_wrap=True)
+    """One row, cut after the last word that fits."""
+    return OneRow(printable(content), style=style, overflow="ellipsis", no_wrap=True)
+
+
+def verbatim(content: str) -> Unwrapped:
+    return Unwrapped(text(content))
 
 
 def indented(renderable: RenderableType, by: int = 2) -> Padding:
@@ -88,7 +111,7 @@ def indented(renderable: RenderableType, by: int = 2) -> Padding:
 
 def table(*headings: str) -> Table:
     """A heading that starts with > is aligned right. Its column, like one with =, never wraps."""
-    made = Table(box=None, padding=(0, 1), pad_edge=False, header_style="dim")
+    made = FittedTable(box=None, padding=(0, 1), pad_edge=False, header_style="dim")
     made.show_header = any(heading.strip(">=") for heading in headings)
     for heading in headings:
         made.add_column(

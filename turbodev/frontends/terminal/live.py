@@ -29,7 +29,7 @@ from rich.text import Text
 
 from turbodev.frontends.terminal import drawing
 from turbodev.frontends.terminal.dialogs import Choice, Dialog, Picker
-from turbodev.frontends.terminal.inline import DrawnCursor, Inline
+from turbodev.frontends.terminal.inline import DrawnCursor, Inline, TerminalOutput
 from turbodev.frontends.terminal.keyboard import Keyboard
 from turbodev.frontends.terminal.screen import Decision, Hooks
 
@@ -54,6 +54,7 @@ class LiveScreen:
             self._layout(),
             style=_STYLE,
             key_bindings=self._keys.bindings(),
+            output=TerminalOutput.open(),
             erase_when_done=True,
             min_redraw_interval=0.04,
             before_render=self._draw_above,
@@ -188,7 +189,7 @@ class LiveScreen:
     async def decide(self, question: str, choices: Mapping[str, str]) -> Decision:
         dialog = Choice(question, choices)
         dialog.draft_changed(self._keys.draft.text)
-        self._inline.bell()
+        self._app.output.bell()
         return Decision.from_line(await self._wait(dialog) or "", choices)
 
     async def choose(self, question: str, choices: Mapping[str, str]) -> str:

@@ -1,110 +1,119 @@
-"""Markdown that is drawn as it streams in. Each piece is rendered once, so the cost is linear."""
+"""Markdown that is drawn as it streams in. Each piece is printed once, so the cost is linear.
+
+Text is printed as early as its look is settled, row by row. What waits is drawn again and again
+above the prompt, and the more of that there is, the likelier a resize leaves a copy of it behind.
+"""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from typing import ClassVar
 
-from markdown_it import MarkdownIt
-from rich import markdown
-from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
-from rich.segment import Segment
+from rich.console import Group, RenderableType
 
+from turbodev.frontends.terminal import drawing
 from turbodev.frontends.terminal.code import code
-from turbodev.frontends.terminal.drawing import indented
+from turbodev.frontends.terminal.prose import prose
 from turbodev.text import printable
 
-# With HTML on, `Vec<T>` would lose its type. Indented code is off since blocks arrive in pieces.
-_PARSER = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"])
-_PARSER.disable(["code", "reference", "image"])
-_ITEM = r"(?:[-*+]|\d+[.)]) "
-_FENCE = re.compile(r"(\s*(?:" + _ITEM + r"+)?)(`{3,}|~{3,})\s*([^\s`]*)[^`]*$")
+_ITEM = r"(?:[-*+]|\d{1,9}[.)]) "
+_FENCE = re.compile(r"(\s*+(?:" + _ITEM + r"+)?)(`{3,}+|~{3,}+)\s*+([^\s`]*+)[^`]*$")
 _STARTS_BLOCK = re.compile(_ITEM + r"|#{1,6} ")
-_TABLE_RULE = re.compile(r"[ :|-]*\|[ :|-]*$")
+_TABLE_RULE = re.compile(r"[ :-]*+\|[ :|-]*+$")
+_MAY_NOT_BREAK = re.compile(r"\s*+(?:[|>#]|```|~~~)")  # a table, quote, heading or fence
+_CODE_SPAN = re.compile(r"`[^`]*`")
 _HELD_LINES, _HELD_CODE, _HELD_TABLE = 5, 40, 200
-_PREVIEW = 1500
-
-
-class _Heading(markdown.Heading):
-    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
-        yield self.text
-
-
-class _Table(markdown.TableElement):
-    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
-        for part in super().__rich_console__(console, options):
-            for column in getattr(part, "columns", ()):
-                column.overflow = "fold"  # rather than lose the end of a long word
-            yield part
-
-
-class _Prose(markdown.Markdown):
-    elements: ClassVar = markdown.Markdown.elements | {
-        "heading_open": _Heading,
-        "table_open": _Table,
-    }
-
-    def __init__(self, source: str) -> None:
-        super().__init__("", hyperlinks=False)
-        self.parsed = _PARSER.parse(source)
-        for child in (child for token in self.parsed for child in token.children or ()):
-            if child.type == "softbreak":  # in a chat, a line break is meant
-                child.type = "hardbreak"
-
-    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
-        drawn = Group(*super().__rich_console__(console, options))  # type: ignore[arg-type]
-        for row in console.render_lines(drawn, options, pad=False):
-            if any(segment.text.strip() for segment in row):  # the stream sets the spacing
-                yield from (*row, Segment.line())
+_PREVIEW = 1500  # characters
+_DEEPEST = 12  # columns of indentation
+_BULLET_WIDTH = 3
 
 
 class MarkdownStream:
+    """`feed` it the text as it arrives, print what that yields, and end with `finish`."""
+
     def __init__(self) -> None:
-        self._partial: list[str] = []
-        self._held: list[str] = []
+        self.code_blocks: list[list[str]] = []  # the lines of each fenced block so far
+        self._partial: list[str] = []  # the pieces of the line that is arriving
+        self._partial_length = 0
+        self._margin: int | None = None  # of the rest of that line, once its start is printed
+        self._held: list[str] = []  # whole lines whose look depends on those that follow
         self._fence: re.Match[str] | None = None
         self._started = self._gap = self._in_list = False
         self._number = 0  # of the last item in a numbered list
 
-    def feed(self, text: str) -> Iterator[RenderableType]:
-        """What is finished now, and will not be drawn again."""
+    def feed(self, text: str, width: int | None = None) -> Iterator[RenderableType]:
+        """What is finished now. With a width, that includes the full rows of a long line."""
         *ended, rest = text.split("\n")
         for end in ended:
-            line, self._partial = printable("".join([*self._partial, end])), []
-            yield from self._code_line(line, self._fence) if self._fence else self._line(line)
+            line = printable("".join([*self._partial, end]))
+            self._partial, self._partial_length = [], 0
+            if self._fence:
+                yield from self._code_line(line, self._fence)
+            elif self._margin is None:
+                yield from self._line(line)
+            else:
+                yield self._draw([line])
+                self._margin = None
         self._partial.append(rest)
+        self._partial_length += len(rest)
+        if width and " " in rest and width - _DEEPEST < self._partial_length < _PREVIEW:
+            yield from self._full_rows(width)
 
     def finish(self) -> Iterator[RenderableType]:
-        yield from self.feed("\n" * any(self._partial))
+        yield from self.feed("\n" if self._partial_length else "")
         yield from self._release()
 
     def preview(self) -> RenderableType | None:
         """The end of what is not finished yet."""
         partial = printable("".join(self._partial[-_PREVIEW:])[-_PREVIEW:])
-        rows = [*self._held[-_HELD_LINES:], partial]
+        rows = [*(row[-_PREVIEW:] for row in self._held[-_HELD_LINES:]), partial]
         if not any(row.strip() for row in rows):
             return None
-        return Group(*[""] * self._gap, self._draw(rows))
+        wrapped = drawing.indented(self._draw(rows), 0)
+        return Group("", wrapped) if self._gap else wrapped
+
+    def _full_rows(self, width: int) -> Iterator[RenderableType]:
+        line = printable("".join(self._partial))
+        is_new_line = self._margin is None
+        is_special = _MAY_NOT_BREAK.match(line) or self._is_indented_code([line])
+        if self._fence or self._held or (is_new_line and is_special):
+            return
+        # The last word may still grow, so only the words before it count.
+        rows = drawing.lines(self._draw([line.rpartition(" ")[0]]), width, styled=False)
+        if len(rows) < 2:
+            return
+        starts = [word.start() for word in re.finditer(r"(?<= )[^ ]|(?<= )$", line)]
+        cut = starts[max(0, len(starts) - len(rows[-1].split()) - 1)]
+        head, rest = line[:cut], line[cut:]
+        if _has_open_markup(head) or not head.strip(" -*+.)0123456789"):
+            return
+        if is_new_line:
+            yield from self._line(head)
+            yield from self._release()
+            self._margin = len(rows[-1]) - len(rows[-1].lstrip())
+        else:
+            yield self._draw([head])
+        self._partial, self._partial_length = [rest], len(rest)
 
     def _line(self, line: str) -> Iterator[RenderableType]:
         line = self._in_its_list(line)
         in_table = any(_TABLE_RULE.match(row) for row in self._held[: _HELD_LINES + 1])
-        full = len(self._held) >= (_HELD_TABLE if in_table else _HELD_LINES)
+        is_full = len(self._held) >= (_HELD_TABLE if in_table else _HELD_LINES)
         opens = _FENCE.match(line)
-        if (
-            opens
-            or not line.strip()
-            or _STARTS_BLOCK.match(line)
-            or (full and not _TABLE_RULE.match(line))
-        ):
+        ends_block = opens or not line.strip() or _STARTS_BLOCK.match(line)
+        if ends_block or (is_full and not _TABLE_RULE.match(line)):
             yield from self._release()
         if line[:1].strip():
             self._in_list = bool(re.match(_ITEM, line))
         if opens:
             self._fence = opens
+            self.code_blocks.append([])
+            yield from self._with_gap(drawing.text(f"```{opens[3][:_DEEPEST]}", "dim"))
         elif line.strip():
             self._held.append(line)
+            may_be_table = "|" in line or in_table
+            if not may_be_table and not _has_open_markup(" ".join(self._held)):
+                yield from self._release()
         else:
             self._gap = self._started
 
@@ -121,9 +130,12 @@ class MarkdownStream:
         bare = line.strip()
         if bare.startswith(fence[2]) and not bare.strip(fence[2][0]):
             yield from self._release()
+            yield drawing.text("```", "dim")
             self._fence = None
             return
-        self._held.append(line.removeprefix(" " * len(fence[1])))
+        line = line.removeprefix(" " * len(fence[1]))
+        self._held.append(line)
+        self.code_blocks[-1].append(line)
         # Lines inside a long string or comment can only be highlighted together.
         source = "\n".join(self._held)
         is_open = source.count('"""') % 2 or source.count("/*") > source.count("*/")
@@ -132,21 +144,49 @@ class MarkdownStream:
 
     def _release(self) -> Iterator[RenderableType]:
         if self._held:
-            yield from [""] * self._gap
-            yield self._draw(self._held)
-            self._held, self._started, self._gap = [], True, False
+            drawn, self._held = self._draw(self._held), []
+            yield from self._with_gap(drawn)
+
+    def _with_gap(self, drawn: RenderableType) -> Iterator[RenderableType]:
+        if self._gap:
+            yield ""
+        self._started, self._gap = True, False
+        yield drawn
+
+    def _is_indented_code(self, rows: list[str]) -> bool:
+        return not self._in_list and all(row.startswith(("    ", "\t")) for row in rows if row)
 
     def _draw(self, rows: list[str]) -> RenderableType:
         if self._fence:
-            return indented(
-                code("\n".join(rows), self._fence[3].lower()), len(self._fence[1]) % 12 + 2
-            )
-        if not self._in_list and all(row.startswith(("    ", "\t")) for row in rows if row):
-            return code("\n".join(rows), "")
-        depth = min(12, len(rows[0]) - len(rows[0].lstrip(" ")))
-        return indented(_Prose("\n".join(row.removeprefix(" " * depth) for row in rows)), depth)
+            return drawing.Unwrapped(code("\n".join(rows), self._fence[3].lower()))
+        if self._margin is not None:
+            return drawing.indented(prose(rows, continues_a_line=True), self._margin)
+        if self._is_indented_code(rows):
+            return drawing.Unwrapped(code("\n".join(rows), ""))
+        depth = min(_DEEPEST, len(rows[0]) - len(rows[0].lstrip(" ")))
+        drawn = prose([row.removeprefix(" " * depth) for row in rows])
+        is_under_a_bullet = depth and self._in_list
+        return drawing.indented(drawn, max(depth, _BULLET_WIDTH) if is_under_a_bullet else depth)
+
+
+def _has_open_markup(text: str) -> bool:
+    """Whether code, emphasis or a link has begun and not ended."""
+    text = _CODE_SPAN.sub("code", text)
+    if "`" in text or text.count("[") > text.count("]") or text.count("~~") % 2:
+        return True
+    openings = len(re.findall(r"(?<![\w*])[*_]++(?=[\w\"'(\[])", text))
+    closings = len(re.findall(r"(?<=[^\s*_])[*_]++(?!\w)", text))
+    return openings > closings
 
 
 def whole(text: str) -> RenderableType:
     stream = MarkdownStream()
     return Group(*stream.feed(text), *stream.finish())
+
+
+def code_blocks(text: str) -> list[str]:
+    """The fenced blocks, as they are drawn."""
+    stream = MarkdownStream()
+    for _ in stream.feed(f"{text}\n"):
+        continue
+    return ["\n".join(lines) for lines in stream.code_blocks]

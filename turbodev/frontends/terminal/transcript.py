@@ -91,7 +91,7 @@ class Transcript:
             case events.TextDelta(text):
                 self._think("\n" * bool(self._thought))
                 self._reply, self._activity = self._reply or MarkdownStream(), "Writing"
-                self.print("reply", *self._reply.feed(text))
+                self.print("reply", *self._reply.feed(text, self._screen.width - 1))
             case events.ReasoningDelta(text):
                 self._think(text)
             case events.ReplyStarted():
