@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
+from turbodev.context.attachments import PIPED, heading
 from turbodev.context.conversation import Prompt
 from turbodev.errors import ToolError
 from turbodev.events import Notice
@@ -26,6 +27,8 @@ async def opening_prompt(runtime: Runtime, typed: str, attachment: str = "") -> 
     called = invocation_of(runtime.workspace, typed)
     outputs = await command_outputs(runtime, called) if called else []
     prompt = prompt_for(runtime, typed, outputs)
+    if attachment and prompt.attachments:  # or it would read as the end of the last file
+        attachment = f"{heading(PIPED.name)}\n{attachment}"
     if attachment:
         prompt = replace(prompt, attachments=(*prompt.attachments, attachment))
     return prompt
@@ -84,7 +87,7 @@ def _with_files(runtime: Runtime, text: str, named: list[Reference]) -> Prompt:
         except (ToolError, OSError) as error:
             runtime.events.emit(Notice(f"@{reference.path} is not attached: {error}"))
             continue
-        attachments.append(f"[Attached: {reference.path}]\n{output.text}")
+        attachments.append(f"{heading(reference.path)}\n{output.text}")
         notes += rules
         images += output.images
     return Prompt(text, tuple(attachments), tuple(notes), tuple(images))
