@@ -1,4 +1,5 @@
 import os
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -6,6 +7,12 @@ from hypothesis import HealthCheck, settings
 
 from tests.support.box import Box
 from tests.support.provider import Provider
+from turbodev.config.settings import Settings
+from turbodev.config.settings import rules as checked_rules
+from turbodev.permissions.policy import Permissions
+from turbodev.store.database import Database
+from turbodev.tools.base import Action
+from turbodev.workspace.project import Workspace
 
 settings.register_profile(
     "seeded",
@@ -56,3 +63,16 @@ def recorded():
     if not folder.is_dir():
         pytest.skip("the recorded provider traffic is not beside this checkout, in ../shared/data")
     return folder
+
+
+@pytest.fixture
+def judge(box):
+    """The verdict on a command, under the rules that are given with it."""
+
+    def verdict(command, yes=False, **rules):
+        chosen = Settings(yes=yes, **{k: checked_rules(v) for k, v in rules.items()})
+        permissions = Permissions(chosen, db, Workspace(box.project, False, ()))
+        return permissions.judge(Action("bash", command, None), [])
+
+    with closing(Database()) as db:
+        yield verdict

@@ -7,8 +7,6 @@ import subprocess
 
 import pytest
 
-from tests.test_permissions import judge  # noqa: F401
-
 quote = shlex.quote
 # Each takes a line, and gives another that runs it. Those without a shell need a simple command.
 PREFIXES = [
@@ -82,7 +80,7 @@ def escaping_lines(box, verdict_on, seed, count, deepest):
     return [line for line in passed if leaves_the_marker(box, line)]
 
 
-def test_no_nesting_of_wrappers_gets_a_denied_command_run(box, judge):  # noqa: F811
+def test_no_nesting_of_wrappers_gets_a_denied_command_run(box, judge):
     assert escaping_lines(box, judge, seed=12, count=400, deepest=6) == []
 
 
@@ -100,17 +98,17 @@ def test_no_nesting_of_wrappers_gets_a_denied_command_run(box, judge):  # noqa: 
         ]),
         ("git push *", ["git -C 'a b' push", "git -c a=b --no-pager push"]),
         ("git push *", ["git -c alias.p=push p"]),
-        ("git push --force *", ["git push origin main --force"]),
-        ("rm -rf *", ["rm -fr x", "rm -r -f x", "rm x -rfv"]),
+        ("git push --force *", ["git push origin main --force", "git push -uf", "git push o +a"]),
+        ("rm -rf *", ["rm -fr x", "rm -r -f x", "rm x -rfv", "rm -Rf x", "rm --force -r x"]),
         ("pytest *", ["python3 -m pytest", "poetry run pytest -x"]),
     ],
 )  # fmt: skip
-def test_a_deny_rule_sees_other_ways_to_run_its_command(judge, rule, lines):  # noqa: F811
+def test_a_deny_rule_sees_other_ways_to_run_its_command(judge, rule, lines):
     verdicts = {line[:80]: judge(line, yes=True, deny=f"bash({rule})").answer for line in lines}
     assert [line for line, answer in verdicts.items() if answer != "deny"] == []
 
 
-def test_a_mention_of_a_denied_command_is_not_denied(judge):  # noqa: F811
+def test_a_mention_of_a_denied_command_is_not_denied(judge):
     rules = ["bash(rm *)", "bash(git push *)", "bash(curl *)"]
     lines = [
         "git rm x", "sudo git rm x", "timeout 5 grep curl a", "find . -name rm", "docker rm box",
@@ -120,7 +118,7 @@ def test_a_mention_of_a_denied_command_is_not_denied(judge):  # noqa: F811
     assert [line for line in lines if judge(line, yes=True, deny=rules).answer != "allow"] == []
 
 
-def test_everyday_spellings_of_allowed_commands_do_not_ask(box, judge):  # noqa: F811
+def test_everyday_spellings_of_allowed_commands_do_not_ask(box, judge):
     names = ("git diff", "git log", "git commit", "pytest", "ruff check", "grep", "kubectl get")
     rules = [*(f"bash({name} *)" for name in names), 'bash(make "a b")']
     lines = [
@@ -134,23 +132,25 @@ def test_everyday_spellings_of_allowed_commands_do_not_ask(box, judge):  # noqa:
         "git log --format='%h %s' 2>/dev/null", "pytest &>/dev/null", "pytest >/dev/stderr",
         f"cd {box.project} && pytest", "timeout 60 pytest", "NO_COLOR=1 pytest", "'pytest' -q",
         "make 'a b'", 'pytest "${DIR:-tests}"', "grep process.env a", "grep '\u00a0' a",
+        "pytest 2>&1 | tail -n 20", "pytest | head || true", "git log | wc -l",
         "grep end$ a", "git log --pretty=format:%h\\ %s",
     ]  # fmt: skip
     assert [line for line in lines if judge(line, allow=rules).answer != "allow"] == []
 
 
-def test_what_only_looks_like_a_harmless_spelling_still_asks(judge):  # noqa: F811
+def test_what_only_looks_like_a_harmless_spelling_still_asks(judge):
     lines = [
         "git -c core.pager=x diff", "git -C elsewhere diff", "cd elsewhere && git diff",
         "git diff --output json", "timeout -k 1 9 evil git diff", "'git diff'",
         "git diff \"$(cat <<EOF\n$(evil)\nEOF\n)\"", "git diff \"\"$(cat <<'E'\n; evil\nE\n)\"\"",
         "git diff \"$(cat <<'EOF'\nEOF\nevil\nEOF\n)\"", "LANG=$(evil) git diff",
-        "PAGER=x git diff", "git diff #\\\nevil",
+        "git diff | tail -5 a", "git diff | head -$(evil)", "PAGER=x git diff",
+        "git diff #\\\nevil",
     ]  # fmt: skip
     assert [line for line in lines if judge(line, allow="bash(git diff *)").answer != "ask"] == []
 
 
-def test_an_allowed_command_that_names_a_secret_asks(box, judge):  # noqa: F811
+def test_an_allowed_command_that_names_a_secret_asks(box, judge):
     for name in (".env", "app/prod.env", ".env.example", box.home / ".ssh/config"):
         box.write(name, "x")
     (box.project / "innocent").symlink_to(".env")
@@ -166,9 +166,34 @@ def test_an_allowed_command_that_names_a_secret_asks(box, judge):  # noqa: F811
     assert judge("cat .env", allow="bash(cat .env)").answer == "allow"
 
 
-def test_rules_for_files_bind_the_commands_that_name_them(box, judge):  # noqa: F811
+def test_rules_for_files_bind_the_commands_that_name_them(box, judge):
     box.write("private/a b", "x")
     rules = ["read(private/**)", "edit(locked/**)"]
     lines = ["cat 'private/a b'", "head private/*", "cd locked; echo > a", "ls | tee locked/a"]
     assert {judge(line, yes=True, deny=rules).answer for line in lines} == {"deny"}
     assert judge("python load.py private/a\\ b", allow="bash", deny=rules).answer == "ask"
+
+
+def test_a_file_that_may_not_be_edited_is_not_changed_by_a_common_program(judge):
+    lines = [
+        "sed -Ei s/a/b/ locked/a", "sed --in-place=.old s/a/b/ locked/a", "perl -pi -e 1 locked/a",
+        "git rm locked/a", "git checkout -- locked/a", "dd of=locked/a", "ln -sf b locked/a",
+    ]  # fmt: skip
+    assert {judge(line, yes=True, deny="edit(locked/**)").answer for line in lines} == {"deny"}
+    harmless = "sed -n 1p locked/a; cp locked/a b; git diff locked/a"
+    assert judge(harmless, yes=True, deny="edit(locked/**)").answer == "allow"
+
+
+def test_an_allowed_command_that_changes_a_hook_or_a_setting_asks(judge):
+    rules = ["bash(cp *)", "bash(tee *)", "bash(sed *)"]
+    lines = ["cp a .git/hooks/pre-commit", "tee .mcp.json", "sed -i 1d .codex/rules/a.rules"]
+    assert {judge(line, allow=rules).answer for line in lines} == {"ask"}
+    assert judge("cp .git/config a", allow=rules).answer == "allow"
+
+
+@pytest.mark.parametrize(
+    "written",
+    ["Bash(git push:*), bash(rm *)", "edit,bash(rm *)", "edit(a) Bash(rm :*)", 'bash("rm *")'],
+)
+def test_a_rule_that_was_typed_carelessly_still_forbids(judge, written):
+    assert judge("rm x", yes=True, deny=written).answer == "deny"

@@ -2,30 +2,12 @@
 
 import random
 import subprocess
-from contextlib import closing
 
 import pytest
 
 from tests.support.provider import use
 from tests.test_files import call
-from turbodev.config import settings
 from turbodev.events import Answer
-from turbodev.permissions.policy import Permissions
-from turbodev.store.database import Database
-from turbodev.tools.base import Action
-from turbodev.workspace.project import Workspace
-
-
-@pytest.fixture
-def judge(box):
-    def verdict(command, yes=False, **rules):
-        chosen = settings.Settings(yes=yes, **{k: settings.rules(v) for k, v in rules.items()})
-        permissions = Permissions(chosen, db, Workspace(box.project, False, ()))
-        return permissions.judge(Action("bash", command, None), [])
-
-    with closing(Database()) as db:
-        yield verdict
-
 
 SMUGGLED = [
     "git status && touch marker", "git status; touch marker", "git status | touch marker",

@@ -1,10 +1,14 @@
 """A repository that was set up for Claude Code or Codex works as it is."""
 
 import json
+import random
 
 import pytest
 
 from tests.support.provider import MODEL, use
+from turbodev.workspace import codex_rules
+from turbodev.workspace.documents import Reader
+from turbodev.workspace.imported_rules import ImportedRules
 
 SAVED_AS = {
     "plain": lambda text: text,
@@ -163,3 +167,51 @@ def test_what_cannot_be_used_is_named_once_and_listed_by_doctor(box):
     report = box.run("doctor").stdout
     for name in ("statusLine", ".codex/config.toml", "CLAUDE.md beside"):
         assert box.front.notices.count(name) == 1 and name in report
+
+
+CODEX_RULES = """# Guards
+prefix_rule(pattern = ["touch", ["no", "never"]], decision = "forbidden", justification = "Why")
+prefix_rule(
+    pattern = ["touch", "maybe"],
+    decision = "prompt",
+)
+prefix_rule(["touch"])
+prefix_rule(pattern = PROGRAMS, decision = "forbidden")
+"""
+
+
+@pytest.mark.parametrize("trusted", [False, True])
+def test_codexs_rules_for_commands(box, provider, save, trusted):
+    save(".codex/rules/default.rules", CODEX_RULES)
+    save(box.home / ".codex/rules/own.rules", 'prefix_rule(pattern=["touch", "own"])')
+    names = ("no", "never", "maybe", "yes", "own")
+    provider.play(*(use("bash", command=f"touch {name}") for name in names))
+    reasons = [call.reason for call in box.turn("go", trust=trusted).denied]
+    made = {name for name in names if (box.project / name).exists()}
+    assert made == ({"yes", "own"} if trusted else {"own"})
+    assert ["forbids" in reason for reason in reasons[:3]] == [True, True, False]
+    assert "this rule is left out" in box.front.notices
+
+
+def test_fuzzed_codex_rules_are_used_or_named(box):
+    chance = random.Random(18)
+    pieces = ["[", "]", "(", ")", '"', "\\", "1", "{}", "None", ",", "\0", "*", "[[]]", "**a", "\n"]
+    for _ in range(300):
+        place = chance.randrange(len(CODEX_RULES))
+        text = (
+            CODEX_RULES[:place] + chance.choice(pieces) + CODEX_RULES[place + chance.randrange(9) :]
+        )
+        box.write(".codex/rules/a.rules", text)
+        reader, found = Reader(box.project, True), ImportedRules()
+        codex_rules.add_rules(found, reader, box.project)
+        assert found.deny or reader.problems or reader.unused, text
+
+
+def test_an_agent_of_codex_is_a_subagent(box, provider, save):
+    fields = 'name = "scout"\ndescription = "LOOKS"\nsandbox_mode = "read-only"'
+    save(".codex/agents/a.toml", f'{fields}\ndeveloper_instructions = """\nSCOUT-PROMPT\n"""')
+    save(".codex/agents/broken.toml", "name = ")
+    provider.play(use("task", prompt="x", agent="scout"))
+    box.turn("go")
+    assert "SCOUT-PROMPT" in provider.requests[1].text
+    assert "write" not in provider.requests[1].tools and "broken.toml" in box.front.notices

@@ -84,6 +84,7 @@ def test_settings_are_guarded_under_the_name_that_a_link_gives_them(box, provide
         ".claude/settings.local.json",
         ".turbodev/hooks.json",
         ".claude/agents/team/a.md",
+        ".codex/rules/default.rules",
         ".claude/commands/db/a.md",
         ".agents/skills/a/SKILL.md",
     ],
@@ -127,3 +128,14 @@ def test_a_deny_rule_holds_for_odd_folder_names(box, provider, root, folder):
     provider.play(*(use("write", path=name, content="x") for name in names))
     deny = [f"edit({folder}/**)", "edit(../beside/**)", "edit(top/**/a)"]
     assert len(box.turn("go", yes=True, cwd=cwd, deny=deny).denied) == len(names)
+
+
+def test_another_session_gets_the_rules_as_they_are_now(box, provider):
+    box.configure('[permissions]\nallow = ["bash"]')
+
+    async def work(session):
+        box.configure('[permissions]\ndeny = ["bash(touch *)"]')
+        provider.play(TOUCH)
+        return await box.send(await session.switch(), "go")
+
+    assert "forbids" in box.do(work).denied[0].reason

@@ -170,12 +170,21 @@ def rule(value: object) -> str:
         )
     pattern = (found[2] or "").strip()
     if tool == "bash":
-        pattern = re.sub(r":\*$", " *", pattern)  # as other agents spell a prefix
+        pattern = re.sub(r"""^(["'])([^"']*\*)\1$""", r"\2", pattern)  # quotes around all of it
+        pattern = re.sub(r" ?:\*$", " *", pattern)  # as other agents spell a prefix
     return f"{tool}({pattern})" if pattern else tool
 
 
 def rules(value: object) -> tuple[str, ...]:
-    return tuple(map(rule, value if isinstance(value, list | tuple) else [value]))
+    listed = value if isinstance(value, list | tuple) else [value]
+    return tuple(rule(one) for written in listed for one in _separate_rules(name(written)))
+
+
+def _separate_rules(text: str) -> list[str]:
+    """Other agents take several in one string: `Edit, Bash(git add *) Bash(git commit *)`."""
+    one = r"[\w-]+(?:\([^()]*\))?"
+    is_a_list = re.fullmatch(rf"{one}(?:(?:, *|(?<=\)) +){one})+", text)
+    return re.findall(one, text) if is_a_list else [text]
 
 
 Checks = dict[str, Callable[[object], object]]

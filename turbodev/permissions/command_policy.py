@@ -22,8 +22,6 @@ _PRINT_FILES = {
     "jq", "less", "more", "nl", "od", "rg", "sed", "sort", "source", "strings", "tac", "tail",
     "xxd",
 }  # fmt: skip
-# And a rule that denies editing a file denies these.
-_CHANGE_FILES = {"mv", "rm", "shred", "tee", "touch", "truncate", "unlink"}
 
 
 class CommandPolicy:
@@ -77,13 +75,7 @@ class CommandPolicy:
         return list(named_files.read_by(command, self._folders))
 
     def _changed_by(self, command: Command) -> list[Place]:
-        program = command[0].program
-        words = [word for word in command[1:] if not word.is_option]
-        edits_in_place = program == "sed" and any(w.value.startswith("-i") for w in command)
-        if program == "cp":
-            words = words[-1:]
-        elif program not in _CHANGE_FILES and not edits_in_place:
-            words = []
+        words = named_files.changed_by(command)
         if output := command_rules.output_file(command):
             words.append(output)
         return [place for word in words for place in named_files.places(word, self._folders)]
@@ -102,8 +94,9 @@ class CommandPolicy:
             return Verdict("ask", reason)
         needed = [
             command_rules.rule_for(command, self._cwd)
-            for command in self.line.commands
+            for place, command in enumerate(self.line.commands)
             if not command_rules.changes_nothing(command, self._cwd)
+            and not (place and command_rules.only_trims_output(command))
             and not any(command_rules.allows(pattern, command, self._cwd) for pattern in patterns)
         ]
         missing = tuple(dict.fromkeys(needed))
@@ -113,6 +106,8 @@ class CommandPolicy:
             any(command_rules.allows(pattern, command, self._cwd) for pattern in exact)
             for command in self.line.commands
         )
+        if not is_spelled_out and (reason := self._changed_setting()):
+            return Verdict("ask", reason)
         if not is_spelled_out and (guarded := self._guarded_file(rules)):
             savable = missing + guarded.rules if guarded.rules else ()
             return Verdict("ask", guarded.reason, savable)
@@ -128,6 +123,14 @@ class CommandPolicy:
             places = named_files.places(word, self._folders)
             if not is_plain or any(self._files.judge("read", p, ()) != ALLOWED for p in places):
                 return f"it reads {word.value}"
+        return ""
+
+    def _changed_setting(self) -> str:
+        """Why the line asks, if it changes a file that the `edit` tool would always ask about."""
+        for command in self._reach.commands:
+            for place in self._changed_by(command):
+                if owner := self._files.owner(place):
+                    return f"it changes {paths.shown(place.named, self._cwd)}: {owner}"
         return ""
 
     def _guarded_file(self, rules: Rules) -> Verdict | None:

@@ -24,6 +24,12 @@ _HARMLESS_PREFIX = re.compile(
 )
 _HARMLESS_GIT_OPTIONS = ("--no-pager", "-P", "--no-optional-locks")
 _OUTPUT_FILE_OPTION = re.compile(r"--output(-?(file|dir|directory|document|path))?", re.IGNORECASE)
+_TRIMS_OUTPUT = re.compile(r"(head|tail)( -[nc]? ?\+?\d+)?|wc( -[lwc])?|true")
+# For rules that forbid: other names for the options that people most often forbid.
+_SAME_OPTIONS = {
+    "rm": [{"-r", "-R", "--recursive"}, {"-f", "--force"}],
+    "git": [{"-f", "--force"}],
+}
 _OUTPUT_FORMATS = {"-", "csv", "json", "name", "table", "text", "tsv", "wide", "xml", "yaml"}
 
 
@@ -87,6 +93,11 @@ def changes_nothing(command: Command, cwd: Path) -> bool:
     return len(command) == 2 and command[0].value == "cd" and _is_folder(command[1], cwd)
 
 
+def only_trims_output(command: Command) -> bool:
+    """As in `pytest | tail -20`. These forms name no file, so they need no rule of their own."""
+    return bool(_TRIMS_OUTPUT.fullmatch(" ".join(word.written for word in command)))
+
+
 def _is_folder(word: Word, folder: Path) -> bool:
     return word.is_literal and word.value in (".", "./", str(folder), f"{folder}/")
 
@@ -136,6 +147,11 @@ def _fits_in_any_order(pattern: list[str], words: list[str]) -> bool:
     takes_more = pattern[-1].endswith("*")
     wanted = [word for word in pattern[1:] if word != "*"]
     options = [word for word in words[1:] if word.startswith("-")]
+    if words[0] == "git" and "push" in words and any(word.startswith("+") for word in words):
+        options.append("--force")  # as in `git push origin +main`
+    for names in _SAME_OPTIONS.get(words[0], []):
+        if any(_has_option(options, name) for name in names):
+            options += names
     if not all(_has_option(options, word) for word in wanted if word.startswith("-")):
         return False
     operands = [word for word in wanted if not word.startswith("-")]

@@ -18,7 +18,8 @@ _SECRET = "it may hold secrets"
 _OUTSIDE = "it is outside the project"
 _SETTINGS = re.compile(
     r"/(\.turbodev|\.mcp\.json|\.turbodevignore"
-    r"|\.claude/(settings(\.local)?\.json|hooks|agents|commands))/"
+    r"|\.claude/(settings(\.local)?\.json|hooks|agents|commands)"
+    r"|\.codex/(config\.toml|hooks\.json|agents|rules))/"
 )
 
 
@@ -97,7 +98,7 @@ class FilePolicy:
             if kind == "read":
                 return ALLOWED if self.is_named(place, allow) else Verdict("ask", _SECRET, (exact,))
             return Verdict("ask", _SECRET)
-        if kind == "edit" and (owner := self._owner(place)):
+        if kind == "edit" and (owner := self.owner(place)):
             return Verdict("ask", owner)
         if kind == "read" and place.real.is_relative_to(self._logs):
             return ALLOWED
@@ -119,7 +120,7 @@ class FilePolicy:
         exact = self.exact_rule("read", place)
         return exact in allow or exact.replace("(./", "(") in allow
 
-    def _owner(self, place: Place) -> str:
+    def owner(self, place: Place) -> str:
         """Why an edit asks even when edits are allowed: it could make a program run later."""
         for path in place.names:
             inner = path.relative_to(self.root) if self.root in path.parents else path
@@ -127,5 +128,5 @@ class FilePolicy:
             if "/.git/" in name or path.is_relative_to(self._git_folder):
                 return "it belongs to git"
             if _SETTINGS.search(name) or any(map(path.is_relative_to, self._own_settings)):
-                return "it is one of turbodev's own settings"
+                return "it holds settings for turbodev or another agent"
         return ""

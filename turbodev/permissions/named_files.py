@@ -21,6 +21,20 @@ _READ_NO_CONTENT = {
     "[", "basename", "cd", "chmod", "dirname", "du", "echo", "ls", "mkdir", "printf", "pushd",
     "realpath", "rm", "stat", "test", "touch",
 }  # fmt: skip
+_CHANGE_EVERY_OPERAND = {
+    "chmod",
+    "mv",
+    "rm",
+    "rmdir",
+    "shred",
+    "tee",
+    "touch",
+    "truncate",
+    "unlink",
+}
+_CHANGE_LAST_OPERAND = {"cp", "install", "ln", "rsync"}
+_GIT_CHANGES_FILES = {"checkout", "mv", "restore", "rm"}
+_IN_PLACE = re.compile(r"-[Eanplrsuwz0]*i.*|--in-place.*")
 
 
 def working_folders(commands: Iterable[Command], cwd: Path) -> list[Path]:
@@ -57,6 +71,23 @@ def read_by(command: Command, folders: Iterable[Path]) -> Iterator[Place]:
             for place in places(Word(name, name, word.is_literal), folders):
                 if os.path.exists(place.real) or (is_in_git and name == ending):
                     yield place
+
+
+def changed_by(command: Command) -> list[Word]:
+    """The arguments that name what a well-known program overwrites, moves or removes."""
+    program, arguments = command[0].program, command[1:]
+    operands = [word for word in arguments if not word.is_option]
+    if program in _CHANGE_EVERY_OPERAND:
+        return operands
+    if program in _CHANGE_LAST_OPERAND:
+        return operands[-1:]
+    if program in ("sed", "perl") and any(_IN_PLACE.fullmatch(word.value) for word in arguments):
+        return operands
+    if program == "git" and operands and operands[0].value in _GIT_CHANGES_FILES:
+        return operands[1:]
+    if program == "dd":
+        return [Word.parse(word.written[3:]) for word in operands if word.written.startswith("of=")]
+    return []
 
 
 def _expanded(word: Word, folder: Path) -> str:

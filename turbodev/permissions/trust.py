@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from turbodev.store.database import Database
-from turbodev.workspace import checkout, claude_settings, commands, skills
+from turbodev.workspace import checkout, claude_settings, codex_rules, commands, skills
 from turbodev.workspace.documents import MAX_DOCUMENT_BYTES, entries, files_below
 
 
@@ -56,8 +56,10 @@ def _further_files(root: Path) -> list[Path]:
     templates += [path for home in skills.project_homes(root) for path in skills.files_in(home)]
     found = [
         *claude_settings.project_files(root),
+        *codex_rules.project_files(root),
         root / ".turbodev/hooks.json",
         *files_below(root / ".claude/agents"),
+        *files_below(root / ".codex/agents", (".toml",)),
         *filter(_may_run_programs, templates),
     ]
     return [path for path in found if os.path.isfile(path)]

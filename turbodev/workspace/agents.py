@@ -1,12 +1,13 @@
-"""Subagents that are described in Claude Code's agent files."""
+"""Subagents that are described in the agent files of Claude Code or Codex."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from turbodev.workspace.documents import Reader, claude_home, folders_down
+from turbodev import paths
+from turbodev.workspace.documents import Reader, claude_home, codex_home, files_below, folders_down
 from turbodev.workspace.front_matter import Document
 from turbodev.workspace.modes import Mode, tools_of
 from turbodev.workspace.skills import slug
@@ -17,23 +18,47 @@ _USED_FIELDS = {"name", "description", "tools", "disallowedtools", "model", "col
 
 def load(reader: Reader, cwd: Path, known_tools: Sequence[str]) -> dict[str, Mode]:
     """An agent file allows nothing and starts nothing, so it needs no trust."""
-    folders = folders_down(reader.root, cwd)
     agents: dict[str, Mode] = {}
     own_names = set()
-    for home in dict.fromkeys([claude_home() / "agents", *(f / ".claude/agents" for f in folders)]):
-        for document in reader.documents(home):
-            name = slug(document.text("name") or document.path.stem)
-            if not document.text("description"):
-                reader.note_unused("an agent file without `description:`", document.path)
-            elif name in _BUILT_IN:
-                reader.note_unused(f"an agent called {name}, like the built-in one", document.path)
-            elif name in own_names and reader.is_foreign(document.path):
-                reader.withheld.append(f"its own version of the agent {name}")
-            else:
-                agents[name] = _agent(reader, name, document, known_tools)
-                if reader.is_users_own(document.path):
-                    own_names.add(name)
+    for document in _documents(reader, cwd):
+        name = slug(document.text("name") or document.path.stem)
+        if not document.text("description"):
+            reader.note_unused("an agent file without a description", document.path)
+        elif name in _BUILT_IN:
+            reader.note_unused(f"an agent called {name}, like the built-in one", document.path)
+        elif name in own_names and reader.is_foreign(document.path):
+            reader.withheld.append(f"its own version of the agent {name}")
+        else:
+            agents[name] = _agent(reader, name, document, known_tools)
+            if reader.is_users_own(document.path):
+                own_names.add(name)
     return dict(sorted(agents.items()))
+
+
+def _documents(reader: Reader, cwd: Path) -> Iterator[Document]:
+    """A later one replaces its namesake."""
+    in_project = [(f / ".codex", f / ".claude") for f in folders_down(reader.root, cwd)]
+    for codex, claude in dict.fromkeys([(codex_home(), claude_home()), *in_project]):
+        for path in files_below(codex / "agents", (".toml",)):
+            if document := _codex_document(reader, path):
+                yield document
+        yield from reader.documents(claude / "agents")
+
+
+def _codex_document(reader: Reader, path: Path) -> Document | None:
+    """Codex's TOML file, under the names of Claude Code's fields."""
+    import tomllib
+
+    source = reader.text(path)
+    try:
+        fields = {key.lower(): value for key, value in tomllib.loads(source).items()}
+    except (ValueError, RecursionError) as error:
+        reader.problems.append(f"{paths.shown(path)}: not valid TOML: {error}. It is left out.")
+        return None
+    body = str(fields.pop("developer_instructions", "")).strip()
+    if fields.pop("sandbox_mode", "") == "read-only":
+        fields["permissionmode"] = "plan"
+    return Document(path, fields, body, source) if fields else None
 
 
 def _agent(reader: Reader, name: str, document: Document, known_tools: Sequence[str]) -> Mode:

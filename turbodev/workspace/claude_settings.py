@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-from dataclasses import dataclass, field
 from pathlib import Path
 
 from turbodev import paths
@@ -14,6 +13,7 @@ from turbodev.errors import UsageError
 from turbodev.messages import Json
 from turbodev.workspace import path_rules
 from turbodev.workspace.documents import Reader, claude_home, folders_down, parse_json
+from turbodev.workspace.imported_rules import ImportedRules
 
 # Claude Code's names for the tools that turbodev has too.
 TOOL_NAMES = {
@@ -25,22 +25,11 @@ _READ_ELSEWHERE = {"$schema", "permissions", "hooks", "disableAllHooks"}
 _ANSWERS = ("deny", "ask", "allow")
 
 
-@dataclass
-class ImportedRules:
-    """In turbodev's own spelling."""
-
-    deny: list[str] = field(default_factory=list)
-    ask: list[str] = field(default_factory=list)
-    allow: list[str] = field(default_factory=list)
-
-
 def project_files(folder: Path) -> list[Path]:
     return [folder / ".claude/settings.json", folder / ".claude/settings.local.json"]
 
 
-def load(reader: Reader, cwd: Path) -> ImportedRules:
-    """Rules that forbid always apply. A project's rules that allow need the user's trust."""
-    imported = ImportedRules()
+def add_rules(imported: ImportedRules, reader: Reader, cwd: Path) -> None:
     bases = {claude_home() / "settings.json": claude_home()}
     for folder in folders_down(reader.root, cwd):
         bases = dict.fromkeys(project_files(folder), folder) | bases
@@ -49,16 +38,10 @@ def load(reader: Reader, cwd: Path) -> ImportedRules:
             continue
         text = reader.text(path)
         permissions = _permissions(reader, path, text)
-        imported.deny += _rules(reader, path, base, permissions, "deny", text)
-        imported.ask += _rules(reader, path, base, permissions, "ask", text)
-        allow = _rules(reader, path, base, permissions, "allow", text)
-        if allow and base != reader.root and not reader.is_users_own(path):
-            reader.note_unused("allow rules below the project's root", path)
-        elif allow and reader.is_foreign(path):
-            reader.withheld.append(f"allow = {', '.join(allow)} in {reader.shown(path)}")
-        else:
-            imported.allow += allow
-    return imported
+        lists = {
+            answer: _rules(reader, path, base, permissions, answer, text) for answer in _ANSWERS
+        }
+        imported.take(ImportedRules(**lists), reader, path, base)
 
 
 def _permissions(reader: Reader, path: Path, text: str) -> Json:

@@ -12,6 +12,7 @@ from turbodev.workspace import (
     agents,
     checkout,
     claude_settings,
+    codex_rules,
     commands,
     modes,
     servers,
@@ -20,6 +21,7 @@ from turbodev.workspace import (
 )
 from turbodev.workspace.documents import Reader
 from turbodev.workspace.ignore import Ignores
+from turbodev.workspace.imported_rules import ImportedRules
 from turbodev.workspace.path_rules import Forbidden
 from turbodev.workspace.rules import Rule, Rulebook
 
@@ -49,7 +51,9 @@ class Workspace:
             self.root, trusted and not unvouched, unvouched, self._is_hidden
         )
         reader.problems += self.ignores.problems
-        self.imported_rules = claude_settings.load(reader, cwd)
+        self.imported_rules = ImportedRules()
+        claude_settings.add_rules(self.imported_rules, reader, cwd)
+        codex_rules.add_rules(self.imported_rules, reader, cwd)
         self._forbidding_rules += self.imported_rules.deny + self.imported_rules.ask
         self.modes = modes.load(reader, known_tools)
         self.agents = agents.load(reader, cwd, known_tools)

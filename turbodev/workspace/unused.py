@@ -9,19 +9,16 @@ from turbodev.workspace.documents import Reader, codex_home
 _MOST_FILES_NAMED = 2
 _RULES_ADVICE = "rules for another agent (to use them, import them in AGENTS.md with @path)"
 _CODEX_SETTINGS = "Codex's settings (add its MCP servers with `turbodev mcp add`)"
-_CODEX_RULES = "Codex's rules for commands (write them under [permissions] in config.toml)"
 _IN_THE_PROJECT = {
     ".claude/output-styles": "output styles",
-    ".codex/agents": "Codex's agents",
     ".codex/config.toml": _CODEX_SETTINGS,
     ".codex/hooks.json": "Codex's hooks (copy them to .turbodev/hooks.json)",
-    ".codex/rules": _CODEX_RULES,
     ".cursor/rules": "Cursor's rules (to use them, link .turbodev/rules to that folder)",
     ".cursorrules": _RULES_ADVICE,
     ".github/copilot-instructions.md": _RULES_ADVICE,
     ".windsurfrules": _RULES_ADVICE,
 }
-_IN_CODEX_HOME = {"config.toml": _CODEX_SETTINGS, "rules": _CODEX_RULES}
+_IN_CODEX_HOME = {"config.toml": _CODEX_SETTINGS}
 
 
 def note_other_agents_files(reader: Reader) -> None:

@@ -1,0 +1,75 @@
+"""Codex's rules for commands, such as `prefix_rule(pattern=["git", "push"], decision="prompt")`."""
+
+from __future__ import annotations
+
+import ast
+import itertools
+import math
+import shlex
+import warnings
+from pathlib import Path
+
+from turbodev import paths
+from turbodev.workspace.documents import Reader, codex_home, files_below, folders_down
+from turbodev.workspace.imported_rules import ImportedRules
+
+_MOST_SPELLINGS = 1000  # of one rule, whose words can each have alternatives
+_ARGUMENTS = ("pattern", "decision")
+
+
+def project_files(folder: Path) -> list[Path]:
+    return files_below(folder / ".codex/rules", (".rules",))
+
+
+def add_rules(imported: ImportedRules, reader: Reader, cwd: Path) -> None:
+    folders = dict.fromkeys(files_below(codex_home() / "rules", (".rules",)), codex_home())
+    for folder in folders_down(reader.root, cwd):
+        folders = dict.fromkeys(project_files(folder), folder) | folders
+    for path, folder in folders.items():
+        imported.take(_rules_in(reader, path), reader, path, folder)
+
+
+def _rules_in(reader: Reader, path: Path) -> ImportedRules:
+    """The language is Starlark, which has Python's syntax. The file is parsed, and never run."""
+    found = ImportedRules()
+    by_decision = {"forbidden": found.deny, "prompt": found.ask, "allow": found.allow}
+    try:
+        with warnings.catch_warnings(action="ignore"):  # about escapes that Python does not know
+            statements = ast.parse(reader.text(path)).body
+    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+        where = f"{paths.shown(path)}:{getattr(error, 'lineno', None) or 1}"
+        reader.problems.append(
+            f"{where}: not valid Starlark. Its rules, deny rules too, do not apply until it is "
+            "mended."
+        )
+        return found
+    for statement in statements:
+        match statement:
+            case ast.Expr(ast.Call(ast.Name("prefix_rule")) as call):
+                try:
+                    decision, rules = _prefix_rule(call)
+                    by_decision[decision] += rules
+                except (ValueError, TypeError, KeyError):
+                    reader.problems.append(
+                        f"{paths.shown(path)}:{call.lineno}: this rule is left out. It needs a "
+                        "pattern of plain words, and the decision allow, prompt or forbidden."
+                    )
+            case ast.Expr(ast.Constant()):
+                pass  # a string that serves as a comment
+            case _:
+                reader.note_unused("statements other than `prefix_rule(...)`", path)
+    return found
+
+
+def _prefix_rule(call: ast.Call) -> tuple[str, list[str]]:
+    """Its decision, and a rule for each way to spell its pattern."""
+    nodes = dict(zip(_ARGUMENTS, call.args, strict=False))
+    nodes |= {named.arg: named.value for named in call.keywords if named.arg in _ARGUMENTS}
+    given = {name: ast.literal_eval(node) for name, node in nodes.items()}
+    if not isinstance(given["pattern"], list):
+        raise TypeError
+    choices = [word if isinstance(word, list) else [word] for word in given["pattern"]]
+    if not choices or not 0 < math.prod(map(len, choices)) <= _MOST_SPELLINGS:
+        raise ValueError
+    prefixes = (shlex.join(words).replace("*", "\\*") for words in itertools.product(*choices))
+    return str(given.get("decision", "allow")).lower(), [f"bash({one} *)" for one in prefixes]
