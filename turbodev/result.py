@@ -60,6 +60,24 @@ class Denied:
 
 
 @dataclass(frozen=True)
+class ChangedFile:
+    """What a turn's edits and commands did to one file, in lines."""
+
+    path: str
+    status: Literal["created", "changed", "removed"]
+    added: int
+    removed: int
+
+
+@dataclass(frozen=True)
+class LastCommand:
+    """The last command that a turn ran and waited for."""
+
+    command: str
+    exit_status: int | None  # None if it timed out
+
+
+@dataclass(frozen=True)
 class Result:
     """The last event of every turn. The defaults describe a run that failed before it began."""
 
@@ -74,6 +92,8 @@ class Result:
     compactions: int = 0
     denied: tuple[Denied, ...] = ()
     output: Any = None  # with an output schema, the answer's JSON value
+    changes: tuple[ChangedFile, ...] | None = ()  # None if their record could not be read
+    last_command: LastCommand | None = None
 
     @property
     def exit_status(self) -> int:
@@ -98,4 +118,6 @@ class Result:
             "compactions": self.compactions,
             "denied": [dict(vars(call)) for call in self.denied],
             "output": self.output,
+            "changes": None if self.changes is None else list(map(asdict, self.changes)),
+            "last_command": asdict(self.last_command) if self.last_command else None,
         }

@@ -108,8 +108,14 @@ class Report:
 
     @property
     def breakdown(self) -> str:
-        parts = (f"{_SHORT[name]} {figures.tokens(n)}" for name, n in self.categories.items() if n)
-        return ", ".join(parts)
+        return self.breakdown_into(len(self.categories))
+
+    def breakdown_into(self, most: int) -> str:
+        """So many of the largest categories by name, and the rest as "other"."""
+        largest = sorted(self.categories, key=self.categories.__getitem__, reverse=True)[:most]
+        parts = {_SHORT[name]: n for name, n in self.categories.items() if name in largest}
+        parts["other"] = self.used - sum(parts.values())
+        return ", ".join(f"{name} {figures.tokens(n)}" for name, n in parts.items() if n)
 
     def as_figures(self) -> ContextFigures:
         window = self.window

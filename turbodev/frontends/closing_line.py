@@ -1,12 +1,63 @@
-"""The line that ends a turn, in the REPL and after `ask`."""
+"""What ends a turn, in the REPL and after `ask`: what it really did, the window, and the cost."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from turbodev import figures
 from turbodev.api import Report
-from turbodev.result import Result
+from turbodev.result import ChangedFile, LastCommand, Result
+from turbodev.text import count_of, one_line
+
+WIDTH = 80
+_GAP = " · "
+_COMMAND_WIDTH = 40
 
 
-def closing_line(result: Result, report: Report) -> str:
-    cost = figures.money(result.cost.turn, result.cost.turn_estimated)
-    return f"{report.fill} ({report.breakdown}) · turn {cost}"
+def closing_lines(result: Result, report: Report, extra: str = "", width: int = WIDTH) -> list[str]:
+    """As few lines as hold it. No part is broken across two."""
+    parts = [
+        _changes(result.changes, width),
+        _command(result.last_command, width),
+        extra,
+        _window_and_cost(result, report, width),
+    ]
+    lines: list[str] = []
+    for part in filter(None, parts):
+        if lines and len(lines[-1] + _GAP + part) <= width:
+            lines[-1] += _GAP + part
+        else:
+            lines.append(part)
+    return lines
+
+
+def _changes(files: Sequence[ChangedFile] | None, width: int) -> str:
+    if files is None:
+        return "changes unknown"
+    if not files:
+        return "no files changed"
+    lines = f"+{sum(file.added for file in files)} -{sum(file.removed for file in files)}"
+    statuses = {file.status for file in files}
+    verb = statuses.pop() if len(statuses) == 1 else "changed"
+    names = ", ".join(file.path for file in files)
+    named = f"{verb} {names} ({lines})"
+    if len(named) <= width and named.isprintable():
+        return named
+    return f"{verb} {count_of(len(files), 'file')} ({lines})"
+
+
+def _command(command: LastCommand | None, width: int) -> str:
+    if command is None:
+        return ""
+    status = command.exit_status
+    ending = ": timed out" if status is None else f": exit {status}"
+    return one_line(command.command, max(2, min(_COMMAND_WIDTH, width - len(ending)))) + ending
+
+
+def _window_and_cost(result: Result, report: Report, width: int) -> str:
+    """The smallest categories are added up as "other" until the line fits."""
+    cost = f"{_GAP}turn {figures.money(result.cost.turn, result.cost.turn_estimated)}"
+    for most in range(len(report.categories), 0, -1):
+        if len(line := f"{report.fill} ({report.breakdown_into(most)}){cost}") <= width:
+            return line
+    return report.fill + cost

@@ -8,7 +8,7 @@ from contextlib import aclosing
 
 from turbodev import events, figures
 from turbodev.api import Options, Session, open_session
-from turbodev.frontends.closing_line import closing_line
+from turbodev.frontends.closing_line import closing_lines
 from turbodev.frontends.signals import until_signal
 from turbodev.result import Result
 from turbodev.text import one_line, printable
@@ -38,8 +38,8 @@ class Headless:
             status = self.finish(result or Result("interrupted"))
             if result and result.session and self._format == "text":
                 total = figures.money(result.cost.session, result.cost.estimated)
-                line = closing_line(result, session.window.report())
-                note(f"{line} · session {result.session} {total}")
+                extra = f"session {result.session} {total}"
+                note("\n".join(closing_lines(result, session.window.report(), extra)))
             return status
 
     async def _follow(self, session: Session, typed: str, piped: str) -> Result | None:

@@ -15,7 +15,8 @@ from turbodev.context.requester import Requester
 from turbodev.crashes import as_error
 from turbodev.errors import CostLimitError, StepLimitError, StoreError, TurbodevError
 from turbodev.events import TurnStarted
-from turbodev.result import Result, TurnStatus
+from turbodev.result import ChangedFile, Result, TurnStatus
+from turbodev.session.last_command import last_command
 from turbodev.session.runtime import Runtime
 from turbodev.store.entries import Assistant
 from turbodev.text import count_of
@@ -37,6 +38,7 @@ class Turn:
     ) -> None:
         self._runtime, self._make_prompt, self._steering = runtime, make_prompt, steering
         self.result = Result("interrupted")
+        self._has_begun = False  # until then, the log's newest turn is the previous one
 
     async def run(self) -> None:
         runtime, events = self._runtime, self._runtime.events
@@ -50,6 +52,7 @@ class Turn:
             try:
                 # The message is stored first, so that no failure after it can lose it.
                 await self._begin(agent)
+                self._has_begun = True
                 await runtime.get_ready()
                 await agent.work()
                 if schema:
@@ -114,6 +117,17 @@ class Turn:
         with suppress(StoreError):  # a store that cannot be read has already ended the turn
             usage = runtime.billed.spend(runtime.turn_start).usage
             self.result = replace(self.result, usage=usage, cost=runtime.cost())
+        if self._has_begun:
+            self._add_what_was_done()
+
+    def _add_what_was_done(self) -> None:
+        """From the log and the snapshots, whatever the model says that it did."""
+        runtime, changes, command = self._runtime, None, None
+        with suppress(OSError, TurbodevError):
+            command = last_command(runtime.log, runtime.tracker.turn())
+            files = runtime.changes.in_last_turn()
+            changes = tuple(ChangedFile(f.name, f.status, f.added, f.removed) for f in files)
+        self.result = replace(self.result, changes=changes, last_command=command)
 
 
 def _status_for(error: TurbodevError) -> TurnStatus:

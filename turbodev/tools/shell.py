@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 DEFAULT_SECONDS = 120
 MOST_SECONDS = 1800
+TIMED_OUT = "timed out"  # how the outcome of such a command starts
 # Other agents take milliseconds. Nobody means hours, so a number this large is one of those.
 _MILLISECONDS_FROM = 10_000
 _SIGNAL_STATUS_BASE = 128  # as shells report a signal
@@ -125,7 +126,7 @@ def described(finished: Finished, seconds: float, news: Sequence[Job] = ()) -> O
         outcome = count_of(text.count("\n") + 1, "line") if text else "no output"
         text = text or "(no output)"
     else:
-        outcome = f"timed out after {seconds:g} s" if status is None else f"exit {status}"
+        outcome = f"{TIMED_OUT} after {seconds:g} s" if status is None else f"exit {status}"
         remarks.append(outcome)
     lines = [text, *(f"[{remark}]" for remark in remarks)]
     return Output("\n".join(filter(None, lines)), outcome, failed=status != 0, exit_status=status)

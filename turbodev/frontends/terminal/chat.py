@@ -10,7 +10,7 @@ from turbodev import figures
 from turbodev.api import Session
 from turbodev.errors import CostLimitError, UsageError
 from turbodev.events import Event
-from turbodev.frontends.closing_line import closing_line
+from turbodev.frontends.closing_line import closing_lines
 from turbodev.frontends.terminal.screen import Screen
 from turbodev.frontends.terminal.transcript import Transcript
 from turbodev.result import Result
@@ -55,7 +55,8 @@ class Chat:
                 events = self.session.go_on()
         finally:
             self.in_turn = False
-        self.out.say(closing_line(result, self.session.window.report()), "dim")
+        lines = closing_lines(result, self.session.window.report(), width=self.screen.width - 1)
+        self.out.say("\n".join(lines), "dim")
         return result
 
     def _say_how_it_ended(self, result: Result) -> None:
