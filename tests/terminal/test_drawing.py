@@ -74,7 +74,7 @@ def test_escape_codes_never_reach_the_terminal(box, provider):
         chat.wait(TURN)
         chat.say("!cat evil*", "宽字符")
         chat.say("/context", "Hint")
-        chat.say("/diff", "not covered")
+        chat.say("/diff", "file changed")
     assert not re.search(rb"\x1b\]|\x1b\[2J|\x1b\[5m|\x1bP|\xc2\x9b|\x07", chat.raw)
     assert "[red]Vec<T>[/]" in chat.text
 

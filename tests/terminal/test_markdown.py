@@ -44,17 +44,7 @@ def test_what_is_drawn(text, size):
 
 @pytest.mark.parametrize("start", ["", "- ", "12. ", "> "])
 def test_a_long_line_that_is_printed_row_by_row_looks_as_it_would_whole(start):
-    words = [
-        "plain",
-        "**two bold**",
-        "`a - b`",
-        "-",
-        "#",
-        "1.",
-        "*an aside*",
-        "snake_case",
-        "2 * 3",
-    ]
+    words = ["plain", "**two bold**", "`a - b`", "-", "#", "1.", "*an aside*", "a_b", "2 * 3"]
     for seed in range(8):
         text = start + "Start " + " ".join(random.Random(seed).choices(words, k=60)) + "\n"
         assert drawn(text, 5, width=44) == drawn(text, len(text), width=44), seed

@@ -78,8 +78,10 @@ class MarkdownStream:
         is_special = _MAY_NOT_BREAK.match(line) or self._is_indented_code([line])
         if self._fence or self._held or (is_new_line and is_special):
             return
-        # The last word may still grow, so only the words before it count.
-        rows = drawing.lines(self._draw([line.rpartition(" ")[0]]), width, styled=False)
+        whole_words = line.rpartition(" ")[0]
+        if _has_open_markup(whole_words):
+            return
+        rows = drawing.lines(self._draw([whole_words]), width, styled=False)
         if len(rows) < 2:
             return
         starts = [word.start() for word in re.finditer(r"(?<= )[^ ]|(?<= )$", line)]
