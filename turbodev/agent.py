@@ -121,6 +121,8 @@ class Agent:
             if warning := self._repetition.warning_for(call, output.text):
                 output = replace(output, text=f"{output.text}\n{warning}", file=None)
             result = conversation.add_result(call, output, allowance)
-            finished = ToolFinished(call, result.text, result.outcome, result.failed, output.diff)
+            finished = ToolFinished(
+                call, result.text, result.outcome, result.failed, output.diff, output.edit
+            )
         finally:
             emit(finished)

@@ -23,6 +23,10 @@ class UsageError(TurbodevError):
     exit_code = 2
 
 
+class NoSuchSessionError(UsageError):
+    """No session has that id."""
+
+
 class StoreError(TurbodevError):
     """The session store cannot be read or written."""
 

@@ -7,8 +7,9 @@ with ReplyFinished or ReplyDiscarded, and ToolStarted with ToolFinished.
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from decimal import Decimal
+from pathlib import Path
 from typing import Literal, Protocol
 
 from turbodev import figures
@@ -91,6 +92,15 @@ class ToolProgress:
 
 
 @dataclass(frozen=True)
+class FileEdit:
+    """A file before and after one call, for a front end that makes its own diffs."""
+
+    path: Path
+    before: bytes | None = field(repr=False)  # None for a new file
+    after: bytes = field(repr=False)
+
+
+@dataclass(frozen=True)
 class ToolFinished:
     """A call has run, failed, been refused or been interrupted."""
 
@@ -99,6 +109,7 @@ class ToolFinished:
     outcome: str  # in a few words
     failed: bool
     diff: str = ""
+    edit: FileEdit | None = None
 
 
 @dataclass(frozen=True)
@@ -193,6 +204,7 @@ class Approval:
     style: Literal["diff", "bash", "json"]
     reason: str = ""  # why this asks although such calls may be allowed
     rules: tuple[str, ...] = ()  # what "always" would save
+    edit: FileEdit | None = None  # what a "diff" preview shows
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from typing import Any, TypedDict, cast
 
 from turbodev.config.file import Layer
 from turbodev.errors import UsageError, suggest
+from turbodev.workspace.servers import Server
 
 
 class Options(TypedDict, total=False):
@@ -35,6 +36,7 @@ class Options(TypedDict, total=False):
     output_schema: str | os.PathLike[str] | Mapping[str, Any] | None  # a file, or the schema itself
     session: str | None  # the start of the id of a session to extend
     continue_: bool | None  # extend this project's newest session
+    mcp_servers: list[Server] | None  # an editor's own; the command line has no such flag
 
 
 _SWITCHES = ("local", "trust", "yes", "continue_", "fail_on_denied")
@@ -49,6 +51,7 @@ _NOT_SETTINGS = (
     "instructions",
     "fail_on_denied",
     "output_schema",
+    "mcp_servers",
 )
 _SETTING_NAMES = {"context_limit": "limit", "max_cost": "session_cap"}
 
@@ -78,6 +81,10 @@ def _wanted_instead(name: str, value: object) -> str:
         return "a path"
     if name == "output_schema" and not isinstance(value, str | os.PathLike | Mapping):
         return "a path or a dict"
+    if name == "mcp_servers" and not (
+        isinstance(value, list) and all(isinstance(server, Server) for server in value)
+    ):
+        return "left out, with the servers listed in .mcp.json"
     if name == "max_steps" and (type(value) is not int or value < 1):
         return "a whole number from 1 up"
     return ""

@@ -9,6 +9,7 @@ from turbodev.context.attachments import PIPED, heading
 from turbodev.context.conversation import Prompt
 from turbodev.errors import ToolError
 from turbodev.events import Notice
+from turbodev.images import described, from_bytes
 from turbodev.messages import Image
 from turbodev.permissions.file_policy import Place
 from turbodev.session.runtime import Runtime
@@ -20,13 +21,15 @@ from turbodev.tools.references import Reference
 from turbodev.tools.skill import note_for
 
 
-async def opening_prompt(runtime: Runtime, typed: str, attachment: str = "") -> Prompt:
+async def opening_prompt(
+    runtime: Runtime, typed: str, attachment: str = "", files: Sequence[Reference] = ()
+) -> Prompt:
     """For the message that starts a turn, where a /command may also run programs."""
     if not typed:
         return Prompt(attachment)
     called = invocation_of(runtime.workspace, typed)
     outputs = await command_outputs(runtime, called) if called else []
-    prompt = prompt_for(runtime, typed, outputs)
+    prompt = prompt_for(runtime, typed, outputs, files)
     if attachment and prompt.attachments:  # or it would read as the end of the last file
         attachment = f"{heading(PIPED.name)}\n{attachment}"
     if attachment:
@@ -34,10 +37,16 @@ async def opening_prompt(runtime: Runtime, typed: str, attachment: str = "") -> 
     return prompt
 
 
-def prompt_for(runtime: Runtime, typed: str, outputs: Sequence[str] = ()) -> Prompt:
+def prompt_for(
+    runtime: Runtime, typed: str, outputs: Sequence[str] = (), files: Sequence[Reference] = ()
+) -> Prompt:
     """Expands the project's own /command or /skill, and attaches the files named with @."""
     workspace = runtime.workspace
-    named = [*references.find(typed, workspace.cwd), *map(Reference, pictures.dragged(typed))]
+    named = [
+        *files,
+        *references.find(typed, workspace.cwd),
+        *map(Reference, pictures.dragged(typed)),
+    ]
     called = invocation_of(workspace, typed)
     if not called:
         return _with_files(runtime, typed, named)
@@ -95,6 +104,8 @@ def _with_files(runtime: Runtime, text: str, named: list[Reference]) -> Prompt:
 
 def _attach(runtime: Runtime, reference: Reference) -> tuple[Output, list[Note]]:
     """What is in the file, and the rules of its folder. The user named it, so only a deny holds."""
+    if not reference.exists and reference.content is not None:
+        return _sent_along(reference.path, reference.content), []
     if not reference.exists:
         raise ToolError("there is no such file, so it stays text.")
     workspace = runtime.workspace
@@ -103,5 +114,15 @@ def _attach(runtime: Runtime, reference: Reference) -> tuple[Output, list[Note]]
     if verdict.answer == "deny":
         raise ToolError(f"{verdict.reason}.")
     assert action.path
-    output = reading.read(workspace, action.path, reference.first, reference.limit)
+    if reference.content is None:
+        output = reading.read(workspace, action.path, reference.first, reference.limit)
+    else:
+        output = _sent_along(reference.path, reference.content)
     return output, workspace.nested_rules(action.path, runtime.conversation.mode.name)
+
+
+def _sent_along(name: str, content: str | bytes) -> Output:
+    if isinstance(content, str):
+        return Output(content)
+    image = from_bytes(content, name)
+    return Output(f"[A picture, shown as {described(image)}]", images=(image,))

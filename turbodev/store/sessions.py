@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from turbodev.errors import UsageError
+from turbodev.errors import NoSuchSessionError, UsageError
 from turbodev.store import images
 from turbodev.store.database import Database
 from turbodev.store.ledger import Ledger, Spend
@@ -83,7 +83,9 @@ def find_payer(db: Database, prefix: str) -> str:
 
 def _only(prefix: str, ids: list[str]) -> str:
     if not ids or not prefix.strip():
-        raise UsageError(f"No session starts with {prefix!r}. `turbodev sessions` lists them.")
+        raise NoSuchSessionError(
+            f"No session starts with {prefix!r}. `turbodev sessions` lists them."
+        )
     if len(ids) > 1:
         raise UsageError(f"{prefix!r} fits {', '.join(ids[:5])}. Type more of the id.")
     return ids[0]

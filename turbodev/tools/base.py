@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Literal
 
 from turbodev.errors import ToolError
+from turbodev.events import FileEdit
 from turbodev.messages import Image, Json, ToolSpec
 from turbodev.store.entries import Note
 from turbodev.store.log import Log
@@ -40,6 +41,7 @@ class Output:
     notes: tuple[Note, ...] = ()  # instructions that now stay in view, such as a skill's
     images: tuple[Image, ...] = ()  # for the model, after the text; see turbodev/images.py
     exit_status: int | None = None  # of a command that ran to its end
+    edit: FileEdit | None = None  # for an editor's own diff
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,7 @@ class Action:
     style: Literal["diff", "bash", "json"] = "json"
     cwd: Path | None = None  # where a command runs, if not in the working folder
     outside: bool = False  # a command that is to run outside the session's sandbox
+    previewed_edit: Callable[[], FileEdit | None] = lambda: None  # what `preview` has shown
 
 
 class Arguments:

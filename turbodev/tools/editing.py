@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 from turbodev.errors import ToolError
+from turbodev.events import FileEdit
 from turbodev.store.log import Change
 from turbodev.text import MAX_TEXT_BYTES, MAX_TEXT_LABEL, write_atomically
 from turbodev.tools import diffs, notebooks, patching, syntax
@@ -30,7 +31,7 @@ class _FileChange:
     patch: Callable[[bytes | None], Patch]
     new_text: str
     replaces_all: bool = False
-    previewed: list[bytes | None] = field(default_factory=list)  # as the user was shown it
+    previewed: FileEdit | None = None  # as the user was shown it
 
     @property
     def name(self) -> str:
@@ -38,7 +39,16 @@ class _FileChange:
 
     def action(self, verb: str, written: str) -> Action:
         title = f"{verb} {self.name}"
-        return Action("edit", written, self._run, self.path, title, self._preview, "diff")
+        return Action(
+            "edit",
+            written,
+            self._run,
+            self.path,
+            title,
+            self._preview,
+            "diff",
+            previewed_edit=lambda: self.previewed,
+        )
 
     def _contents(self) -> bytes | None:
         if not self.path.exists():
@@ -63,12 +73,12 @@ class _FileChange:
 
     def _preview(self) -> str:
         before = self._contents()
-        self.previewed.append(before)
-        return diffs.diff(self.name, before, self.patch(before).data)
+        self.previewed = FileEdit(self.path, before, self.patch(before).data)
+        return diffs.diff(self.name, before, self.previewed.after)
 
     async def _run(self, scope: Scope) -> Output:
         before = self._contents()
-        if self.previewed and self.previewed[-1] != before:
+        if self.previewed and self.previewed.before != before:
             raise ToolError(f"{self.name} changed while the user was deciding. Read it again.")
         patch = self.patch(before)
         if self.replaces_all and before and patch.data != before:
@@ -92,7 +102,8 @@ class _FileChange:
         last_line = patch.line + self.new_text.rstrip("\n").count("\n")
         lines = (patch.line, last_line) if patch.line and patch.places == 1 else None
         use = FileUse(self.name, changed=True, lines=lines, digest=digest_of(patch.data))
-        return Output(text, outcome, file=use, diff="" if self.previewed else diff)
+        edit = FileEdit(self.path, before, patch.data)
+        return Output(text, outcome, file=use, diff="" if self.previewed else diff, edit=edit)
 
 
 class Edit(BuiltInTool):

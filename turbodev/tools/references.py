@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 # Not after a letter, so an e-mail address is none.
@@ -16,10 +16,14 @@ _LINES = re.compile(r"(.+):L?(\d{1,9})(?:-L?(\d{1,9}))?")
 
 @dataclass(frozen=True)
 class Reference:
+    """A file that the user named, or some of its lines."""
+
     path: str
     first: int = 1
     limit: int = 0  # no limit
     exists: bool = True
+    # Text or a picture that an editor sent along. It is attached in place of what is on disk.
+    content: str | bytes | None = field(default=None, repr=False)
 
 
 def _readings(written: str) -> Iterator[Reference]:

@@ -88,7 +88,15 @@ class Runner:
                 raise
             preview, style = call.arguments, "json"  # the error could quote a guarded file
         answer = await self.listener.approve(
-            Approval(call, action.title, preview, style, verdict.reason, verdict.rules)
+            Approval(
+                call,
+                action.title,
+                preview,
+                style,
+                verdict.reason,
+                verdict.rules,
+                edit=action.previewed_edit(),
+            )
         )
         if answer is None:
             why = f" ({verdict.reason})" if verdict.reason else ""

@@ -6,7 +6,7 @@ import json
 import os
 import re
 import shlex
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -26,14 +26,14 @@ class Server:
     """An MCP server: either a command or an address."""
 
     name: str
-    source: Path
-    shown: str  # as written, so that no secret from the environment is displayed
-    command: list[str]
-    env: dict[str, str | None]  # None takes a variable away
-    cwd: str
-    url: str
-    headers: dict[str, str]
-    legacy_sse: bool
+    source: Path = Path()  # the file that lists it, unless an editor gave it
+    shown: str = ""  # as written, so that no secret from the environment is displayed
+    command: list[str] = field(default_factory=list)
+    env: dict[str, str | None] = field(default_factory=dict)  # None takes a variable away
+    cwd: str = ""
+    url: str = ""
+    headers: dict[str, str] = field(default_factory=dict)
+    legacy_sse: bool = False
 
 
 def user_file() -> Path:
