@@ -84,6 +84,11 @@ class BilledProvider:
         self._corrections = Corrections(provider, self.ledger)
         self._corrections.start()
 
+    def move_to(self, provider: Provider) -> None:
+        """Later calls go there. The caps and the bill stay the session's."""
+        self.provider = provider
+        self._corrections.also_ask(provider)
+
     async def stream(self, request: Request) -> AsyncGenerator[StreamEvent, None]:
         """As Provider.stream. The call is booked however it ends, and before Finished is told."""
         self.ledger.write_late_bookings()

@@ -17,8 +17,13 @@ class Corrections:
     """Asks in the background. What is left at exit waits for the next run."""
 
     def __init__(self, provider: Provider, ledger: Ledger) -> None:
-        self._provider, self._ledger = provider, ledger
+        self._providers, self._ledger = {provider}, ledger
         self._task: asyncio.Task[None] | None = None
+
+    def also_ask(self, provider: Provider) -> None:
+        self._providers = self._providers | {
+            provider
+        }  # a copy, since `_ask` may be going through it
 
     def start(self) -> None:
         if self._task:
@@ -39,8 +44,9 @@ class Corrections:
 
     async def _ask(self) -> None:
         for row, generation in self._ledger.to_correct():
-            if usage := await self._provider.final_usage(generation):
-                self._ledger.book(row, usage, usage.cost)
+            for provider in self._providers:
+                if usage := await provider.final_usage(generation):
+                    self._ledger.book(row, usage, usage.cost)
 
     async def close(self) -> None:
         if self._task:

@@ -19,8 +19,9 @@ from turbodev.errors import ProviderError, TurbodevError
 from turbodev.frontends.terminal import drawing
 from turbodev.providers.base import ModelInfo
 from turbodev.providers.remote import RemoteProvider
-from turbodev.session.launch import Launch, connect, prepare
+from turbodev.session.launch import Launch, prepare
 from turbodev.session.options import Options
+from turbodev.session.providers import connect
 from turbodev.store.database import Database
 from turbodev.text import count_of
 from turbodev.tools.mcp.hub import Hub

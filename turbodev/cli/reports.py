@@ -93,8 +93,9 @@ def models(query: tuple[str, ...], format: str, **flags: Any) -> None:
     from turbodev.context.limits import as_known
     from turbodev.errors import suggest
     from turbodev.frontends.terminal import drawing, tables
-    from turbodev.session.launch import connect, prepare
+    from turbodev.session.launch import prepare
     from turbodev.session.models import ModelCard, card_of
+    from turbodev.session.providers import connect
     from turbodev.store.database import Database
 
     db = Database()

@@ -34,8 +34,10 @@ def completed(settings: Settings, is_first_provider: bool = True) -> Settings:
     if not address and profile.needs_address:
         raise UsageError(_address_advice(profile, is_first_provider))
     address = with_usual_path(profile, address)
-    key = variable(ANY_KEY_VARIABLE) if is_first_provider else ""
-    key = key or variable(key_variable_in_use(profile)) or stored_keys().get(address, "")
+    any_key = variable(ANY_KEY_VARIABLE) if is_first_provider else ""
+    key = any_key
+    if not any_key or _environment_names_another(profile):
+        key = variable(key_variable_in_use(profile)) or stored_keys().get(address) or any_key
     return replace(
         settings,
         base_url=address,
@@ -43,6 +45,12 @@ def completed(settings: Settings, is_first_provider: bool = True) -> Settings:
         model=settings.model or own.get("model") or profile.default_model,
         api_key=checked_key(key),
     )
+
+
+def _environment_names_another(profile: Profile) -> bool:
+    """Then a flag chose this provider, and TURBODEV_API_KEY was probably set for that other."""
+    named = variable("TURBODEV_PROVIDER")
+    return bool(named) and checks.provider(named) != profile.name
 
 
 def usual_address(profile: Profile) -> str:

@@ -46,13 +46,18 @@ class Loaded:
         return not destination.lacks_key(self.settings)
 
     def moved_to(self, provider: str, present: Settings) -> Settings:
-        """The present settings, with the address, key and models that are meant for a provider."""
+        """The present settings, with the address, key and models that are meant for a provider.
+
+        It raises UsageError for a provider that lacks an address or a key.
+        """
         if provider == self.first.provider:
             meant = self.first
         else:
             in_files = self.of_files.provider == provider
             meant = self.of_files if in_files else Settings(provider, providers=present.providers)
             meant = destination.completed(meant, is_first_provider=False)
+        if destination.lacks_key(meant):
+            raise UsageError(destination.key_advice(PROFILES[provider]), "not_set_up")
         own = {name: getattr(meant, name) for name in (*OF_ONE_PROVIDER, "api_key")}
         return replace(present, provider=provider, **own)
 

@@ -34,6 +34,7 @@ class Profile(NamedTuple):
     list_path: str = "/models"
     listed_prefix: str = ""  # what its list puts before each model's name
     serves_unlisted_names: bool = False
+    has_only_own_models: bool = False  # so none of their names begins with another provider's
 
     @property
     def needs_address(self) -> bool:
@@ -68,6 +69,7 @@ PROFILES = {
             in_catalogue=True,
             guessed_window=200_000,
             list_path="/models?limit=1000",
+            has_only_own_models=True,
         ),
         Profile(
             "openai",
@@ -80,6 +82,7 @@ PROFILES = {
             dialect=Dialect(cap_field="max_completion_tokens", joins_user_messages=False),
             in_catalogue=True,
             guessed_window=128_000,
+            has_only_own_models=True,
         ),
         Profile(
             "gemini",
@@ -92,6 +95,7 @@ PROFILES = {
             in_catalogue=True,
             guessed_window=128_000,
             listed_prefix="models/",
+            has_only_own_models=True,
         ),
         Profile(
             "deepseek",
@@ -103,6 +107,7 @@ PROFILES = {
             dialect=Dialect(returns_reasoning="always"),
             in_catalogue=True,
             guessed_window=128_000,
+            has_only_own_models=True,
         ),
         Profile(
             "mistral",
@@ -118,6 +123,7 @@ PROFILES = {
                 most_images=8,
             ),
             in_catalogue=True,
+            has_only_own_models=True,
         ),
         Profile(
             "groq",

@@ -12,7 +12,6 @@ from turbodev.config.load import Loaded, load
 from turbodev.config.settings import Settings
 from turbodev.errors import UsageError
 from turbodev.permissions import trust
-from turbodev.providers.base import Provider
 from turbodev.session.options import Options, as_layer, working_folder
 from turbodev.store import sessions
 from turbodev.store.database import Database
@@ -77,29 +76,49 @@ def log_to_extend(options: Options, db: Database) -> Log | None:
     return None if id is None else sessions.find(db, id)
 
 
-def prepare(options: Options, db: Database, log: Log | None = None) -> Launch:
-    """With no log, the session is a new one."""
+def prepare(
+    options: Options, db: Database, log: Log | None = None, in_mid_run: bool = False
+) -> Launch:
+    """With no log, the session is a new one. `in_mid_run`: it follows another of the same run."""
     notices: list[str] = []
     cwd = _folder_for(options, log, notices)
     root = paths.project_root(cwd)
     log = log or Log(db, str(root))
     vouched = trust.Trust(True) if options.get("trust") else trust.of(db, root)
     trusted, given = vouched.granted, as_layer(options)
-    loaded = load(root, given, trusted)
+    loaded = as_started = load(root, given, trusted)
     forbidding = loaded.settings.deny + loaded.settings.ask
     instructions = unicode(options.get("instructions", log.state.instructions) or "").strip()
     workspace = Workspace(cwd, trusted, registry.NAMES, forbidding, vouched.unvouched, instructions)
-    own_model = loaded.settings.model
+    is_overruled = not in_mid_run and not given.keys().isdisjoint(("provider", "base_url"))
+    moved = None if is_overruled else _chosen_provider(log, loaded, notices)
+    own_model = (moved or loaded.settings).model
     kept_mode = {} if trusted else _mode_to_keep(loaded, workspace)
-    if saved := kept_mode | _saved_settings(log, given, loaded.settings, workspace, notices):
+    saved = kept_mode | _saved_settings(log, given, moved or loaded.settings, workspace, notices)
+    if saved:
         loaded = load(root, saved | given, trusted)
     mode = workspace.mode(loaded.settings.mode)
     if mode.model and "model" not in given and ("mode" in given or not log.is_stored):
         loaded = load(root, saved | given | {"model": mode.model}, trusted)
+    if moved:
+        settings = as_started.moved_to(moved.provider, loaded.settings)
+        loaded = replace(as_started, settings=replace(settings, model=loaded.settings.model))
     if log.state.cap_lifted and "session_cap" not in given:
         loaded = replace(loaded, settings=replace(loaded.settings, session_cap=None))
     workspace.rules(mode.name)  # read now, so that their problems are among those shown
     return Launch(options, log, loaded, workspace, tuple(notices), own_model)
+
+
+def _chosen_provider(log: Log, loaded: Loaded, notices: list[str]) -> Settings | None:
+    """The settings for the provider to which the user moved this session, if there was a move."""
+    provider = log.state.provider
+    if not (provider and log.state.provider_was_chosen):
+        return None
+    try:
+        return loaded.moved_to(provider, loaded.settings)
+    except UsageError as error:
+        notices.append(str(error))
+        return None
 
 
 def _mode_to_keep(loaded: Loaded, workspace: Workspace) -> Layer:
@@ -138,13 +157,3 @@ def _saved_settings(
         notices.append(f"The mode {saved['mode']} is gone, so this session is in read mode.")
         saved["mode"] = "read"
     return saved
-
-
-def connect(settings: Settings) -> Provider:
-    if settings.provider == "embedded":
-        from turbodev.providers.embedded import EmbeddedProvider
-
-        return EmbeddedProvider(settings)
-    from turbodev.providers.remote import RemoteProvider
-
-    return RemoteProvider(settings)

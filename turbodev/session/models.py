@@ -1,18 +1,22 @@
-"""Choosing the model, and how much it reasons."""
+"""Choosing the provider and the model, and how much it reasons."""
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from decimal import Decimal
 
 from turbodev.billing.prices import rates
-from turbodev.config import settings
+from turbodev.config import settings as checks
 from turbodev.config.choices import EFFORTS
 from turbodev.config.profiles import PROFILES
+from turbodev.config.settings import Settings
 from turbodev.context.recovery import chat_only_notice
+from turbodev.errors import UsageError
 from turbodev.events import Notice
 from turbodev.providers.base import ModelInfo
 from turbodev.providers.model_list import ModelList
+from turbodev.session.providers import Choice, choice_in
 from turbodev.session.runtime import Runtime
 
 
@@ -53,36 +57,71 @@ class Models:
     def current(self) -> ModelCard:
         return card_of(self._conversation.model)
 
-    async def listed(self) -> list[ModelCard]:
-        return [card_of(model) for model in await self._runtime.services.provider.catalogue()]
+    @property
+    def provider(self) -> str:
+        return self._conversation.settings.provider
 
-    def list_is_complete(self) -> bool:
+    def other_providers(self) -> list[str]:
+        """Those that the session can move to: each has a key, or the settings or flags name it."""
+        loaded, settings = self._runtime.launch.loaded, self._conversation.settings
+        named = {loaded.first.provider, loaded.of_files.provider, *settings.providers}
+        ready = []
+        for name, profile in PROFILES.items():
+            if name != self.provider and (profile.key_variables or name in named):
+                with suppress(UsageError):
+                    ready.append(loaded.moved_to(name, settings).provider)
+        return ready
+
+    def choice_in(self, name: str) -> Choice:
+        """The provider and the model that a name stands for."""
+        listed = ModelList(self._runtime.provider.address).models
+        return choice_in(name, self.provider, {*listed, *self._conversation.settings.models})
+
+    async def listed(self, provider: str = "") -> list[ModelCard]:
+        """The models of the present provider, or of the one that is named."""
+        served_by = self._runtime.services.providers.of(self._settings_for(provider))
+        return [card_of(model) for model in await served_by.catalogue()]
+
+    def list_is_complete(self, provider: str = "") -> bool:
         """Whether a name that is not listed can be taken for words to search by."""
-        return PROFILES[self._conversation.settings.provider].router
+        return PROFILES[provider or self.provider].router
 
     def known_windows(self) -> dict[str, int]:
         """By model, from the list on disk. It uses no network, and so can serve completion."""
-        listed = ModelList(self._runtime.services.provider.address).models
+        listed = ModelList(self._runtime.provider.address).models
         return {name: facts["window"] for name, facts in listed.items() if "window" in facts}
 
     async def cost_of_switching(self, name: str) -> Decimal | None:
         """What that model would charge to read the conversation, which it has not cached."""
-        model, conversation = await self._runtime.describe(name), self._conversation
-        if model.id == conversation.model.id:
+        conversation = self._conversation
+        settings, model = await self._look_up(name)
+        if (settings.provider, model.id) == (self.provider, conversation.model.id):
             return Decimal(0)
         used = conversation.report().used
         price = rates(model.pricing, used, conversation.settings.long_cache)
         return price.of(price.likely(used, 0)) if price else None
 
     async def switch(self, name: str) -> None:
-        model = await self._runtime.describe(name)
+        """Nothing changes if it fails, as for a provider that has no key."""
+        settings, model = await self._look_up(name)
         self._runtime.own_model = model.id
-        self._runtime.change(model=model)
+        self._runtime.change(settings, model)
         self.tell_of_limits()
+
+    async def _look_up(self, name: str) -> tuple[Settings, ModelInfo]:
+        choice = self.choice_in(name)
+        settings = self._settings_for(choice.provider)
+        return settings, await self._runtime.describe(choice.model or settings.model, settings)
+
+    def _settings_for(self, provider: str) -> Settings:
+        present = self._conversation.settings
+        if provider in ("", self.provider):
+            return present
+        return self._runtime.launch.loaded.moved_to(provider, present)
 
     def set_effort(self, level: str | None) -> None:
         """None leaves it to the model."""
-        effort = level and settings.checked(settings.effort, level, "The effort")
+        effort = level and checks.checked(checks.effort, level, "The effort")
         self._runtime.change(settings=replace(self._conversation.settings, effort=effort))
 
     def tell_of_limits(self) -> None:

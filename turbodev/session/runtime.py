@@ -13,7 +13,7 @@ from turbodev.context.conversation import Conversation, Setup
 from turbodev.context.limits import resolve
 from turbodev.events import Activity
 from turbodev.permissions.policy import Permissions
-from turbodev.providers.base import ModelInfo
+from turbodev.providers.base import ModelInfo, Provider
 from turbodev.result import Cost
 from turbodev.session import subagents
 from turbodev.session.changes import Changes
@@ -55,7 +55,9 @@ class Runtime:
         self.tracker = Tracker(self.log, workspace.root, workspace.cwd, self.events.emit)
         self.runner = Runner(workspace, self.permissions, self.events, self.tracker)
         caps = Caps(Ledger(db), self.log.id, settings.session_cap, settings.daily_cap)
-        self.billed = BilledProvider(services.provider, self.log, caps, self.events.emit)
+        self.billed = BilledProvider(
+            services.providers.of(settings), self.log, caps, self.events.emit
+        )
         self._toolbox = Toolbox(
             workspace,
             self.permissions,
@@ -78,6 +80,10 @@ class Runtime:
         self._remember_given_limits()
         self._remember_setup()
 
+    @property
+    def provider(self) -> Provider:
+        return self.services.providers.of(self.conversation.settings)
+
     def _remember_given_limits(self) -> None:
         """One that comes from a file is not saved with the session, and so follows the file."""
         state, options, settings = self.log.state, self.launch.options, self.launch.settings
@@ -88,7 +94,12 @@ class Runtime:
 
     def _remember_setup(self) -> None:
         state, conversation = self.log.state, self.conversation
-        state.provider, state.effort = conversation.settings.provider, conversation.settings.effort
+        if state.provider != (provider := conversation.settings.provider):
+            state.provider_was_chosen = provider != self.launch.loaded.first.provider
+            if state.sent:  # two providers of one model share neither a cache nor signatures
+                state.sent = replace(state.sent, model="")
+                conversation.reconfigure()
+        state.provider, state.effort = provider, conversation.settings.effort
         state.model, state.mode = conversation.model.id, conversation.mode.name
 
     def change(
@@ -99,6 +110,7 @@ class Runtime:
     ) -> None:
         """Applies what is given, and saves it with the session."""
         self.conversation.reconfigure(settings, model, mode)
+        self.billed.move_to(self.provider)
         self._remember_setup()
         self.conversation.save()
 
@@ -106,10 +118,11 @@ class Runtime:
         self.workspace.reread_rules()
         self.change()
 
-    async def describe(self, name: str) -> ModelInfo:
+    async def describe(self, name: str, settings: Settings | None = None) -> ModelInfo:
         """Raises ProviderError for a model that the provider is known not to have."""
-        provider = self.services.provider
-        model = await resolve(provider, name, self.conversation.settings, self.log.db)
+        settings = settings or self.conversation.settings
+        provider = self.services.providers.of(settings)
+        model = await resolve(provider, name, settings, self.log.db)
         await provider.check(model.id)
         return model
 
@@ -149,7 +162,7 @@ class Runtime:
                 self.conversation.reconfigure(
                     model=replace(model, tools=model.tools and known.tools)
                 )
-        await self.services.provider.check(known.id)
+        await self.provider.check(known.id)
         await self.wait_for_servers()
 
     async def _spawn(self, kind: str, prompt: str, progress: Callable[[str], None]) -> Output:

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 from turbodev.events import Notice
 from turbodev.execution.shell import Shell
-from turbodev.providers.base import Provider
-from turbodev.session.launch import Launch, connect
+from turbodev.session.launch import Launch
+from turbodev.session.providers import Providers
 from turbodev.session.stream import EventStream
 from turbodev.tools.base import Tool
 from turbodev.tools.mcp.hub import Hub
@@ -17,9 +17,9 @@ from turbodev.tools.mcp.hub import Hub
 
 @dataclass(frozen=True)
 class Services:
-    """The provider, MCP servers and background commands, and what the program brought along."""
+    """The providers, MCP servers and background commands, and what the program brought along."""
 
-    provider: Provider
+    providers: Providers
     hub: Hub
     shell: Shell
     events: EventStream
@@ -36,9 +36,9 @@ def start_services(
     closing: AsyncExitStack,
 ) -> Services:
     workspace, settings = launch.workspace, launch.settings
-    provider = connect(settings)
+    providers = Providers()
     hub = Hub(workspace.servers, workspace.root, settings.api_key, events.emit)
     shell = Shell(workspace.root, settings.api_key, lambda text: events.emit(Notice(text)))
-    for service in (provider, hub, shell):
+    for service in (providers, hub, shell):
         closing.push_async_callback(service.close)
-    return Services(provider, hub, shell, events, added_tools, clock, closing)
+    return Services(providers, hub, shell, events, added_tools, clock, closing)

@@ -87,6 +87,10 @@ class Session:
                 yield event
         yield turn.result
 
+    async def expect_message(self) -> None:
+        """Opens the provider's connection, for a front end whose user has begun to type."""
+        await self._runtime.provider.connect()
+
     def steer(self, message: str) -> None:
         """Adds a message to the running turn, or else to the next. The model's next step has it."""
         if message.strip():
@@ -120,6 +124,7 @@ class Session:
         )
 
     async def set_model(self, name: str) -> None:
+        """A name such as `anthropic:claude-opus-5` also moves the session to that provider."""
         await self.models.switch(name)
 
     async def set_mode(self, name: str) -> None:
@@ -164,7 +169,7 @@ class Session:
 
 async def start_session(launch: Launch, services: Services) -> Session:
     settings, emit = launch.settings, services.events.emit
-    model = await resolve(services.provider, settings.model, settings, launch.log.db)
+    model = await resolve(services.providers.of(settings), settings.model, settings, launch.log.db)
     runtime = Runtime(launch, services, model)
     services.closing.push_async_callback(runtime.close)
     session = Session(runtime)

@@ -22,7 +22,7 @@ def launch_after(runtime: Runtime, id: str | None) -> Launch:
     options = cast(Options, kept | {"cwd": runtime.workspace.cwd})
     log = _new_log(runtime.log) if id is None else _stored_log(runtime.log, id)
     try:
-        return prepare(options, log.db, log)
+        return prepare(options, log.db, log, in_mid_run=True)
     except BaseException:
         log.release()
         raise

@@ -25,6 +25,7 @@ class SessionState:
     """A setting that is None was never chosen for this session, and so follows the files."""
 
     provider: str | None = None
+    provider_was_chosen: bool = False  # with /model, so the session stays with it
     model: str | None = None
     mode: str | None = None
     effort: str | None = None

@@ -42,7 +42,8 @@ def _arguments(session: Session, command: str) -> Choices:
     match command:
         case "model":
             windows = session.models.known_windows().items()
-            return ((name, figures.tokens(window)) for name, window in windows)
+            others = ((f"{name}:", "provider") for name in session.models.other_providers())
+            return [*((name, figures.tokens(window)) for name, window in windows), *others]
         case "sessions":
             return ((other.id, other.title) for other in session.history.other_sessions(_MOST))
         case "mode":

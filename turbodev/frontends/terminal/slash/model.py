@@ -8,6 +8,8 @@ from turbodev.frontends.terminal.banner import LARGE_CONTEXT
 from turbodev.frontends.terminal.chat import Chat
 from turbodev.frontends.terminal.screen import filtered
 
+_PICKER_TITLE = "Model, window, dollars per million"
+
 
 async def effort(chat: Chat, argument: str) -> None:
     """How much the model reasons: /effort [none | low | medium | high | default]"""
@@ -17,31 +19,44 @@ async def effort(chat: Chat, argument: str) -> None:
 
 
 async def model(chat: Chat, argument: str) -> None:
-    """Switch model: /model [name, or words to search for]"""
+    """Switch model: /model [name | provider:name | words to search for]"""
     name = await _chosen(chat, argument)
     if not name or not await _accepts_the_cost(chat, name):
         return
     await chat.session.set_model(name)
-    card = chat.session.models.current()
+    card, provider = chat.session.models.current(), chat.session.models.provider
     window, paid_in, paid_out, _ = tables.model_cells(card)
     chat.out.say(
-        f"Now using {card.id}: {window} window, {paid_in} in and {paid_out} out per million."
+        f"Now using {card.id} through {provider}: {window} window, "
+        f"{paid_in} in and {paid_out} out per million."
     )
 
 
 async def _chosen(chat: Chat, typed: str) -> str | None:
     models = chat.session.models
-    if typed and not models.list_is_complete():
+    provider, words = models.choice_in(typed)
+    if typed and not (words and models.list_is_complete(provider)):
         return typed
-    current = models.current().id
-    listed = sorted(await models.listed(), key=lambda card: card.id != current)
-    rows = [(card.id, tables.model_label(card, chat.screen.width)) for card in listed]
-    matching = filtered(rows, typed)
-    if typed in dict(rows) or not matching:
+    rows = await _rows(chat, provider)
+    if not typed:
+        rows += [(f"{name}:", f"{name}: …") for name in models.other_providers()]
+    matching = filtered(rows, words)
+    if not matching or words in dict(rows) or f"{provider}:{words}" in dict(rows):
         return typed
     if typed and len(matching) == 1:
         return matching[0][0]
-    return await chat.screen.pick("Model, window, dollars per million", matching)
+    picked = await chat.screen.pick(_PICKER_TITLE, matching)
+    if picked and not (choice := models.choice_in(picked)).model:
+        return await chat.screen.pick(_PICKER_TITLE, await _rows(chat, choice.provider))
+    return picked
+
+
+async def _rows(chat: Chat, provider: str) -> list[tuple[str, str]]:
+    """For the picker: each model's name as /model takes it, and its label."""
+    models = chat.session.models
+    prefix, current = "" if provider == models.provider else f"{provider}:", models.current().id
+    listed = sorted(await models.listed(provider), key=lambda card: card.id != current)
+    return [(prefix + card.id, tables.model_label(card, chat.screen.width)) for card in listed]
 
 
 async def _accepts_the_cost(chat: Chat, name: str) -> bool:
