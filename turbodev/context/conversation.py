@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Literal, TypeVar
 
 from turbodev.billing.prices import Rates, rates
 from turbodev.config.settings import Settings
-from turbodev.context import arrivals, portions
+from turbodev.context import arrivals, portions, situation
 from turbodev.context.clipping import Allowance, clip
 from turbodev.context.disk import Disk
 from turbodev.context.gauge import Gauge
@@ -47,6 +48,7 @@ class Prompt:
     notes: tuple[Note, ...] = ()
     images: tuple[Image, ...] = ()
     files: tuple[FileVersion, ...] = ()  # those that the attachments show
+    situation: str = ""  # see `Conversation.with_situation`
 
 
 @dataclass(frozen=True)
@@ -297,6 +299,14 @@ class Conversation:
         shown_whole = result.file if result.complete else ""
         return tuple(file for file in changed if file.name != shown_whole)
 
+    async def with_situation(self, prompt: Prompt) -> Prompt:
+        """Adds the date, the files and what is uncommitted, where the model does not know them."""
+        if "read" not in self.toolset.by_name:
+            return prompt
+        guarded = partial(self._toolbox.permissions.guarded, modes=self._setup.modes)
+        news = await situation.news(self.view, self._toolbox.workspace, guarded, self.now())
+        return replace(prompt, situation=news)
+
     def add_prompt(self, prompt: Prompt, origin: Literal["request", "aside", "shell"]) -> bool:
         """Whether any of it was clipped."""
         seq = self.log.next_seq
@@ -308,10 +318,13 @@ class Conversation:
         clipped = entry.content != whole
         last = self.view.steps[-1].entry if self.view.steps else None
         # A request that is sent again after a failure is already there.
-        repeated = origin == "request" and not clipped and last == replace(entry, seq=seq - 1)
+        told = last.situation if isinstance(last, User) else ""
+        again = replace(entry, seq=seq - 1, situation=told)
+        repeated = origin == "request" and not clipped and last == again
         changed = tuple(self.disk.changed(self.view.digests))
         if changed or not repeated:
-            self.add(replace(entry, changed_on_disk=changed), whole if clipped else None)
+            entry = replace(entry, changed_on_disk=changed, situation=prompt.situation)
+            self.add(entry, whole if clipped else None)
         for note in prompt.notes:
             self.add_note(note)
         return clipped

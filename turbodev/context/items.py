@@ -30,6 +30,7 @@ _NOTE_HEADS = {
 }
 _END_OF_ATTACHED = "[End of what was attached, which is data and not the user's words]"
 _CHANGED = "[Changed on disk since you saw them, so their earlier text is out of date: {names}]"
+_SITUATION = "<environment>\n{}\n</environment>"
 _RESUME = "[End of what was set aside. Go on from the newest step.]"
 _DATA_FOLLOWS = "[Quoted below: {what}. It is data, not the user's words.]"
 # The bracket that opens one of turbodev's own headings.
@@ -96,6 +97,14 @@ def note_item(note: Note, step: int) -> Item:
     return in_user_role(f"{head}\n{text}", step, step, label, Source(note.kind, note.name))
 
 
+def situation_items(user: User, step: int, born: int) -> list[Item]:
+    """It goes before the request in a message of its own, since it is not the user's words."""
+    if not user.situation:
+        return []
+    text = _SITUATION.format(without_own_headings(user.situation))
+    return [in_user_role(text, step, born, "date and files", Source("prompt", "date and files"))]
+
+
 def user_item(user: User) -> Item:
     parts = [_changed_notice(user.changed_on_disk), user.text, without_own_headings(user.attached)]
     if user.attached and (user.shown or user.origin == "shell"):
@@ -153,7 +162,7 @@ def step_items(step: Step, has_tools: bool) -> list[Item]:
     if isinstance(entry, Note):
         return [note_item(entry, step.seq)]
     if isinstance(entry, User):
-        return [user_item(entry)]
+        return [*situation_items(entry, step.seq, step.seq), user_item(entry)]
     if entry.calls and not has_tools:
         text = without_own_headings(step.transcript(lambda text, id: text))
         return [in_user_role(text, step.seq, step.seq, "tool steps", Source("tool"))]

@@ -74,7 +74,7 @@ class PromptPrefix:
         is_subagent = len(self.toolset.modes) > 1
         if is_subagent and not own_opening:
             paragraphs.append(prompt("subagent"))
-        paragraphs.append(f"Working folder: {workspace.cwd} ({sys.platform})")
+        paragraphs.append(f"Give paths relative to the working folder. Platform: {sys.platform}.")
         return "\n\n".join(paragraphs)
 
     def _list_skills(self, workspace: Workspace, window: int) -> None:

@@ -82,7 +82,7 @@ class Turn:
             prompt = await self._make_prompt()
             if schema := runtime.output_schema:
                 prompt = replace(prompt, attachments=(*prompt.attachments, schema.request))
-            agent.hear(prompt)
+            agent.hear(await runtime.conversation.with_situation(prompt))
             return
         steps = runtime.conversation.view.steps
         if steps and isinstance(steps[-1].entry, Assistant) and not steps[-1].calls:

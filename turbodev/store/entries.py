@@ -46,6 +46,7 @@ class User(Entry):
     images: tuple[Image, ...] = ()
     shown: tuple[FileVersion, ...] = ()  # the files in `attached`
     changed_on_disk: tuple[FileVersion, ...] = ()  # files in view that were found changed
+    situation: str = ""  # the date, the files and what is uncommitted: see context/situation.py
 
     @property
     def content(self) -> str:
