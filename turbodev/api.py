@@ -18,7 +18,7 @@ from turbodev.errors import TurbodevError, UsageError
 from turbodev.result import Result
 from turbodev.session.changes import FileChange, Outcome, PastTurn, Proposal
 from turbodev.session.dropping import Saving
-from turbodev.session.history import PastEvent
+from turbodev.session.history import PastEvent, PastOutput
 from turbodev.session.models import ModelCard
 from turbodev.session.opening import opened
 from turbodev.session.options import Options, checked
@@ -41,6 +41,7 @@ __all__ = [
     "Options",
     "Outcome",
     "PastEvent",
+    "PastOutput",
     "PastTurn",
     "Point",
     "Proposal",

@@ -8,6 +8,7 @@ import pyte
 from tests.support.box import TURBODEV
 
 ENTER, ESC, CTRL_C, UP, DOWN, SHIFT_TAB = "\r", "\x1b", "\x03", "\x1b[A", "\x1b[B", "\x1b[Z"
+CTRL_O = "\x0f"
 TURN = " · turn"  # in the line that closes a turn
 
 

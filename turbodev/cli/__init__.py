@@ -12,16 +12,20 @@ import click
 from turbodev import __version__
 from turbodev.cli import agent, cost, mcp, reports, sessions, setup, undo
 from turbodev.cli.completion import print_completions
-from turbodev.cli.options import DefaultGroup, example
+from turbodev.cli.options import example
+from turbodev.cli.shortcuts import MainGroup
 
 
 @click.group(
     "turbodev",
-    cls=DefaultGroup,
+    cls=MainGroup,
     default="chat",
     context_settings={"help_option_names": ["-h", "--help"]},
     epilog=example(
-        "turbodev", 'turbodev ask "why does test_login fail?"', "turbodev resume --last"
+        "turbodev                                start a session",
+        'turbodev "fix the login bug"            start with this message',
+        "turbodev -c                             continue the newest session",
+        'turbodev -p "what does main.py do?"     print the answer and exit',
     ),
 )
 @click.version_option(__version__, prog_name="turbodev")

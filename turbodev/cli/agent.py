@@ -15,6 +15,10 @@ from turbodev.errors import UsageError
 if TYPE_CHECKING:
     from turbodev.session.options import Options
 
+_continue_option = click.option(
+    "-c", "--continue", "continue_", is_flag=True, help="Continue this project's newest session."
+)
+
 
 def _open_repl(options: Options, first_message: str = "") -> None:
     from turbodev.cli.preflight import preflight
@@ -29,9 +33,10 @@ def _open_repl(options: Options, first_message: str = "") -> None:
     )
 )
 @click.argument("prompt", nargs=-1)
+@_continue_option
 @agent_options
 def chat(prompt: tuple[str, ...], **flags: Any) -> None:
-    """Start a session in the REPL."""
+    """Start an interactive session, with PROMPT as its first message."""
     _open_repl(options_from(flags), " ".join(prompt).strip())
 
 
@@ -111,9 +116,7 @@ class _Ask(click.Command):
     ),
 )
 @click.argument("prompt", nargs=-1)
-@click.option(
-    "-c", "--continue", "continue_", is_flag=True, help="Extend this project's newest session."
-)
+@_continue_option
 @click.option(
     "--session", metavar="ID", shell_complete=complete_session, help="Extend this session."
 )

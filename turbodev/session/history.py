@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Literal
 
+from turbodev.context.steps import STOPPED
 from turbodev.events import Heard, Notice, ReplyFinished, ToolFinished
 from turbodev.messages import ToolCall
 from turbodev.store import sessions
@@ -18,6 +20,19 @@ PastEvent = Heard | ReplyFinished | ToolFinished | Notice
 
 _RECENT_TURNS = 2
 _RECENT_ENTRIES = 40
+_ENTRIES_WITH_OUTPUTS = 400  # older outputs are in an export
+
+
+@dataclass(frozen=True)
+class PastOutput:
+    """Something long that a front end may have shown only in part."""
+
+    id: int
+    title: str
+    # A "report" is Markdown, by a subagent or a summariser. A "file" was read or edited.
+    kind: Literal["output", "report", "file"]
+    text: str  # as the model got it
+    call_id: str = ""
 
 
 class History:
@@ -54,6 +69,31 @@ class History:
         first = min(islice(requests, _RECENT_TURNS), default=0)
         return self.events(max(first, self._log.next_seq - _RECENT_ENTRIES))
 
+    def last_reply(self) -> str:
+        texts = (reply.text for reply in self._log.of_kind(Assistant) if reply.text.strip())
+        return next(texts, "").removesuffix(STOPPED)
+
+    def outputs(self) -> list[PastOutput]:
+        """The recent outputs of tools and of the user's commands, and summaries. Newest first."""
+        found: list[PastOutput] = []
+        calls: dict[str, ToolCall] = {}
+        for entry in self._log.since(self._log.next_seq - _ENTRIES_WITH_OUTPUTS):
+            if isinstance(entry, Assistant):
+                calls = {call.id: call for call in entry.calls}
+            elif isinstance(entry, Result) and entry.call_id in calls:
+                found.append(_output_of(calls[entry.call_id], entry))
+            elif isinstance(entry, User) and entry.origin == "shell":
+                found.append(PastOutput(entry.seq, entry.text, "output", entry.attached))
+            elif isinstance(entry, Compaction) and entry.summary:
+                found.append(PastOutput(entry.seq, "Summary", "report", entry.summary))
+        return found[::-1]
+
+    def whole(self, output: PastOutput) -> str:
+        """With the part that was clipped to fit the window."""
+        whole = self._log.whole(output.id)
+        # The user's own command is stored with its title in front.
+        return whole.removeprefix(f"{output.title}\n\n") if whole else output.text
+
     def export(self, format: Literal["markdown", "json"]) -> str:
         """The whole session, with nothing clipped."""
         from turbodev.session import export
@@ -64,3 +104,10 @@ class History:
         """Of this project, newest first."""
         found = sessions.recent(self._log.db, self._log.project, most)
         return [listing for listing in found if listing.id != self._log.id]
+
+
+def _output_of(call: ToolCall, result: Result) -> PastOutput:
+    output = PastOutput(result.seq, f"{call.name} {call.subject}", "output", result.text, call.id)
+    if result.file:
+        return replace(output, kind="file")
+    return replace(output, kind="report") if call.name == "task" else output

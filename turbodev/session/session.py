@@ -19,6 +19,7 @@ from turbodev.session.budget import Budget
 from turbodev.session.history import History
 from turbodev.session.launch import Launch
 from turbodev.session.models import Models
+from turbodev.session.modes import Modes
 from turbodev.session.project import Project
 from turbodev.session.prompting import opening_prompt, prompt_for
 from turbodev.session.rules import PermissionRules
@@ -60,6 +61,7 @@ class Session:
         self.window = WindowControls(runtime)
         self.budget = Budget(runtime)
         self.models = Models(runtime)
+        self.modes = Modes(runtime)
         self.changes = runtime.changes
         self.permissions = PermissionRules(runtime)
         self.project = Project(runtime)
@@ -78,13 +80,26 @@ class Session:
         """Takes up a turn that a cap stopped, with no new message."""
         return self._turn(None)
 
+    async def build_plan(self, fresh: bool = False) -> AsyncGenerator[Event, None]:
+        """Approves what was planned in plan mode, and gives the turn that builds it."""
+        approval = await self.modes.approve_plan(fresh)
+
+        async def prompt() -> Prompt:
+            return approval
+
+        return self._turn(prompt)
+
     async def _turn(
         self, make_prompt: Callable[[], Awaitable[Prompt]] | None
     ) -> AsyncGenerator[Event, None]:
         turn = Turn(self._runtime, make_prompt, self._steering)
-        async with aclosing(self._runtime.events.follow(turn.run)) as events:
-            async for event in events:
-                yield event
+        try:
+            async with aclosing(self._runtime.events.follow(turn.run)) as events:
+                async for event in events:
+                    self.modes.follow(event)
+                    yield event
+        finally:
+            self.modes.reply_ended()  # the caller may have left the loop in mid-reply
         yield turn.result
 
     async def expect_message(self) -> None:
@@ -115,7 +130,7 @@ class Session:
             self.id,
             runtime.log.is_stored,
             runtime.workspace.cwd,
-            conversation.mode.name,
+            self.modes.name,
             conversation.model.id,
             conversation.settings.effort,
             conversation.settings.yes,
@@ -128,13 +143,8 @@ class Session:
         await self.models.switch(name)
 
     async def set_mode(self, name: str) -> None:
-        """A mode that names a model brings that model with it."""
-        runtime, model = self._runtime, None
-        mode = runtime.workspace.mode(name)
-        if (wanted := mode.model or runtime.own_model) != runtime.conversation.model.id:
-            model = await runtime.describe(wanted)
-            runtime.events.emit(Notice(f"In {name} mode, the model is {model.id}."))
-        runtime.change(model=model, mode=mode)
+        """A mode that names a model brings that model with it. It may be called during a turn."""
+        await self.modes.switch(name)
 
     def take_notices(self) -> list[Notice]:
         """Those that came between turns. Any that nobody takes open the next turn."""
@@ -146,13 +156,25 @@ class Session:
 
     async def run_command(self, command: str, progress: Callable[[str], None]) -> str:
         """Runs the user's own command, and adds its output to the conversation."""
-        runtime, conversation = self._runtime, self._runtime.conversation
+        runtime = self._runtime
         commands, cwd = runtime.services.shell.outside, runtime.workspace.cwd
         finished = await commands.run(command, cwd, _USER_COMMAND_SECONDS, progress)
         output = described(finished, _USER_COMMAND_SECONDS)
-        conversation.add_prompt(Prompt(f"I ran: {command}", (output.text,)), "shell")
-        conversation.save()
+        self._add_command(command, output.text)
         return output.text
+
+    def note_command(self, command: str, exit_status: int) -> None:
+        """Tells the model of a command that the front end ran for the user, on their terminal."""
+        self._add_command(command, f"[exit {exit_status}; its output went to the terminal]")
+
+    def _add_command(self, command: str, output: str) -> None:
+        conversation = self._runtime.conversation
+        conversation.add_prompt(Prompt(f"I ran: {command}", (output,)), "shell")
+        conversation.save()
+
+    async def fork(self) -> Session:
+        """Closes this session, and gives a copy of it. The spend so far stays with this one."""
+        return await self.switch(switching.fork(self._runtime))
 
     async def switch(self, id: str | None = None) -> Session:
         """Closes this session, and gives another of the project: a new one, or that with the id."""

@@ -9,8 +9,9 @@ from turbodev.errors import UsageError
 from turbodev.session.launch import Launch, prepare
 from turbodev.session.options import Options
 from turbodev.session.runtime import Runtime
-from turbodev.store import sessions
+from turbodev.store import forks, sessions
 from turbodev.store.log import Log
+from turbodev.text import write_atomically
 
 # These options were meant for the session that they opened. Each session remembers its own.
 _OF_ONE_SESSION = ("model", "mode", "effort", "context_limit", "max_cost", "session", "continue_")
@@ -26,6 +27,18 @@ def launch_after(runtime: Runtime, id: str | None) -> Launch:
     except BaseException:
         log.release()
         raise
+
+
+def fork(runtime: Runtime) -> str:
+    """Stores a copy of the session, which can undo the same turns. Gives its id."""
+    if not runtime.log.is_stored:
+        raise UsageError("There is nothing to fork yet. Send a message first.")
+    runtime.conversation.save()
+    copy, vault = forks.fork(runtime.log), runtime.tracker.vault
+    if (journal := vault.journal_of(runtime.log.id)).exists():
+        with vault.locked():
+            write_atomically(vault.journal_of(copy.id), journal.read_bytes())
+    return copy.id
 
 
 def _new_log(present: Log) -> Log:

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import IO, TypeVar, cast
 
 from turbodev.errors import StoreError
-from turbodev.store import codec, entries, images
+from turbodev.store import codec, entries, images, titles
 from turbodev.store.database import Database
 from turbodev.store.entries import Assistant, Clear, Compaction, Entry, Revert, User
 from turbodev.store.state import SessionState
@@ -134,14 +134,16 @@ class Log:
             entries.kind_of(entry), data, lambda id: new_images.get(id) or images.load(self.db, id)
         )
         now = time.time()
-        if isinstance(stored, User) and not self.title:
-            self.title = one_line(printable((stored.text or stored.attached)[:2000]), 70)
+        old_title = self.title
+        if isinstance(stored, User) and self._takes_title_from(stored):
+            self.title = titles.title_of(stored)
         with self.db.transaction():
             self.db.run(
                 "INSERT INTO sessions VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE "
                 "SET updated = excluded.updated, state = excluded.state, "
-                "title = iif(title = '', excluded.title, title)",
+                "title = iif(title = ?, excluded.title, title)",  # unless it was renamed meanwhile
                 *(self.id, self.parent, self.project, self.title, now, now, self.state.encode()),
+                old_title,
             )
             row = self.db.run(
                 "INSERT INTO entries VALUES (NULL, ?, ?, ?, ?, ?, ?)",
@@ -155,6 +157,19 @@ class Log:
         if isinstance(stored, Revert):
             self._note(stored)
         return cast(E, stored)
+
+    def _takes_title_from(self, message: User) -> bool:
+        """A title such as "hi" lasts until a message names a task. One that was given stays."""
+        if not self.title:
+            return True
+        if not titles.names_a_task(message):
+            return False
+        has_made_title = False
+        for earlier in self.of_kind(User):
+            if titles.names_a_task(earlier):
+                return False
+            has_made_title = titles.title_of(earlier) == self.title.removesuffix(titles.FORK_MARK)
+        return has_made_title
 
     def save_state(self) -> None:
         self.db.run("UPDATE sessions SET state = ? WHERE id = ?", self.state.encode(), self.id)

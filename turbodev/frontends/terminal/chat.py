@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from decimal import Decimal
@@ -9,7 +10,7 @@ from decimal import Decimal
 from turbodev import figures
 from turbodev.api import Session
 from turbodev.errors import CostLimitError, UsageError
-from turbodev.events import Event
+from turbodev.events import Event, ToolFinished
 from turbodev.frontends.closing_line import closing_lines
 from turbodev.frontends.terminal.screen import Screen
 from turbodev.frontends.terminal.transcript import Transcript
@@ -23,7 +24,8 @@ class Chat:
 
     def __init__(self, session: Session, screen: Screen, out: Transcript) -> None:
         self.session, self.screen, self.out = session, screen, out
-        self.in_turn = self.leaving = False
+        self.in_turn = self.turn_failed = self.leaving = False
+        self.files_may_have_changed = asyncio.Event()
 
     def leave(self) -> None:
         self.leaving = True
@@ -37,11 +39,16 @@ class Chat:
         async with aclosing(events):
             async for event in events:
                 self.out.emit(event)
+                if isinstance(event, ToolFinished):
+                    self.files_may_have_changed.set()
         return event
 
     async def turn(self, message: str) -> Result:
+        return await self.follow_turn(self.session.run(message))
+
+    async def follow_turn(self, events: AsyncGenerator[Event, None]) -> Result:
         """Where a cap stops it, the user is offered a way to go on."""
-        events, self.in_turn = self.session.run(message), True
+        self.in_turn = True
         try:
             while True:
                 result = await self.show(events)
@@ -55,6 +62,7 @@ class Chat:
                 events = self.session.go_on()
         finally:
             self.in_turn = False
+        self.turn_failed = result.status != "ok"
         lines = closing_lines(result, self.session.window.report(), width=self.screen.width - 1)
         self.out.say("\n".join(lines), "dim")
         return result

@@ -52,7 +52,8 @@ def _hint(details: WindowDetails) -> str:
 
 def draw(details: WindowDetails, width: int, everything: bool) -> RenderableType:
     report, rows = details.report, details.rows
-    itemised = len(rows) if everything else _MOST_PARTS
+    itemised = CATEGORIES.keys() - {"messages"} if everything else _ITEMISED
+    most = len(rows) if everything else _MOST_PARTS
     table = drawing.table("", ">", ">")
 
     def add(label: Text, tokens: int) -> None:
@@ -60,13 +61,13 @@ def draw(details: WindowDetails, width: int, everything: bool) -> RenderableType
 
     for name, title in CATEGORIES.items():
         add(Text.assemble(("█ ", _COLOURS[name]), title), report.categories[name])
-        parts = [row for row in rows if row.category == name and name in _ITEMISED]
-        for row in parts[:itemised]:
+        parts = [row for row in rows if row.category == name and name in itemised]
+        for row in parts[:most]:
             table.add_row(
                 drawing.text(f"    {row.label}", "dim"), Text(figures.tokens(row.tokens), "dim")
             )
-        if len(parts) > itemised:
-            table.add_row(Text(f"    and {len(parts) - itemised} more", "dim"))
+        if len(parts) > most:
+            table.add_row(Text(f"    and {len(parts) - most} more", "dim"))
     add(Text.assemble(("▒ ", "dim"), "Reserved for response"), report.window.reserved)
     add(Text.assemble(("░ ", "dim"), "Available space"), report.available)
     largest = [
@@ -83,7 +84,7 @@ def draw(details: WindowDetails, width: int, everything: bool) -> RenderableType
     if report.window.guessed:
         notes.append("The window's size is a guess.")
     if largest:
-        largest.insert(0, Text("\nLargest messages", "bold"))
+        largest.insert(0, Text("\nMessages" if everything else "\nLargest messages", "bold"))
     return Group(
         Text.assemble(
             (report.fill, f"bold {report.colour}"), " ", drawing.text(details.model, "dim")

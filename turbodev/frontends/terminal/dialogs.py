@@ -10,11 +10,15 @@ from dataclasses import dataclass, field
 from rich.console import Group, RenderableType
 from rich.text import Text
 
-from turbodev.frontends.terminal.drawing import cut, text
+from turbodev.frontends.terminal.drawing import cut, marked, text
 from turbodev.frontends.terminal.screen import filtered
 
 _SETTLE_SECONDS = 0.3  # no one reads a question faster, so an earlier key was meant for before
 _PICKER_ROWS = 8
+
+
+def choice_rows(choices: Mapping[str, str]) -> list[RenderableType]:
+    return [marked(Text(f"  {key} ", "bold cyan"), text(label)) for key, label in choices.items()]
 
 
 @dataclass
@@ -53,12 +57,8 @@ class Choice(Dialog):
             return text("A question waits. Send your message (Enter) or erase it (Ctrl-U).", "bold")
         if not self.is_open:
             return Text("…", style="dim")
-        rows = (
-            Text.assemble("  ", (key, "bold cyan"), "  ", text(label))
-            for key, label in self.choices.items()
-        )
         hint = text("Type a letter, then Enter. Any other text means no.", "dim")
-        return Group(text(self.title, "bold"), *rows, hint)
+        return Group(text(self.title, "bold"), *choice_rows(self.choices), hint)
 
 
 @dataclass
@@ -78,5 +78,7 @@ class Picker(Dialog):
             cut(f"❯ {label}", "bold cyan") if number == place else cut(f"  {label}")
             for number, (_, label) in enumerate(rows[first : first + _PICKER_ROWS], first)
         ]
-        hint = f"{len(rows)} of {len(self.rows)} · type to filter, ↑↓ to move, Enter to pick, Esc"
-        return Group(cut(self.title, "bold"), *shown, cut(hint, "dim"))
+        hint = (
+            f"{len(rows)} of {len(self.rows)} · Type to filter. ↑↓ move, Enter picks, Esc cancels."
+        )
+        return Group(cut(self.title, "bold"), *shown, text(hint, "dim"))

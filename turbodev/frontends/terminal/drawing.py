@@ -8,7 +8,7 @@ import sys
 from dataclasses import dataclass
 
 from rich.color import ColorSystem
-from rich.console import Console, Group, RenderableType
+from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
 from rich.padding import Padding
 from rich.segment import Segment
 from rich.table import Table
@@ -45,6 +45,18 @@ class Unwrapped:
     def __rich__(self) -> Text:
         """Inside a table or a margin, it has to be wrapped after all."""
         return self.text
+
+
+@dataclass(frozen=True)
+class LastRows:
+    """No more than the end of something."""
+
+    whole: RenderableType
+    most: int
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        for row in console.render_lines(self.whole, options, pad=False)[-self.most :]:
+            yield from (*row, Segment.line())
 
 
 def is_dumb() -> bool:

@@ -9,22 +9,27 @@ import shutil
 import signal
 import sys
 import termios
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 
 from rich.console import RenderableType
 
+from turbodev.errors import UsageError
 from turbodev.frontends.terminal import drawing
-from turbodev.frontends.terminal.screen import Decision, Hooks, filtered
+from turbodev.frontends.terminal.screen import Decision, Hooks, T, filtered
 
 _PICKER_ROWS = 15
 
 
 class DumbScreen:
+    """It draws nothing twice, so it shows no progress, and takes no key but Enter and Ctrl-C."""
+
+    whole_key = "/output"
+
     def __init__(self) -> None:
         self.hooks = Hooks()
         self._unread = self._later = b""
-        self._ended = False
+        self._ended = self._is_lent = False
         self._terminal = sys.stdin.isatty()
 
     @property
@@ -37,6 +42,8 @@ class DumbScreen:
         loop = asyncio.get_running_loop()
 
         def interrupt() -> None:
+            if self._is_lent:
+                return
             if self.hooks.is_busy():
                 self.hooks.cancel()
             else:
@@ -62,6 +69,18 @@ class DumbScreen:
     def give_back(self, text: str) -> None:
         self.print(drawing.text(f"To send again: {text}"))
 
+    def ask_to_copy(self, text: str) -> bool:
+        return False
+
+    async def lend(self, work: Callable[[], T]) -> T:
+        if not self._terminal:
+            raise UsageError("That needs a terminal, and turbodev's input is not one.")
+        self._is_lent = True
+        try:
+            return await asyncio.to_thread(work)
+        finally:
+            self._is_lent = False
+
     def _receive(self) -> bool:
         """Takes in what has been typed, if anything has. Polling also works on a plain file."""
         if self._ended or not select.select([0], [], [], 0)[0]:
@@ -82,7 +101,7 @@ class DumbScreen:
         return line.decode(errors="replace").rstrip()
 
     async def read(self) -> str | None:
-        self.print(self.hooks.toolbar(self.width))
+        self.print(*self.hooks.live(), self.hooks.toolbar(self.width))
         self._unread, self._later = self._later + self._unread, b""
         return await self._message("> ")
 

@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING
 from rich.console import RenderableType
 
 from turbodev.events import Heard, ReplyFinished, ToolFinished
-from turbodev.frontends.terminal import drawing, markdown
-from turbodev.frontends.terminal.transcript import tool_line
+from turbodev.frontends.terminal import calls, drawing, markdown
 
 if TYPE_CHECKING:
     from turbodev.api import PastEvent
@@ -36,6 +35,6 @@ def _drawn(event: PastEvent, width: int) -> RenderableType:
         case ReplyFinished(text):
             return markdown.whole(text)
         case ToolFinished():
-            return tool_line(event.call, event.outcome, event.failed, width)
+            return calls.heading(event.call, event.outcome, event.failed, width)
         case _:
             return drawing.text(event.text, "cyan")

@@ -10,7 +10,7 @@ import os
 import sys
 from collections.abc import Callable
 
-from prompt_toolkit.application import Application
+from prompt_toolkit.application import Application, get_app
 from prompt_toolkit.data_structures import Point
 from prompt_toolkit.layout.processors import Processor, Transformation, TransformationInput
 from prompt_toolkit.layout.utils import explode_text_fragments
@@ -61,11 +61,6 @@ class Inline:
         app.after_render += self._end_frame
         app.renderer.cpr_support = type(app.renderer.cpr_support).NOT_SUPPORTED
 
-    @property
-    def is_lent(self) -> bool:
-        """Whether another program has the terminal."""
-        return self._app._running_in_terminal
-
     def print(self, rows: list[str]) -> None:
         self._waiting += rows
         if self._app.is_running:
@@ -106,6 +101,11 @@ class Inline:
             self._to_top()
         self._output.in_frame = False
         self._output.flush()
+
+
+def is_lent() -> bool:
+    """Whether the running application has given the terminal to another program."""
+    return get_app()._running_in_terminal
 
 
 class DrawnCursor(Processor):

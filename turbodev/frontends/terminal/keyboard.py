@@ -11,20 +11,30 @@ from prompt_toolkit.application import get_app
 from prompt_toolkit.buffer import Buffer
 from prompt_toolkit.completion import CompleteEvent, Completer, Completion
 from prompt_toolkit.document import Document
-from prompt_toolkit.filters import Condition, is_searching
+from prompt_toolkit.filters import Condition, Filter, is_searching
 from prompt_toolkit.history import FileHistory
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
+from prompt_toolkit.keys import Keys
 
 from turbodev import paths
+from turbodev.frontends.terminal import key_codes
 from turbodev.frontends.terminal.dialogs import Choice, Dialog, Picker
+from turbodev.frontends.terminal.inline import is_lent
+from turbodev.frontends.terminal.pastes import Pastes
 from turbodev.frontends.terminal.screen import Hooks
 from turbodev.text import printable, unicode
 
+_LEAVING_SECONDS = 2  # within which a second Ctrl-C leaves
+
 
 class _History(FileHistory):
+    def __init__(self, pastes: Pastes) -> None:
+        super().__init__(paths.data_dir() / "history")
+        self._pastes = pastes
+
     def store_string(self, string: str) -> None:
         with suppress(OSError):  # the session's own save reports a full disk
-            super().store_string(unicode(string))
+            super().store_string(unicode(self._pastes.expanded(string)))
 
 
 class _Suggestions(Completer):
@@ -50,13 +60,17 @@ class _Suggestions(Completer):
 
 
 class Keyboard:
+    """Keys go to the draft of the next message, or to the reply while a dialog is open."""
+
     def __init__(self) -> None:
+        key_codes.register()
+        self.pastes = Pastes()
         self.hooks = Hooks()
         self.inbox: asyncio.Queue[str | None] = asyncio.Queue()
         self.dialog: Dialog | None = None
         self._asked_to_leave = 0.0
         self.draft = Buffer(
-            history=_History(paths.data_dir() / "history"),
+            history=_History(self.pastes),
             completer=_Suggestions(self),
             complete_while_typing=True,
             on_text_changed=self._typed,
@@ -73,7 +87,15 @@ class Keyboard:
 
     @property
     def about_to_leave(self) -> bool:
-        return time.monotonic() - self._asked_to_leave < 2
+        return time.monotonic() - self._asked_to_leave < _LEAVING_SECONDS
+
+    @property
+    def may_queue(self) -> bool:
+        """Whether Tab queues the draft. After a / or an @ it completes instead."""
+        draft = self.draft
+        word = draft.document.get_word_before_cursor(WORD=True)
+        completes = draft.complete_state or word.startswith("@") or draft.text.startswith("/")
+        return self.hooks.is_busy() and bool(draft.text.strip()) and not completes
 
     def _typed(self, buffer: Buffer) -> None:
         if isinstance(self.dialog, Choice):
@@ -87,7 +109,9 @@ class Keyboard:
         picking = Condition(lambda: isinstance(self.dialog, Picker))
         keys.add("enter", filter=normal)(self._enter)
         keys.add("c-c", filter=normal)(self._control_c)
-        keys.add("<sigint>")(self._control_c)
+        # While another program has the terminal, Ctrl-C is meant for that program.
+        keys.add("<sigint>", filter=~Condition(is_lent))(self._control_c)
+        self._bind_editing(keys, drafting)
         stoppable = Condition(
             lambda: bool(self.dialog or self.draft.complete_state) or self.hooks.is_busy()
         )
@@ -102,19 +126,17 @@ class Keyboard:
             else:
                 self.stop()
 
-        @keys.add("escape", "enter", filter=drafting)
-        @keys.add("c-j", filter=drafting)
-        def new_line(event: KeyPressEvent) -> None:
-            self.draft.insert_text("\n")
-
-        @keys.add("c-g", filter=drafting)
-        @keys.add("c-x", "c-e", filter=drafting)
-        def edit(event: KeyPressEvent) -> None:
-            self.draft.open_in_editor()
-
         @keys.add("s-tab", filter=drafting & Condition(lambda: not self.draft.complete_state))
         def next_mode(event: KeyPressEvent) -> None:
             self.hooks.next_mode()
+
+        @keys.add("tab", filter=drafting & Condition(lambda: self.may_queue))
+        def queue(event: KeyPressEvent) -> None:
+            self.hooks.queue(self._take_draft())
+
+        @keys.add("c-o")
+        def show_output(event: KeyPressEvent) -> None:
+            self.hooks.show_output()
 
         @keys.add("c-d", filter=normal & Condition(lambda: not get_app().current_buffer.text))
         def leave(event: KeyPressEvent) -> None:
@@ -133,6 +155,42 @@ class Keyboard:
 
         return keys
 
+    def _bind_editing(self, keys: KeyBindings, drafting: Filter) -> None:
+        draft = self.draft
+
+        def label_before_cursor() -> str:
+            return self.pastes.label_ending(draft.document.text_before_cursor)
+
+        @keys.add("escape", "enter", filter=drafting)
+        @keys.add("c-j", filter=drafting)  # key_codes turns Shift-Enter into this
+        def new_line(event: KeyPressEvent) -> None:
+            draft.insert_text("\n")
+
+        @keys.add(key_codes.SHIFT_SPACE)
+        def space(event: KeyPressEvent) -> None:
+            event.current_buffer.insert_text(" ")
+
+        @keys.add(Keys.BracketedPaste, filter=drafting)
+        def paste(event: KeyPressEvent) -> None:
+            text = event.data.replace("\r\n", "\n").replace("\r", "\n")
+            draft.insert_text(self.pastes.collapsed(text))
+
+        @keys.add("backspace", filter=drafting & Condition(lambda: bool(label_before_cursor())))
+        def delete_paste(event: KeyPressEvent) -> None:
+            draft.delete_before_cursor(len(label_before_cursor()))
+
+        @keys.add("c-g", filter=drafting)
+        @keys.add("c-x", "c-e", filter=drafting)
+        def edit(event: KeyPressEvent) -> None:
+            draft.document = Document(self.pastes.expanded(draft.text))
+            draft.open_in_editor()
+
+    def _take_draft(self) -> str:
+        line = self.pastes.expanded(self.draft.text).strip("\n").rstrip()
+        self.draft.reset(append_to_history=True)
+        self._typed(self.draft)
+        return line
+
     def stop(self) -> None:
         if isinstance(self.dialog, Picker):
             self.dialog.settle(None)
@@ -148,7 +206,7 @@ class Keyboard:
             self.inbox.put_nowait(None)
         else:
             self._asked_to_leave = time.monotonic()
-            asyncio.get_running_loop().call_later(2.05, event.app.invalidate)
+            asyncio.get_running_loop().call_later(_LEAVING_SECONDS + 0.05, event.app.invalidate)
 
     def _answer(self, dialog: Dialog, event: KeyPressEvent) -> None:
         typed = self.reply.text
@@ -172,8 +230,7 @@ class Keyboard:
         elif draft.document.text_before_cursor.endswith("\\"):
             draft.delete_before_cursor()
             draft.insert_text("\n")
-        elif line := draft.text.strip("\n").rstrip():
-            draft.reset(append_to_history=True)
-            self._typed(draft)
-            if not self.hooks.take(line):
+        elif draft.text.strip():
+            line = self._take_draft()
+            if line and not self.hooks.take(line):
                 self.inbox.put_nowait(line)

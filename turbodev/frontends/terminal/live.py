@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncIterator, Mapping, Sequence
+import base64
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 
-from prompt_toolkit.application import Application
+from prompt_toolkit.application import Application, in_terminal
+from prompt_toolkit.application.current import set_app
 from prompt_toolkit.buffer import Buffer
 from prompt_toolkit.document import Document
 from prompt_toolkit.filters import Condition
@@ -24,16 +26,18 @@ from prompt_toolkit.layout.menus import CompletionsMenu
 from prompt_toolkit.layout.processors import ConditionalProcessor, TabsProcessor
 from prompt_toolkit.styles import Style
 from prompt_toolkit.widgets import SearchToolbar
-from rich.console import RenderableType
+from rich.console import Group, RenderableType
 from rich.text import Text
 
 from turbodev.frontends.terminal import drawing
 from turbodev.frontends.terminal.dialogs import Choice, Dialog, Picker
 from turbodev.frontends.terminal.inline import DrawnCursor, Inline, TerminalOutput
 from turbodev.frontends.terminal.keyboard import Keyboard
-from turbodev.frontends.terminal.screen import Decision, Hooks
+from turbodev.frontends.terminal.screen import Decision, Hooks, T
 
 _ECHOED_LINES = 12
+_ECHOED_CHARACTERS = 2000  # of each line
+_HOW_TO_SEND = "Enter: send now · Tab: after this turn"
 _PLAIN = "bg:default fg:default"
 _STYLE = Style.from_dict(
     {
@@ -47,9 +51,14 @@ _STYLE = Style.from_dict(
 
 
 class LiveScreen:
+    """From top to bottom: what is under way or a question, the input, completions, the toolbar."""
+
+    whole_key = "Ctrl-O"
+
     def __init__(self) -> None:
         self._keys = Keyboard()
         self._above: list[str] = []
+        self._toolbar: list[str] = []
         self._app: Application[None] = Application(
             self._layout(),
             style=_STYLE,
@@ -57,7 +66,7 @@ class LiveScreen:
             output=TerminalOutput.open(),
             erase_when_done=True,
             min_redraw_interval=0.04,
-            before_render=self._draw_above,
+            before_render=self._draw,
         )
         self._app.ttimeoutlen, self._app.timeoutlen = 0.05, 0.5
         self._inline = Inline(self._app, lambda: bool(self._above))
@@ -90,13 +99,7 @@ class LiveScreen:
                 ],
             )
 
-        def toolbar() -> ANSI:
-            leaving = self._keys.about_to_leave
-            shown = (
-                Text("Ctrl-C again to leave", "dim") if leaving else self.hooks.toolbar(self.width)
-            )
-            return ANSI("".join(drawing.lines(shown, self.width)[:1]))
-
+        toolbar = FormattedTextControl(lambda: ANSI("\n".join(self._toolbar)))
         above = FormattedTextControl(lambda: ANSI("\n".join(self._above)))
         replying = Condition(lambda: self._keys.replying)
         rows: list[AnyContainer] = [
@@ -105,23 +108,27 @@ class LiveScreen:
             ConditionalContainer(entry(self._keys.reply), replying),
             search,
             CompletionsMenu(max_height=8),
-            Window(FormattedTextControl(toolbar), height=1),
-            Window(
-                height=Dimension(preferred=0)
-            ),  # takes the rows that are left when a menu closes
+            Window(toolbar, height=lambda: len(self._toolbar)),
+            Window(height=Dimension(preferred=0)),  # takes the rows that a closed menu leaves
         ]
         return Layout(HSplit(rows), draft)
 
-    def _draw_above(self, app: Application[None]) -> None:
+    def _draw(self, app: Application[None]) -> None:
         if isinstance(self._keys.dialog, Choice) and not self._keys.replying:
             # It opens here, so that no key can answer a question that has not been drawn.
             self._keys.dialog.open_after_pause()
             self._focus()
         width = self.width - 1
         dialog = self._keys.dialog and self._keys.dialog.draw(self._keys.reply.text)
-        rows = drawing.lines(dialog, width) if dialog else self.hooks.live(width)
+        rows = drawing.lines(dialog or Group(*self.hooks.live()), width)
+        if not dialog and self._keys.may_queue:
+            rows += drawing.lines(drawing.cut(_HOW_TO_SEND, "dim"), width)
+        if self._keys.about_to_leave:
+            self._toolbar = drawing.lines(Text("Press Ctrl-C again to leave.", "dim"), width)
+        else:
+            self._toolbar = drawing.lines(self.hooks.toolbar(self.width), self.width)
         # What is taller than the screen would scroll off it, and be drawn twice.
-        self._above = rows[-max(1, app.output.get_size().rows - 4) :]
+        self._above = rows[-max(1, app.output.get_size().rows - len(self._toolbar) - 3) :]
 
     @asynccontextmanager
     async def running(self, hooks: Hooks) -> AsyncIterator[None]:
@@ -160,13 +167,25 @@ class LiveScreen:
         rows = line.split("\n")
         if len(rows) > _ECHOED_LINES:
             rows[_ECHOED_LINES - 1 :] = [f"… {len(rows) - _ECHOED_LINES + 1} more lines"]
-        self.print(drawing.said("\n".join(row[:2000] for row in rows)))
+        self.print(drawing.said("\n".join(row[:_ECHOED_CHARACTERS] for row in rows)))
 
     def refresh(self) -> None:
         self._app.invalidate()
 
     def give_back(self, text: str) -> None:
-        self._keys.draft.document = Document("\n".join(filter(None, (text, self._keys.draft.text))))
+        parts = (self._keys.pastes.collapsed(text), self._keys.draft.text)
+        self._keys.draft.document = Document("\n".join(filter(None, parts)))
+
+    def ask_to_copy(self, text: str) -> bool:
+        self._app.output.write_raw(f"\x1b]52;c;{base64.b64encode(text.encode()).decode()}\a")
+        self.refresh()
+        return True
+
+    async def lend(self, work: Callable[[], T]) -> T:
+        with set_app(self._app):
+            async with in_terminal():
+                self._inline.flush()
+                return await asyncio.to_thread(work)
 
     async def read(self) -> str | None:
         return await self._keys.inbox.get()

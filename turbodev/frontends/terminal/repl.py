@@ -3,32 +3,27 @@
 from __future__ import annotations
 
 import asyncio
-import time
 from collections.abc import Awaitable, Callable, Coroutine
-from contextlib import suppress
 from typing import Any
 
 from rich.console import RenderableType
 
-from turbodev import figures
 from turbodev.crashes import as_error
-from turbodev.errors import ProviderError, TurbodevError, UsageError
-from turbodev.frontends.terminal import drawing, slash
+from turbodev.errors import ProviderError
+from turbodev.frontends.terminal import drawing, outputs, shell_line, slash
 from turbodev.frontends.terminal.chat import Chat
 from turbodev.frontends.terminal.completion import suggestions
+from turbodev.frontends.terminal.dialogs import choice_rows
 from turbodev.frontends.terminal.screen import Hooks
-from turbodev.frontends.terminal.toolbar import git_branch, toolbar
+from turbodev.frontends.terminal.toolbar import Toolbar
 from turbodev.text import one_line
 
-_COMMAND_OUTPUT_ROWS = 200
-_COMMAND_OUTPUT_CHARACTERS = 100_000
-_STATUS_SECONDS = 0.25  # the toolbar is drawn far more often than the cost changes
-_QUEUED_ROWS = 3
-_REPORTS = ("context", "cost", "help")  # these show at once, even during a turn
-
-
-def _is_shell(line: str) -> bool:
-    return line.startswith("!") and "\n" not in line
+_WAITING_ROWS = 3
+_WAITING_WIDTH = 80
+_AT_ONCE = ("context", "cost", "help", "copy")  # these commands do not wait for a turn to end
+# Not y and n: those may be the user's answer to a question that ends the plan.
+_PLAN_CHOICES = {"b": "approve and build", "f": "the same, in a fresh window"}
+_PLAN_COMMANDS = {"b": "/build", "f": "/build fresh"}
 
 
 class Repl:
@@ -37,17 +32,19 @@ class Repl:
     def __init__(self, chat: Chat) -> None:
         self._chat, self._screen, self._out = chat, chat.screen, chat.out
         self._task: asyncio.Task[None] | None = None
-        self._held: list[str] = []  # commands that were typed during a turn, for after it
+        self._held: list[str] = []  # lines that wait for the present work to end
         self._stopped = False  # by the user, since the present line was read
         self._chores: set[asyncio.Task[None]] = set()
-        self._branch = ""
-        self._status, self._status_at = chat.session.status(), 0.0
+        self._switching_mode = asyncio.Lock()
+        self._toolbar, self._outputs = Toolbar(chat), outputs.Stepper(chat)
         self.hooks = Hooks(
-            toolbar=self._toolbar,
+            toolbar=self._toolbar.draw,
             live=self._live,
             is_busy=lambda: self._task is not None,
             cancel=self._stop,
-            next_mode=self._next_mode,
+            next_mode=lambda: self._chore(self._next_mode),
+            show_output=lambda: self._chore(self._show_output),
+            queue=self._held.append,
             take=self._take,
             suggest=lambda typed: suggestions(chat.session, typed),
         )
@@ -55,13 +52,14 @@ class Repl:
     async def run(self, first: str = "") -> None:
         line: str | None = first
         self._chore(self._show_notices)
+        self._chore(self._toolbar.follow_branch)
         try:
             while line is not None:
                 if line:
                     self._out.user(line)
                     await self._perform(self._handle(line))
                 self._out.gap()
-                self._chore(self._read_branch)
+                self._chat.files_may_have_changed.set()
                 if self._chat.leaving:
                     return
                 line = self._held.pop(0) if self._held else await self._screen.read()
@@ -74,10 +72,12 @@ class Repl:
     async def _perform(self, work: Coroutine[Any, Any, None]) -> None:
         """As a task of its own, so that Esc cancels it and nothing else."""
         self._out.begin()
-        self._stopped = False
+        self._outputs.start_over()
+        self._stopped = self._chat.turn_failed = False
         self._task = task = asyncio.create_task(work)
         await asyncio.wait([task])
-        self._task, self._status_at = None, 0.0
+        self._task = None
+        self._toolbar.expire()
         self._out.end()
         if task.cancelled():
             self._out.say("Interrupted.", "yellow")
@@ -86,8 +86,9 @@ class Repl:
         for notice in self._chat.session.take_notices():
             self._out.emit(notice)
         unsent = self._chat.session.withdraw_unheard()
-        if self._stopped:
-            unsent, self._held = unsent + self._held, []
+        if self._stopped or self._chat.turn_failed:  # what was queued counted on a finished turn
+            unsent += self._held
+            self._held.clear()
         if unsent:
             self._screen.give_back("\n".join(unsent))
 
@@ -105,7 +106,7 @@ class Repl:
                 await work()
             except Exception as error:
                 self._out.say(str(as_error(error)), "red")
-            self._status_at = 0.0
+            self._toolbar.expire()
             self._screen.refresh()
 
         task = asyncio.create_task(reported())
@@ -116,34 +117,34 @@ class Repl:
         while True:
             self._out.emit(await self._chat.session.next_notice())
 
-    async def _read_branch(self) -> None:
-        self._branch = await asyncio.to_thread(git_branch, self._status.folder)
-
     async def _handle(self, line: str) -> None:
+        if self._chat.session.modes.awaits_approval():
+            line = _PLAN_COMMANDS.get(line.strip().lower(), line)
         if command := slash.parse(line, self._chat.session):
             await slash.run(self._chat, *command)
-        elif _is_shell(line):
-            await self._run_command(line[1:].strip())
+        elif shell_line.is_shell(line):
+            await shell_line.run(self._chat, line)
         else:
             await self._chat.turn(line)
 
     def _take(self, line: str) -> bool:
-        """During a turn, a message joins it and a report shows at once. Other commands wait."""
-        if not self._chat.in_turn:
+        """While work is under way, a line waits for its end, unless it can be of use now."""
+        if not self._task:
             return False
-        command = slash.parse(line, self._chat.session)
-        if not command and not _is_shell(line):
-            self._chat.session.steer(line)
-        elif command and command[0] in _REPORTS and not command[1]:
-            self._chore(lambda: slash.run(self._chat, *command))
-        else:
+        name, argument = slash.parse(line, self._chat.session) or ("", "")
+        if not self._chat.in_turn or shell_line.is_shell(line):
             self._held.append(line)
+        elif not name:
+            self._chat.session.steer(line)
+        elif name in _AT_ONCE or (name == "mode" and argument):
+            self._chore(lambda: slash.run(self._chat, name, argument))
+        else:
+            self._held.append(argument if name == "queue" and argument else line)
         return True
 
-    def _next_mode(self) -> None:
+    async def _next_mode(self) -> None:
         session = self._chat.session
-
-        async def switch() -> None:
+        async with self._switching_mode:  # each of several quick presses moves on by one
             names = list(session.project.modes())
             place = names.index(session.status().mode)
             for name in names[place + 1 :] + names[:place]:
@@ -154,31 +155,17 @@ class Repl:
                 else:
                     return
 
-        if not self._task:  # in mid-turn it would change the tools under the model
-            self._chore(switch)
+    async def _show_output(self) -> None:
+        self._outputs.show_next()
+        if not self._task:
+            self._out.gap()
 
-    async def _run_command(self, command: str) -> None:
-        if not command:
-            raise UsageError("Write the command after the mark: !git status")
-        output = await self._chat.session.run_command(command, self._out.follow(command))
-        self._out.end()
-        rows = output[-_COMMAND_OUTPUT_CHARACTERS:].split("\n")
-        if len(rows) > _COMMAND_OUTPUT_ROWS:
-            rows = ["…", *rows[-_COMMAND_OUTPUT_ROWS:]]
-        self._out.say("\n".join(rows))
-
-    def _toolbar(self, width: int) -> RenderableType:
+    def _live(self) -> list[RenderableType]:
         session = self._chat.session
-        if time.monotonic() - self._status_at > _STATUS_SECONDS:
-            with suppress(TurbodevError):  # a store that fails is reported by the turn
-                self._status, self._status_at = session.status(), time.monotonic()
-        status = self._status
-        labels = (status.mode, status.model.rpartition("/")[2], self._branch)
-        cost = figures.money(status.cost.session, status.cost.estimated)
-        return toolbar(labels, session.window.report(), cost, width)
-
-    def _live(self, width: int) -> list[str]:
-        rows = self._out.live(width)
-        for line in [*self._chat.session.unheard(), *self._held][-_QUEUED_ROWS:]:
-            rows += drawing.lines(drawing.cut(f"queued: {one_line(line, width)}", "dim"), width)
-        return rows
+        if not self._task and not self._held and session.modes.awaits_approval():
+            hint = drawing.text("Type a letter and Enter, or say what to change.", "dim")
+            return [drawing.text("Build this plan?", "bold"), *choice_rows(_PLAN_CHOICES), hint]
+        waiting = [("for the next step", line) for line in session.unheard()]
+        waiting += [("queued", line) for line in self._held]
+        rows = (f"{when}: {one_line(line, _WAITING_WIDTH)}" for when, line in waiting)
+        return [*self._out.live(), *[drawing.cut(row, "dim") for row in rows][-_WAITING_ROWS:]]

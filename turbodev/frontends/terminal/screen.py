@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 from rich.console import RenderableType
+
+T = TypeVar("T")
 
 _WHOLE_WORDS = {"yes": "y", "no": "n", "always": "a"}
 
@@ -39,16 +41,20 @@ class Hooks:
     """What a screen asks of the REPL. The defaults serve until a session is open."""
 
     toolbar: Callable[[int], RenderableType] = lambda width: ""
-    live: Callable[[int], list[str]] = lambda width: []  # drawn rows, above the input
+    live: Callable[[], Sequence[RenderableType]] = lambda: ()  # what stands above the input
     is_busy: Callable[[], bool] = lambda: False
     cancel: Callable[[], object] = lambda: None
     next_mode: Callable[[], object] = lambda: None
+    show_output: Callable[[], object] = lambda: None
+    queue: Callable[[str], object] = lambda line: None  # for after the work that is under way
     take: Callable[[str], bool] = lambda line: False  # whether a line was dealt with at once
     suggest: Callable[[str], Iterable[Suggestion]] = lambda typed: ()
 
 
 class Screen(Protocol):
     """A capable terminal, or plain lines."""
+
+    whole_key: str  # what the user types to see the whole of an output
 
     @property
     def width(self) -> int: ...
@@ -64,6 +70,12 @@ class Screen(Protocol):
 
     def give_back(self, text: str) -> None:
         """Offers text to be edited and sent again."""
+
+    def ask_to_copy(self, text: str) -> bool:
+        """Asks the terminal to put text on its clipboard. False if it cannot be asked."""
+
+    async def lend(self, work: Callable[[], T]) -> T:
+        """Gives the terminal to a blocking function, such as one that runs an editor."""
 
     async def read(self) -> str | None:
         """The next message. None when the user leaves."""

@@ -5,32 +5,21 @@ from __future__ import annotations
 import time
 from collections.abc import Callable
 
-from rich.console import RenderableType
+from rich.console import Group, RenderableType
+from rich.constrain import Constrain
 from rich.text import Text
 
 from turbodev import events
-from turbodev.frontends.terminal import code, drawing
+from turbodev.frontends.terminal import calls, code, drawing
 from turbodev.frontends.terminal.markdown import MarkdownStream
 from turbodev.frontends.terminal.screen import Screen
 from turbodev.messages import ToolCall
-from turbodev.text import one_line, printable, spelled_out
+from turbodev.text import spelled_out
 
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
-_LIVE_ROWS = 6
-_TAIL_ROWS = 4
-_DIFF_ROWS = 30
-
-
-def tool_line(call: ToolCall, outcome: str, failed: bool, width: int) -> RenderableType:
-    line = Text.assemble(
-        ("✗ ", "red") if failed else ("✓ ", "green"), (printable(call.name), "bold")
-    )
-    subject = drawing.text(" " + one_line(call.subject, 200) if call.subject else "")
-    after = drawing.text(f" · {one_line(outcome, 120)}", "red" if failed else "dim")
-    # The subject gives way first, but keeps at least half of the row.
-    room = max(width - 1 - line.cell_len - after.cell_len, (width - line.cell_len) // 2)
-    subject.truncate(max(2, room), overflow="ellipsis")
-    return Text.assemble(line, subject, after, no_wrap=True, overflow="ellipsis")
+_PREVIEW_ROWS = 3
+_THOUGHT_CHARACTERS = 1500
+_RUNNING_WIDTH = 88
 
 
 class Transcript:
@@ -43,6 +32,9 @@ class Transcript:
         self._running: dict[str, tuple[ToolCall, str]] = {}
         self._activity, self._since = "", 0.0
         self._last = ""  # the kind of thing that was printed last
+        self._arriving = calls.ArrivingCall()
+        self._approved_diff = ""  # the last that a question showed, which need not be shown again
+        self.shortened_diffs: dict[str, str] = {}  # by call id; the store does not keep diffs
 
     def print(self, kind: str, *renderables: RenderableType) -> None:
         """With a blank line wherever the kind of output changes."""
@@ -69,7 +61,7 @@ class Transcript:
     def end(self) -> None:
         self._flush()
         for call, _ in filter(lambda running: running[0].id, self._running.values()):
-            self.print("tool", tool_line(call, "interrupted", True, self._screen.width))
+            self.print("tool", calls.heading(call, "interrupted", True, self._screen.width))
         self._running, self._activity = {}, ""
 
     def gap(self) -> None:
@@ -94,9 +86,13 @@ class Transcript:
                 self.print("reply", *self._reply.feed(text, self._screen.width - 1))
             case events.ReasoningDelta(text):
                 self._think(text)
+            case events.CallDelta():
+                self._flush()
+                self._arriving.add(event)
+                self._activity = str(self._arriving)
             case events.ReplyStarted():
                 self._flush()
-                self._activity = "Thinking"
+                self._activity, self._arriving = "Thinking", calls.ArrivingCall()
             case events.ReplyFinished() | events.ReplyDiscarded():
                 self._flush()
             case events.Activity(label):
@@ -120,43 +116,62 @@ class Transcript:
                 self.print("tool", drawing.text(str(event), "dim"))
             case events.Compacted():
                 self.say(str(event), "cyan")
+                if event.method == "summary":
+                    self.say(f"{self._screen.whole_key} shows the summary.", "dim")
         self._screen.refresh()
 
     def _finished(self, event: events.ToolFinished) -> None:
-        self._running.pop(event.call.id, None)
-        self.print("tool", tool_line(event.call, event.outcome, event.failed, self._screen.width))
-        if event.diff:
-            self.print("tool", drawing.indented(code.diff(event.diff, _DIFF_ROWS)))
-        elif event.failed and event.call.name == "bash":
-            self.print("tool", *_tail(event.text.rpartition("\n")[0]))
+        call, screen = event.call, self._screen
+        self._running.pop(call.id, None)
+        self.print("tool", calls.heading(call, event.outcome, event.failed, screen.width))
+        if event.diff and event.diff == self._approved_diff:
+            return
+        self.print("tool", *calls.details(event, screen.whole_key))
+        if code.diff_length(event.diff) > calls.DIFF_ROWS:
+            self.shortened_diffs[call.id] = event.diff
 
-    def live(self, width: int) -> list[str]:
+    def live(self) -> list[RenderableType]:
+        """What is under way. Its rows are few and short, so that a resize cannot rewrap many."""
         if not self._activity:
             return []
-        rows: list[str] = []
+        width = self._screen.width - 1
+        parts: list[RenderableType] = []
         if preview := self._reply and self._reply.preview():
-            rows = [""] * (self._last != "reply") + drawing.lines(preview, width)
+            parts = [""] if self._last != "reply" else []
+            parts.append(drawing.LastRows(preview, _PREVIEW_ROWS))
         elif self._thought.strip():
-            rows = drawing.lines(drawing.text(self._thought[-1500:], "dim italic"), width)
+            thought = drawing.text(self._thought[-_THOUGHT_CHARACTERS:], "dim italic")
+            parts = [drawing.LastRows(thought, 1)]
         for call, tail in self._running.values():
-            shown = [drawing.cut(f"· {call.name} {one_line(call.subject, 200)}"), *_tail(tail)]
-            rows += [row for part in shown for row in drawing.lines(part, width)]
+            rows = Group(*calls.running(call, tail))
+            parts.append(Constrain(rows, min(width, _RUNNING_WIDTH)))
         elapsed = time.monotonic() - self._since
         frame = _SPINNER[int(elapsed * 10) % len(_SPINNER)]
-        spinner = drawing.cut(f"{frame} {self._activity} {elapsed:.0f}s · Esc to stop", "dim")
-        most = _LIVE_ROWS * max(1, len(self._running) // 2)
-        return rows[-most:] + drawing.lines(spinner, width)
+        return [
+            *parts,
+            drawing.cut(f"{frame} {self._activity} {elapsed:.0f}s · Esc to stop", "dim"),
+        ]
 
-    async def approve(self, approval: events.Approval) -> events.Answer:
-        self._flush()
-        why = Text(f" ({spelled_out(approval.reason)})" * bool(approval.reason), "not bold yellow")
-        self.gap()
-        self.print("question", Text.assemble(spelled_out(approval.title), why, style="bold"))
+    def _show_request(self, approval: events.Approval) -> None:
+        title = Text(spelled_out(approval.title), "bold")
         if approval.style == "diff":
+            title.append(f" {code.diff_totals(approval.preview)}", "not bold")
+        if approval.reason:
+            title.append(f" ({spelled_out(approval.reason)})", "not bold yellow")
+        self.gap()
+        self.print("question", title)
+        if approval.style == "diff":
+            self._approved_diff = approval.preview
             self.print("question", drawing.indented(code.diff(approval.preview)))
         elif approval.preview:
             shown = code.code(spelled_out(approval.preview), approval.style)
             self.print("question", drawing.indented(shown))
+        if approval.preview.count("\n") > calls.DIFF_ROWS:  # the title has scrolled away
+            self.print("question", title)
+
+    async def approve(self, approval: events.Approval) -> events.Answer:
+        self._flush()
+        self._show_request(approval)
         choices = {"y": "yes, once"}
         if approval.rules:
             choices["a"] = f"always allow {spelled_out(', '.join(approval.rules))}"
@@ -168,8 +183,3 @@ class Transcript:
             follow_up = "What should it do instead? (Enter to skip)"
             return events.Answer("no", decision.reason or await self._screen.ask(follow_up))
         return events.Answer("always" if key == "a" else "edits" if key == "e" else "once")
-
-
-def _tail(output: str) -> list[RenderableType]:
-    rows = [row for row in output[-4000:].replace("\r", "\n").split("\n") if row.strip()]
-    return [drawing.cut(f"  {row}", "dim") for row in rows[-_TAIL_ROWS:]]

@@ -16,19 +16,26 @@ from turbodev.frontends.terminal.slash import (
     model,
     money,
     permissions,
+    replies,
     sessions,
+    steering,
     window,
 )
 
 _DESCRIPTION_WIDTH = 100
-_TAKE_SEVERAL_LINES = ("pin", "compact")
+_TAKE_SEVERAL_LINES = ("pin", "compact", "queue")
 _KEYS = {
-    "@path, @path:10-40": "Attach a file, some of its lines, or a folder's listing",
+    "@path": "Attach a file or a folder's listing; @path:10-40 attaches those lines",
     "!command": "Run a command and add its output to the conversation",
-    "Alt-Enter, Ctrl-J": "New line; so does \\ before Enter",
+    "!!command": "Run a command that needs the terminal, such as an editor",
+    "Shift-Enter": "Start a new line; so do Alt-Enter, Ctrl-J, and \\ before Enter",
+    "Enter": "During a turn: give your message to the model at its next step",
+    "Tab": "Complete. During a turn: queue your message for after the turn",
+    "Shift-Tab": "Switch to the next mode",
     "Esc, Ctrl-C": "Stop the turn",
-    "Shift-Tab": "Next mode",
-    "Ctrl-R, Ctrl-G": "Search the history; write in $EDITOR",
+    "Ctrl-O": "Show all of the last output; press again for the one before",
+    "Ctrl-R": "Search your earlier messages",
+    "Ctrl-G": "Write the message in $EDITOR",
     "Ctrl-D": "Leave",
 }
 
@@ -55,12 +62,17 @@ COMMANDS: dict[str, Callable[[Chat, str], Awaitable[None]]] = {
     "unpin": window.unpin,
     "clear": window.clear,
     "new": sessions.new,
+    "fork": sessions.fork,
     "sessions": sessions.switch,
     "rename": sessions.rename,
     "export": sessions.export,
+    "copy": replies.copy,
+    "output": replies.output,
     "model": model.model,
     "effort": model.effort,
     "mode": extensions.mode,
+    "build": steering.build,
+    "queue": steering.queue,
     "budget": money.budget,
     "skills": extensions.skills,
     "mcp": extensions.mcp,

@@ -21,6 +21,17 @@ async def new(chat: Chat, argument: str) -> None:
     chat.out.say(f"This is a new session.{way_back}")
 
 
+async def fork(chat: Chat, argument: str) -> None:
+    """Go on in a copy of this session, and keep this one as it is: /fork [TITLE]"""
+    old = chat.session.id
+    chat.session = await chat.session.fork()
+    chat.session.take_notices()  # they are those that opened the session before
+    if argument:
+        chat.session.history.rename(argument)
+    chat.out.say(f"You are now in a fork, {chat.session.id}. /sessions {old} goes back.")
+    chat.out.say(f"What was spent so far stays with {old}. Both work on the same files.", "dim")
+
+
 async def switch(chat: Chat, argument: str) -> None:
     """Switch to another session of this project"""
     others = chat.session.history.other_sessions(tables.MOST_TO_PICK_FROM)

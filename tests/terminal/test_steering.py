@@ -1,0 +1,152 @@
+"""Steering from the keyboard: plans, queued messages, modes, forks and the user's own commands."""
+
+import shlex
+
+from tests.support.box import wait_until
+from tests.support.provider import Say, use
+from tests.support.repository import commit_all, git
+from tests.support.terminal import CTRL_C, ESC, SHIFT_TAB, TURN, UP, Terminal
+from turbodev import figures
+from turbodev.frontends.terminal.shell_line import needs_terminal
+
+
+def when_told(box, reply):
+    """A reply that waits for the file `go`."""
+
+    def wait(seen):
+        wait_until((box.project / "go").exists)
+        return reply
+
+    return wait
+
+
+def test_a_plan_is_approved_and_built_here_or_in_a_fresh_window(box, provider):
+    box.write("a.py", "OLD-CODE\n")
+    commit_all(box.project)
+    provider.play(use("bash", command="git log --oneline"), "Shall I?", "PLAN-ONE", "Built.")
+    provider.play(use("read", path="a.py"), "PLAN-TWO", "Built again.")
+    with Terminal(box, "chat", "--mode", "plan", "plan it") as chat:
+        chat.wait("Build this plan?")
+        assert "First" in provider.last.last and "Allow this?" not in chat.text
+        chat.say("yes", "PLAN-ONE")
+        assert provider.last.last == "yes" and "write" not in provider.last.tools
+        chat.say("b", "Built.")
+        assert "write" in provider.last.tools and "Shall I?" in provider.last.text
+        chat.type(SHIFT_TAB)
+        chat.wait(lambda: chat.toolbar.startswith("plan"))
+        assert "Build this plan?" not in chat.text
+        chat.say("/build", "no plan to build")
+        chat.say("/pin Use tabs", "Pinned")
+        chat.say("plan more", "PLAN-TWO")
+        chat.say("f", "Built again.")
+        sent = provider.last.text
+        assert "PLAN-TWO" in sent and "Use tabs" in sent and chat.toolbar.startswith("edit")
+        assert "OLD-CODE" not in sent and "PLAN-ONE" not in sent
+
+
+def test_enter_steers_the_turn_and_tab_queues_for_after_it(box, provider, chat):
+    provider.play(when_told(box, use("bash", command="git status")), "First.", "Second.", "Third.")
+    chat.say("go")
+    chat.wait("Thinking")
+    chat.type("later")
+    chat.wait("Tab: after this turn")
+    chat.type("\t")
+    chat.say("/queue last")
+    chat.say("now")
+    chat.wait("for the next step: now queued: later queued: last")
+    box.write("go", "")
+    chat.answer("y")
+    chat.wait("Third.")
+    assert [seen.last for seen in provider.requests] == ["go", "now", "later", "last"]
+    chat.wait(lambda: chat.text.count(TURN) == 3)
+
+
+def test_shift_tab_during_a_turn_stops_the_edit_that_is_on_its_way(box, provider):
+    provider.play(when_told(box, use("write", path="a", content="x")))
+    with Terminal(box, "chat", "--yes", "go") as chat:
+        chat.wait(lambda: provider.requests)
+        chat.type(SHIFT_TAB + SHIFT_TAB)
+        chat.wait(lambda: chat.toolbar.startswith("read"))
+        box.write("go", "")
+        chat.wait("Done.")
+    assert not (box.project / "a").exists() and "read mode" in provider.last.text
+
+
+def test_shift_enter_and_a_long_paste(box, provider, chat):
+    chat.say("a\x1b[13;2ub\x1b[27;2;13~c\x1b[32;2ud\x1b[49;5u", TURN)
+    assert provider.last.last == "a\nb\nc d"
+    pasted = "\n".join(f"line {number}" for number in range(300))
+    paste = "\x1b[200~" + pasted.replace("\n", "\r") + "\x1b[201~"
+    chat.type(f"see {paste} and {paste}")
+    chat.wait("> see [paste 1: 300 lines] and [paste 2: 300 lines]")
+    chat.say("\x7fno more", TURN)
+    assert provider.last.last == f"see {pasted} and no more"
+    chat.type(UP)
+    chat.wait("> see [paste 1: 300 lines] and no more")
+    assert "+line 299 and no more" in next(box.config.rglob("history")).read_text()
+
+
+def test_a_fork_keeps_the_conversation_and_not_the_spend(box, provider):
+    provider.play(use("write", path="a", content="x"), "Written.")
+    with Terminal(box, "--yes", "write the file") as chat:
+        chat.wait("Written.")
+        chat.idle()
+        before = provider.bill
+        chat.say("/fork", "now in a fork")
+        assert chat.toolbar.endswith("$0.0000")
+        chat.say("another way", "Done.")
+        assert "Written." in provider.last.text
+        chat.wait(lambda: chat.toolbar.endswith(figures.money(provider.bill - before)))
+        chat.say("/diff", "1 file changed")
+        chat.say("/sessions")
+        chat.wait("write the file 1 of 1")
+        chat.say("", "Written.")
+        chat.say("back here", "Done.")
+        assert "another way" not in provider.last.text
+
+
+def test_git_commit_opens_the_editor_and_two_marks_lend_the_terminal(box, provider):
+    box.write("a", "one")
+    commit_all(box.project)
+    box.write("a", "two")
+    git(box.project, "config", "user.name", "Test")
+    git(box.project, "config", "user.email", "test@example.com")
+    script = 'printf "Your message: "; read line < /dev/tty; echo "$line" > "$0"'
+    with Terminal(box, "chat", EDITOR=f"sh -c {shlex.quote(script)}") as chat:
+        chat.wait("main*")
+        chat.say("!git commit -a")
+        chat.wait("Your message:")
+        chat.say("Say two", "The model is told")
+        assert git(box.project, "log", "-1", "--format=%s") == "Say two\n"
+        chat.wait(lambda: "main ·" in chat.toolbar)
+        chat.say("!!echo waits-$((1+1)); exec cat")
+        chat.wait("waits-2")
+        chat.type(CTRL_C)
+        chat.wait("Exit status 130")
+        chat.say("hi", "Done.")
+        assert "git commit -a" in provider.last.text and "Interrupted" not in chat.text
+
+
+def test_what_was_queued_comes_back_when_the_turn_is_stopped(provider, chat):
+    provider.play(Say("Slow", stall_after=1))
+    chat.say("go")
+    chat.wait("Slow")
+    chat.type("then deploy\t")
+    chat.wait("queued: then deploy")
+    chat.type(ESC)
+    chat.wait("> then deploy")
+    assert len(provider.requests) == 1
+
+
+INTERACTIVE = [
+    "git commit", "git add . && git commit --amend", "git -C app commit -v", "vim a.py",
+    "git rebase -i HEAD~2", "git add -p", "git tag -a v1", "git commit -e -m x", "git merge a",
+]  # fmt: skip
+CAPTURED = [
+    "git commit -m 'a; vim'", "git commit -am x", "git commit --amend --no-edit", "git log",
+    "git tag -a v1 -m one", "git merge-base a b", "echo git commit", "vite build", "git add .",
+]  # fmt: skip
+
+
+def test_which_commands_get_the_terminal():
+    assert list(filter(needs_terminal, INTERACTIVE + CAPTURED)) == INTERACTIVE

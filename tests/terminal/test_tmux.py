@@ -1,0 +1,27 @@
+"""What only a terminal that rewraps its rows can show."""
+
+import re
+import shutil
+
+import pytest
+
+from tests.support.provider import Say
+from tests.support.tmux import Tmux
+
+pytestmark = pytest.mark.skipif(not shutil.which("tmux"), reason="tmux is not installed")
+
+
+def test_narrowing_in_mid_paragraph_doubles_nothing_and_a_command_copies_whole(box, provider):
+    words = [f"word{number}" for number in range(160)]
+    command = "pytest " + " ".join(f"tests/test_{number}.py" for number in range(12))
+    # The reply stalls after its last piece, which leaves the paragraph unfinished.
+    text = f"```sh\n{command}\n```\n{' '.join(words)}"
+    provider.play(Say(text, piece=20, stall_after=-(-len(text) // 20)))
+    with Tmux(box, "chat", "go", columns=160) as tmux:
+        tmux.wait(words[-1])
+        tmux.resize(45)
+        tmux.wait("claude-test edit ·")  # the toolbar of a narrow window
+        tmux.run("send-keys", "Escape")
+        tmux.wait("Interrupted.")
+        assert re.findall(r"word\d+", tmux.text) == words and "Esc to stop" not in tmux.text
+        assert command in map(str.rstrip, tmux.text.split("\n"))

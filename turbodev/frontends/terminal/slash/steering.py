@@ -1,0 +1,20 @@
+"""Commands about what the agent does next."""
+
+from __future__ import annotations
+
+from turbodev.errors import UsageError
+from turbodev.frontends.terminal.chat import Chat
+
+
+async def build(chat: Chat, argument: str) -> None:
+    """Approve the plan and build it: /build [fresh]"""
+    if argument.lower() not in ("", "fresh"):
+        raise UsageError("Write /build, or /build fresh for a window that holds only the plan.")
+    await chat.follow_turn(await chat.session.build_plan(fresh=bool(argument)))
+
+
+async def queue(chat: Chat, argument: str) -> None:
+    """Send a message once the running turn has ended: /queue MESSAGE"""
+    if not argument:
+        raise UsageError("Write the message too, as in: /queue now update the docs")
+    await chat.turn(argument)

@@ -1,0 +1,92 @@
+"""Switching modes, also during a turn, and going from a plan to building it."""
+
+from __future__ import annotations
+
+from turbodev.context.conversation import Prompt
+from turbodev.context.steps import STOPPED
+from turbodev.errors import UsageError
+from turbodev.events import Event, Notice, ReplyDiscarded, ReplyFinished, ReplyStarted
+from turbodev.providers.base import ModelInfo
+from turbodev.session.runtime import Runtime
+from turbodev.store.entries import Assistant, Clear, Note
+from turbodev.workspace.modes import Mode
+
+_PLAN, _EDIT = "plan", "edit"
+_APPROVED = "I approve the plan. Build it."
+
+
+class Modes:
+    """`Session.modes`."""
+
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime, self._conversation = runtime, runtime.conversation
+        self._reply_is_arriving = False
+        self._waiting: tuple[Mode, ModelInfo | None] | None = None  # until that reply has ended
+        self._planned: Assistant | None = None  # the last reply that was asked for in plan mode
+        if self.name == _PLAN and "mode" not in runtime.launch.options:
+            self._planned = self._last_reply()  # a session that was left in plan mode
+
+    @property
+    def name(self) -> str:
+        """Of the mode that was chosen last."""
+        return self._waiting[0].name if self._waiting else self._conversation.mode.name
+
+    async def switch(self, name: str) -> None:
+        """A mode that names a model brings that model with it.
+
+        A reply that is arriving ends in the mode that it was asked in. Its calls run in the new.
+        """
+        runtime, model = self._runtime, None
+        mode = runtime.workspace.mode(name)
+        if (wanted := mode.model or runtime.own_model) != self._conversation.model.id:
+            model = await runtime.describe(wanted)
+            runtime.events.emit(Notice(f"In {name} mode, the model is {model.id}."))
+        if self._reply_is_arriving:
+            self._waiting = mode, model
+        else:
+            runtime.change(model=model, mode=mode)
+
+    def follow(self, event: Event) -> None:
+        """Is given each event of a turn. The agent waits for that before it runs a call."""
+        if isinstance(event, ReplyStarted):
+            self._reply_is_arriving = True
+        elif isinstance(event, ReplyFinished | ReplyDiscarded):
+            is_planning = self._conversation.mode.name == _PLAN
+            self._planned = self._last_reply() if is_planning else None
+            self.reply_ended()
+
+    def reply_ended(self) -> None:
+        waiting, self._waiting, self._reply_is_arriving = self._waiting, None, False
+        if waiting:
+            self._runtime.change(mode=waiting[0], model=waiting[1])
+
+    def _last_reply(self) -> Assistant | None:
+        step = self._conversation.view.last_reply
+        return step.entry if step and isinstance(step.entry, Assistant) else None
+
+    def _plan(self) -> str:
+        """The newest reply, if it was written in plan mode and is finished. Otherwise nothing."""
+        reply, planned = self._last_reply(), self._planned
+        if not (reply and planned and reply.seq == planned.seq):
+            return ""
+        return "" if reply.calls or reply.text.endswith(STOPPED) else reply.text
+
+    def awaits_approval(self) -> bool:
+        return self.name == _PLAN and bool(self._plan())
+
+    async def approve_plan(self, fresh: bool) -> Prompt:
+        """Leaves plan mode, and gives the message that starts the building.
+
+        With `fresh`, the window is emptied of all but the pins, and the message brings the plan.
+        """
+        if not (plan := self._plan()):
+            raise UsageError("There is no plan to build. Switch to /mode plan, and ask for one.")
+        if "edit" not in self._conversation.mode.effects:
+            await self.switch(_EDIT)
+        if not fresh:
+            return Prompt(_APPROVED)
+        pins = self._conversation.pins
+        self._conversation.add(Clear())
+        for number, text in pins.items():
+            self._conversation.add_note(Note("pin", number, text))
+        return Prompt(_APPROVED, (f"[The plan]\n{plan}",))
