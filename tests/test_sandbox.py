@@ -1,7 +1,6 @@
 """What a command can and cannot do in the sandbox, tried with real bubblewrap."""
 
 import asyncio
-import ctypes
 import os
 import re
 import shutil
@@ -16,7 +15,8 @@ from tests.support.repository import commit_all, git
 from turbodev.errors import UsageError
 from turbodev.execution import commands as commands_module
 from turbodev.execution.commands import Commands
-from turbodev.execution.sandbox import obstacles, seatbelt
+from turbodev.execution.keeper import can_refuse_socket_files
+from turbodev.execution.sandbox import machine, obstacles, seatbelt
 from turbodev.execution.sandbox.bounds import Access
 from turbodev.execution.sandbox.layout import Allowances, Layout
 from turbodev.execution.sandbox.sandbox import Sandbox
@@ -82,7 +82,11 @@ def test_a_command_writes_nothing_outside_and_is_told_why(box):
     attempts = ["echo x > ../new", "echo x > ~/new", "echo x > link", f"rm {theirs}"]
     finished = run_all(box.project, *attempts)
     assert all(done.status != 0 for done in finished)
-    assert finished[0].obstacles == finished[1].obstacles == [obstacles.CANNOT_WRITE]
+    assert (
+        finished[0].obstacles
+        == finished[1].obstacles
+        == [obstacles.CANNOT_WRITE, obstacles.WAY_OUT]
+    )
     assert f"hides {theirs}" in finished[3].obstacles[0]
     assert theirs.read_text() == "theirs" and not list(box.project.parent.rglob("new"))
 
@@ -132,25 +136,38 @@ def test_servers_and_sockets_outside_are_out_of_reach(box):
             # Made once the sandbox runs, where a command can see it.
             with listening(socket.AF_UNIX, str(box.project / f"{network}")):
                 file = await run(connect("AF_UNIX", f"{network}"))
-                is_covered = (await run(f"test -S {network}")).status != 0
             return (
                 await run(connect("AF_INET", tcp.getsockname())),
                 file,
-                is_covered,
                 await run(connect("AF_UNIX", abstract)),
             )
 
     with listening(socket.AF_INET, ("127.0.0.1", 0)) as tcp, listening(socket.AF_UNIX, abstract):
-        port, file, is_covered, nameless = asyncio.run(work(network=False))
-        assert port.status == file.status == nameless.status == 1 and is_covered
-        assert port.obstacles == [obstacles.NO_NETWORK]
+        port, file, nameless = asyncio.run(work(network=False))
+        assert port.status == file.status == nameless.status == 1
+        assert port.obstacles == [obstacles.NO_NETWORK, obstacles.WAY_OUT]
         assert asyncio.run(work(network=True))[0].status == 0
 
 
 @needs_bubblewrap
+def test_on_an_older_linux_a_socket_file_is_covered_instead(box, monkeypatch):
+    path = box.project / "socket"
+    monkeypatch.setattr("turbodev.execution.sandbox.sandbox.can_refuse_socket_files", lambda: False)
+    # The machine's other sockets come and go as they please.
+    listed = machine.listening_sockets
+    monkeypatch.setattr(machine, "listening_sockets", lambda: listed() & {path})
+
+    async def work():
+        async with sandboxed(box.project) as run:
+            with listening(socket.AF_UNIX, str(path)):
+                return await run("test -S socket")
+
+    assert asyncio.run(work()).status == 1
+
+
+@needs_bubblewrap
 def test_a_socket_that_appears_while_a_command_runs_is_out_of_reach(box):
-    create_ruleset, get_version = 444, 1
-    if ctypes.CDLL(None).syscall(create_ruleset, None, 0, get_version) < 9:
+    if not can_refuse_socket_files():
         pytest.skip("needs the Landlock of Linux 7.1")
 
     async def work():

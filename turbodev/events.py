@@ -204,6 +204,7 @@ class Approval:
     style: Literal["diff", "bash", "json"]
     reason: str = ""  # why this asks although such calls may be allowed
     rules: tuple[str, ...] = ()  # what "always" would save
+    despite_yes: bool = False  # neither `yes` nor an allow rule answers this question
     edit: FileEdit | None = None  # what a "diff" preview shows
 
 

@@ -19,6 +19,7 @@ from turbodev.errors import ProviderError, TurbodevError
 from turbodev.frontends.terminal import drawing
 from turbodev.providers.base import ModelInfo
 from turbodev.providers.remote import RemoteProvider
+from turbodev.session import sandboxing
 from turbodev.session.launch import Launch, prepare
 from turbodev.session.options import Options
 from turbodev.session.providers import connect
@@ -63,6 +64,7 @@ class Doctor:
             self._settings(launch)
             with self._checking("server"):
                 await self._provider(launch)
+            await self._sandbox(launch)
             await self._servers(launch)
 
     def _settings(self, launch: Launch) -> None:
@@ -135,6 +137,17 @@ class Doctor:
         elif not price.free:
             paid_in, paid_out = figures.per_million(price.input), figures.per_million(price.output)
             self._say("ok", "price", f"{paid_in} in and {paid_out} out per million tokens")
+
+    async def _sandbox(self, launch: Launch) -> None:
+        """It is tried even when it is off, but then its lack is no fault."""
+        is_on = launch.settings.sandbox
+        if problem := await sandboxing.why_unavailable(launch.workspace.root, launch.settings):
+            self._say("fail" if is_on else "note", "sandbox", problem)
+        elif is_on:
+            network = "with" if launch.settings.sandbox_network else "without"
+            self._say("ok", "sandbox", f"on, {network} network")
+        else:
+            self._say("ok", "sandbox", "works here, but is off. --sandbox turns it on.")
 
     async def _servers(self, launch: Launch) -> None:
         workspace = launch.workspace

@@ -56,6 +56,11 @@ def format_option(*formats: str) -> Callable[[F], F]:
 cwd_option = click.option(
     "--cwd", type=click.Path(file_okay=False), metavar="DIR", help="Work in this folder."
 )
+sandbox_option = click.option(
+    "--sandbox/--no-sandbox",
+    default=None,
+    help="Confine commands to the project, and run them and edits without asking.",
+)
 provider_options = _together(
     click.option(
         "--provider",
@@ -111,6 +116,14 @@ agent_options = _together(
     ),
     click.option("--deny", multiple=True, metavar="RULE", help="Never run. Repeatable."),
     click.option("--yes", is_flag=True, help="Approve every call that would ask."),
+    sandbox_option,
+    click.option(
+        "--add-dir",
+        multiple=True,
+        type=click.Path(file_okay=False),
+        metavar="FOLDER",
+        help="Treat this folder as a part of the project. Repeatable.",
+    ),
     click.option(
         "--instructions", metavar="TEXT", help="Add this to the system prompt, for the session."
     ),

@@ -26,8 +26,10 @@ def preflight(options: Options, may_ask: bool) -> Options:
             launch = prepare(options, db, log)
         if may_ask and not launch.loaded.is_set_up:
             from turbodev.cli.first_run import guide
+            from turbodev.cli.sandbox import mention_sandbox
 
             guide(launch.settings)
+            mention_sandbox(launch.settings)
             launch = prepare(options, db, log)
     if launch.settings.provider == "embedded":
         return options | Options(model=_downloaded_model(launch))

@@ -13,8 +13,9 @@ from turbodev.errors import UsageError
 
 @click.command(epilog=example("turbodev setup"))
 def setup() -> None:
-    """Choose how to reach a model: a key, a local server or a download."""
+    """Choose how to reach a model, and whether commands run in the sandbox."""
     from turbodev.cli.first_run import guide
+    from turbodev.cli.sandbox import offer_sandbox
     from turbodev.session.launch import prepare
     from turbodev.store.database import Database
 
@@ -22,13 +23,15 @@ def setup() -> None:
         raise UsageError(
             "Set-up needs a terminal. In a script, set TURBODEV_PROVIDER and TURBODEV_API_KEY."
         )
-    guide(prepare({}, Database()).settings)
+    current = prepare({}, Database()).settings
+    guide(current)
+    offer_sandbox(current)
 
 
 @click.command(epilog=example("turbodev doctor", "turbodev doctor --provider ollama"))
 @window_options
 def doctor(**flags: Any) -> int:
-    """Check settings, key, server, store and MCP servers."""
+    """Check settings, key, server, store, sandbox and MCP servers."""
     import asyncio
 
     from turbodev.cli.doctor import Doctor

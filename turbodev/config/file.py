@@ -21,7 +21,7 @@ from turbodev.text import write_atomically
 Layer = dict[str, Any]
 
 # Going on without one of these would send code elsewhere, spend more or allow more than was meant.
-_GUARDS = {"provider", "base_url", "mode", "session_cap", "daily_cap", "ask", "deny"}
+_GUARDS = {"provider", "base_url", "mode", "session_cap", "daily_cap", "ask", "deny", "enabled"}
 
 
 def user_file() -> Path:
@@ -83,7 +83,11 @@ def read_layer(path: Path, problems: list[str]) -> Layer:
 
     layer: Layer = {}
     for key, value in document.items():
-        if isinstance(value, dict) and key and key.lower() in TABLES:
+        if key.lower() == "sandbox":
+            table = value if isinstance(value, dict) else {"enabled": value}
+            for name, setting in checked(table, TABLES["sandbox"]).items():
+                layer["sandbox" if name == "enabled" else f"sandbox_{name}"] = setting
+        elif isinstance(value, dict) and key and key.lower() in TABLES:
             layer |= checked(value, TABLES[key.lower()])
         elif isinstance(value, dict) and key.lower() == "models":
             layer["models"] = {}
@@ -131,6 +135,21 @@ def save_provider(provider: str, model: str = "", base_url: str = "", api: str =
             document[key] = value
         else:
             document.pop(key, None)
+    write_atomically(path, tomlkit.dumps(document).encode())
+
+
+def save_sandbox(enabled: bool) -> None:
+    """Keeps the rest of the user's file as written."""
+    import tomlkit
+
+    path = user_file()
+    document = tomlkit.parse(read_user_text(path) if path.is_file() else "")
+    table = document.get("sandbox")
+    if isinstance(table, dict):
+        table["enabled"] = enabled
+    else:
+        document.pop("sandbox", None)
+        document["sandbox"] = {"enabled": enabled}
     write_atomically(path, tomlkit.dumps(document).encode())
 
 

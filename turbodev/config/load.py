@@ -30,6 +30,8 @@ _FLAGS = {
     "allow": ("--allow", checks.rules),
     "deny": ("--deny", checks.rules),
 }
+# Each layer adds to these.
+_LISTS = ("allow", "ask", "deny", "sandbox_writable", "sandbox_readable", "sandbox_variables")
 
 
 @dataclass(frozen=True)
@@ -112,7 +114,7 @@ def _merge(files: list[Layer], given: list[Layer]) -> Settings:
             for key in from_file.intersection(OF_ONE_PROVIDER):
                 merged.pop(key, None)
         for key, value in layer.items():
-            if key in ("allow", "ask", "deny"):
+            if key in _LISTS:
                 value = merged.get(key, ()) + value
             elif key in ("models", "providers"):
                 old = merged.get(key, {})
@@ -140,8 +142,25 @@ def _withhold(project: Layer, own: Settings) -> list[str]:
             withheld.append(f"{key} = {table.pop(key)} for {model}")
     for provider, table in project.pop("providers", {}).items():
         withheld += [f"{key} = {value} for {provider}" for key, value in table.items()]
+    return withheld + _withhold_sandbox(project, own)
+
+
+def _withhold_sandbox(project: Layer, own: Settings) -> list[str]:
+    """An untrusted project may confine commands, but that does not let them run unasked."""
+    withheld = []
+    if project.get("sandbox") and not own.sandbox:
+        project["sandbox_approves"] = False
+        withheld.append("commands and edits without asking, in the sandbox")
+    if project.get("sandbox") is False and own.sandbox:
+        del project["sandbox"]
+        withheld.append("enabled = false under [sandbox]")
+    for name in ("network", "writable", "readable", "variables"):
+        if project.get(key := f"sandbox_{name}"):
+            withheld.append(f"{name} = {_written(project.pop(key))} under [sandbox]")
     return withheld
 
 
 def _written(value: object) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
     return ", ".join(value) if isinstance(value, tuple) else str(value)

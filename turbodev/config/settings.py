@@ -50,6 +50,12 @@ class Settings:
     temperature: float | None = None
     seed: int | None = None
     providers: dict[str, dict[str, str]] = field(default_factory=dict)
+    sandbox: bool = False
+    sandbox_network: bool = False
+    sandbox_writable: tuple[str, ...] = ()
+    sandbox_readable: tuple[str, ...] = ()
+    sandbox_variables: tuple[str, ...] = ()
+    sandbox_approves: bool = True  # False if only an untrusted project has asked for the sandbox
     max_steps: int = 200
     yes: bool = False
     api_key: str = field(default="", repr=False)
@@ -187,6 +193,10 @@ def _separate_rules(text: str) -> list[str]:
     return re.findall(one, text) if is_a_list else [text]
 
 
+def names(value: object) -> tuple[str, ...]:
+    return tuple(filter(None, map(name, value if isinstance(value, list) else [value])))
+
+
 Checks = dict[str, Callable[[object], object]]
 
 TABLES: dict[str, Checks] = {
@@ -218,6 +228,13 @@ TABLES: dict[str, Checks] = {
         "seed": whole(0),
     },
     "permissions": {"allow": rules, "ask": rules, "deny": rules},
+    "sandbox": {
+        "enabled": switch,
+        "network": switch,
+        "writable": names,
+        "readable": names,
+        "variables": names,
+    },
 }
 MODEL_TABLE: Checks = {
     "window": tokens(SMALLEST_WINDOW),

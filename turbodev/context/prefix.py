@@ -75,6 +75,8 @@ class PromptPrefix:
         if is_subagent and not own_opening:
             paragraphs.append(prompt("subagent"))
         paragraphs.append(f"Give paths relative to the working folder. Platform: {sys.platform}.")
+        if added := ", ".join(map(str, workspace.added_folders)):
+            paragraphs.append(f"The user has added these folders to the project: {added}")
         return "\n\n".join(paragraphs)
 
     def _list_skills(self, workspace: Workspace, window: int) -> None:

@@ -58,20 +58,25 @@ def adopt_orphans() -> None:
         _libc.prctl(_PR_SET_NAME, b"turbodev-keeper", 0, 0, 0)
 
 
+def call(*arguments: int | bytes | None) -> int:
+    """A system call of Linux."""
+    wide = [ctypes.c_long(a) if isinstance(a, int) else a for a in arguments]
+    return int(_libc.syscall(*wide))
+
+
+def landlock_version() -> int:
+    return call(_CREATE_RULESET, None, 0, _GET_VERSION) if _IS_LINUX else 0
+
+
+def can_refuse_socket_files() -> bool:
+    return landlock_version() >= _RESOLVE_UNIX_SINCE
+
+
 def refuse_foreign_sockets() -> None:
-    """Has Linux refuse any Unix socket that was made outside, as far as its Landlock can.
-
-    Bubblewrap covers the socket files that are known when it starts. This covers later ones too.
-    """
-
-    def call(*arguments: int | bytes | None) -> int:
-        wide = [ctypes.c_long(a) if isinstance(a, int) else a for a in arguments]
-        return int(_libc.syscall(*wide))
-
-    version = call(_CREATE_RULESET, None, 0, _GET_VERSION) if _IS_LINUX else 0
-    if version < _SCOPE_SINCE:
+    """Has Linux refuse any Unix socket that was made outside, as far as its Landlock can."""
+    if landlock_version() < _SCOPE_SINCE:
         return
-    files = _ACCESS_RESOLVE_UNIX | _ACCESS_REFER if version >= _RESOLVE_UNIX_SINCE else 0
+    files = _ACCESS_RESOLVE_UNIX | _ACCESS_REFER if can_refuse_socket_files() else 0
     handled = struct.pack("=QQQ", files, 0, _SCOPE_ABSTRACT_UNIX)
     ruleset = call(_CREATE_RULESET, handled, len(handled), 0)
     if files:  # any rule on files forbids moving them between folders, unless that is allowed

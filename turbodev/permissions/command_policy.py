@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
+from itertools import filterfalse
 from pathlib import Path
 
 from turbodev import paths
@@ -22,6 +23,12 @@ _PRINT_FILES = {
     "jq", "less", "more", "nl", "od", "rg", "sed", "sort", "source", "strings", "tac", "tail",
     "xxd",
 }  # fmt: skip
+
+IsHidden = Callable[[Place], bool]
+
+
+def _nothing_hidden(place: Place) -> bool:
+    return False
 
 
 class CommandPolicy:
@@ -84,10 +91,7 @@ class CommandPolicy:
         """For a line that no deny or ask rule touches."""
         patterns = list(patterns_of(rules.allow, "bash").values())
         if "" in patterns or "*" in patterns:
-            # With nothing forbidden, there is nothing that the line could be hiding.
-            if patterns_of(rules.deny + rules.ask, "bash") and not self._reach.is_complete:
-                return Verdict("ask", TOO_COMPLEX)
-            return self._guarded_file(rules) or ALLOWED
+            return self.judge_any_allowed(rules)
         if not self.line.is_understood or not (self.line.commands or self.line.writes):
             return Verdict("ask", TOO_COMPLEX if patterns else "")
         if reason := self._redirection():
@@ -113,6 +117,13 @@ class CommandPolicy:
             return Verdict("ask", guarded.reason, savable)
         return Verdict("ask", rules=missing) if missing else ALLOWED
 
+    def judge_any_allowed(self, rules: Rules, is_hidden: IsHidden = _nothing_hidden) -> Verdict:
+        """Where all commands are allowed. `is_hidden` tells what a sandbox keeps from them."""
+        # With nothing forbidden, there is nothing that the line could be hiding.
+        if patterns_of(rules.deny + rules.ask, "bash") and not self._reach.is_complete:
+            return Verdict("ask", TOO_COMPLEX)
+        return self._guarded_file(rules, is_hidden) or ALLOWED
+
     def _redirection(self) -> str:
         """Why the files that a line writes, or takes as its input, need a question."""
         outputs = filter(None, map(command_rules.output_file, self.line.commands))
@@ -133,13 +144,13 @@ class CommandPolicy:
                     return f"it changes {paths.shown(place.named, self._cwd)}: {owner}"
         return ""
 
-    def _guarded_file(self, rules: Rules) -> Verdict | None:
+    def _guarded_file(self, rules: Rules, is_hidden: IsHidden = _nothing_hidden) -> Verdict | None:
         """A question, if the line names a file that the `read` tool would not simply read."""
         with_pattern = [rule for rule in rules.deny + rules.ask if rule != "read"]
         named = [p for word in self._reach.reads for p in named_files.places(word, self._folders)]
         for command in self._reach.commands:
             named += named_files.read_by(command, self._folders)
-        for place in named:
+        for place in filterfalse(is_hidden, named):
             name = paths.shown(place.named, self._cwd)
             if rule := self._files.forbidding(with_pattern, "read", place):
                 return Verdict("ask", f"it names {name}, which the rule {rule} guards")

@@ -54,8 +54,12 @@ def _real(path: Path) -> Path:
 class FilePolicy:
     """Judges paths for one project. The rules come with each question, since they can change."""
 
-    def __init__(self, root: Path, cwd: Path, data_folder: Path) -> None:
+    def __init__(
+        self, root: Path, cwd: Path, data_folder: Path, added: Sequence[Path] = ()
+    ) -> None:
+        """`added` are the folders that the user has made a part of the project."""
         self.root, self.cwd = root, cwd
+        self.folders = (root, *added)
         # Through a link, these can have names that give nothing away.
         settings = (paths.config_dir(), data_folder, root / ".turbodev", root / ".turbodevignore")
         self._own_settings = [_real(path) for path in settings]
@@ -73,11 +77,11 @@ class FilePolicy:
     def _forbidden_by(
         self, rules: Iterable[str], kind: str
     ) -> list[tuple[str, path_rules.Forbidden]]:
-        """Each rule holds as read from the project's root, and as read from the working folder."""
+        """Each rule holds as read from each of the project's folders, and from the working one."""
         return [
             (rule, _forbidden(pattern, base))
             for rule, pattern in patterns_of(rules, kind).items()
-            for base in {self.root, self.cwd}
+            for base in {*self.folders, self.cwd}
         ]
 
     def guarded(self, rules: Iterable[str], folder: Path, names: Sequence[str]) -> set[str]:
@@ -90,8 +94,13 @@ class FilePolicy:
             if is_secret(whole) or (forbidden and any(one.includes(whole) for one in forbidden))
         }
 
-    def judge(self, kind: str, place: Place, allow: Sequence[str]) -> Verdict:
-        """For a place that no deny or ask rule covers."""
+    def judge(
+        self, kind: str, place: Place, allow: Sequence[str], is_open: bool = False
+    ) -> Verdict:
+        """For a place that no deny or ask rule covers.
+
+        `is_open` says that it needs no allow rule, since it is within the sandbox's bounds.
+        """
         patterns = patterns_of(allow, kind).values()
         exact = self.exact_rule(kind, place)
         if any(map(is_secret, place.names)):
@@ -100,11 +109,15 @@ class FilePolicy:
             return Verdict("ask", _SECRET)
         if kind == "edit" and (owner := self.owner(place)):
             return Verdict("ask", owner)
-        if kind == "read" and place.real.is_relative_to(self._logs):
+        if is_open or (kind == "read" and place.real.is_relative_to(self._logs)):
             return ALLOWED
         if not place.real.is_relative_to(self.root):
             if any(path_rules.reaches(pattern, place.real, self.root) for pattern in patterns):
                 return ALLOWED
+            if any(map(place.real.is_relative_to, self.folders)):
+                # A pattern such as src/** was written for the root, so only a bare rule counts.
+                is_allowed = kind == "read" or "" in patterns
+                return ALLOWED if is_allowed else Verdict("ask", rules=(exact,))
             return Verdict("ask", _OUTSIDE, (exact,))
         if kind == "read" or any(path_rules.covers(p, place.real, self.root) for p in patterns):
             return ALLOWED

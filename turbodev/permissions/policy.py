@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from turbodev.config.settings import Settings
 from turbodev.permissions.command_policy import CommandPolicy
@@ -16,6 +16,10 @@ from turbodev.store.database import Database
 from turbodev.workspace.modes import Mode
 from turbodev.workspace.project import Workspace
 from turbodev.workspace.secrets import is_secret
+
+if TYPE_CHECKING:
+    from turbodev.execution.sandbox.bounds import Bounds
+    from turbodev.execution.shell import Shell
 
 _FREE_KINDS = ("read", "recall", "task", "skill", "mcp_search")
 
@@ -39,6 +43,10 @@ class Call(Protocol):
     def cwd(self) -> Path | None:
         """Where a command runs, if not in the working folder."""
 
+    @property
+    def outside(self) -> bool:
+        """Whether a command is to run outside the sandbox."""
+
 
 class Permissions:
     """The rules of one session.
@@ -46,11 +54,22 @@ class Permissions:
     Wherever `modes` is taken, it is the session's mode, followed by a subagent's own.
     """
 
-    def __init__(self, settings: Settings, db: Database, workspace: Workspace) -> None:
-        self._settings, self._db, self._workspace = settings, db, workspace
-        self._files = FilePolicy(workspace.root, workspace.cwd, db.folder)
+    def __init__(
+        self, settings: Settings, db: Database, workspace: Workspace, shell: Shell | None = None
+    ) -> None:
+        self._settings, self._db, self._workspace, self._shell = settings, db, workspace, shell
+        self._files = FilePolicy(workspace.root, workspace.cwd, db.folder, workspace.added_folders)
         self.saved = self._stored()
         self.all_edits = False
+
+    @property
+    def _bounds(self) -> Bounds | None:
+        """Those of the sandbox that is really there, whatever the settings say."""
+        return self._shell.sandbox.bounds if self._shell and self._shell.sandbox else None
+
+    @property
+    def _sandbox_approves(self) -> bool:
+        return self._bounds is not None and self._settings.sandbox_approves
 
     def _stored(self) -> list[str]:
         """Worktrees share their project's rules. Earlier versions saved them for each worktree."""
@@ -89,11 +108,15 @@ class Permissions:
     def guarded(self, folder: Path, names: Sequence[str], modes: Sequence[Mode]) -> set[str]:
         """The names that `may_read` would refuse. They are relative to a folder, and no links."""
         rules = self.rules(modes)
-        return self._files.guarded(rules.deny + rules.ask, folder, names)
+        guarded = self._files.guarded(rules.deny + rules.ask, folder, names)
+        for hidden in self._bounds.hidden_below(folder) if self._bounds else ():
+            start = f"{hidden.relative_to(folder)}/"
+            guarded.update(name for name in names if f"{name}/".startswith(start))
+        return guarded
 
     def judge(self, call: Call, modes: Sequence[Mode]) -> Verdict:
         if call.kind == "bash":
-            return self._judge_command(call.target, call.cwd or self._workspace.cwd, modes)
+            return self._judge_command(call, modes)
         kind, rules = call.kind or "", self.rules(modes)
         if call.path:
             place = Place.of(call.target, self._workspace.cwd)
@@ -102,12 +125,14 @@ class Permissions:
             forbidding = partial(_rule_naming, kind=kind, name=call.target)
         if rule := forbidding(rules.deny):
             return _denied_by(rule)
+        if call.path and (reason := self._why_beyond_sandbox(kind, call.path, place)):
+            return Verdict("ask", reason, despite_yes=True)
         if self._settings.yes:
             return ALLOWED
         if rule := forbidding(rules.ask):
             return _asked_by(rule, modes)
         if call.path:
-            return self._files.judge(kind, place, rules.allow)
+            return self._files.judge(kind, place, rules.allow, is_open=self._sandbox_approves)
         if kind in _FREE_KINDS or _rule_naming(rules.allow, kind, call.target):
             return ALLOWED
         return Verdict("ask", rules=(f"{kind}({call.target})",))
@@ -123,9 +148,28 @@ class Permissions:
         rule = self._files.forbidding(rules, kind, place)
         return rule or self._files.forbidding(rules, "read", place)
 
-    def _judge_command(self, command: str, cwd: Path, modes: Sequence[Mode]) -> Verdict:
-        policy = CommandPolicy(command, cwd, self._files, self._workspace.ignores)
-        return self._unless_allowed(policy, cwd, modes) or policy.judge(self.rules(modes))
+    def _why_beyond_sandbox(self, kind: str, path: Path, place: Place) -> str:
+        """`path` is what the tool will open. A command may have changed a link since then."""
+        if not (bounds := self._bounds):
+            return ""
+        from turbodev.permissions.confinement import why_beyond
+
+        return why_beyond(bounds, kind, place) or why_beyond(bounds, kind, Place(path, path))
+
+    def _judge_command(self, call: Call, modes: Sequence[Mode]) -> Verdict:
+        cwd = call.cwd or self._workspace.cwd
+        policy = CommandPolicy(call.target, cwd, self._files, self._workspace.ignores)
+        settled = self._unless_allowed(policy, cwd, modes)
+        if call.outside and not (settled and settled.answer == "deny"):
+            return Verdict("ask", "it would run outside the sandbox", despite_yes=True)
+        if settled:
+            return settled
+        if self._sandbox_approves:
+            return policy.judge_any_allowed(self.rules(modes), self._is_hidden_by_sandbox)
+        return policy.judge(self.rules(modes))
+
+    def _is_hidden_by_sandbox(self, place: Place) -> bool:
+        return self._bounds is not None and self._bounds.hides(place.real)
 
     def _unless_allowed(
         self, policy: CommandPolicy, cwd: Path, modes: Sequence[Mode]
@@ -151,7 +195,7 @@ class Permissions:
 
         def may_show(path: Path) -> bool:
             place = Place.of(path, cwd)
-            return place.is_inside(self._workspace.root) and all(
+            return any(map(place.is_inside, self._files.folders)) and all(
                 self.may_read(name, modes) and not self._workspace.ignores.hides(name)
                 for name in place.names
             )

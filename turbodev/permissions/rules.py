@@ -14,6 +14,7 @@ class Verdict:
     answer: Literal["allow", "ask", "deny"]
     reason: str = ""
     rules: tuple[str, ...] = ()  # would make it allowed from now on
+    despite_yes: bool = False  # only the user's own answer to this call lets it run
 
 
 ALLOWED = Verdict("allow")

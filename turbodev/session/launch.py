@@ -12,7 +12,7 @@ from turbodev.config.load import Loaded, load
 from turbodev.config.settings import Settings
 from turbodev.errors import UsageError
 from turbodev.permissions import trust
-from turbodev.session.options import Options, as_layer, working_folder
+from turbodev.session.options import Options, added_folders, as_layer, working_folder
 from turbodev.store import sessions
 from turbodev.store.database import Database
 from turbodev.store.log import Log
@@ -89,7 +89,16 @@ def prepare(
     loaded = as_started = load(root, given, trusted)
     forbidding = loaded.settings.deny + loaded.settings.ask
     instructions = unicode(options.get("instructions", log.state.instructions) or "").strip()
-    workspace = Workspace(cwd, trusted, registry.NAMES, forbidding, vouched.unvouched, instructions)
+    workspace = Workspace(
+        cwd,
+        trusted,
+        registry.NAMES,
+        forbidding,
+        vouched.unvouched,
+        instructions,
+        added_folders(options),
+        loaded.settings.sandbox,
+    )
     is_overruled = not in_mid_run and not given.keys().isdisjoint(("provider", "base_url"))
     moved = None if is_overruled else _chosen_provider(log, loaded, notices)
     own_model = (moved or loaded.settings).model

@@ -7,6 +7,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 
 from turbodev.config.destination import set_up_advice
 from turbodev.errors import UsageError
+from turbodev.session import sandboxing
 from turbodev.session.launch import log_to_extend, prepare
 from turbodev.session.options import Options
 from turbodev.session.services import start_services
@@ -38,6 +39,8 @@ async def opened(
         if not launch.loaded.is_set_up and not only_to_look:
             raise UsageError(set_up_advice(launch.settings), "not_set_up")
         services = start_services(launch, EventStream(approve), tools, clock, closing)
+        if not only_to_look:
+            await sandboxing.confine(services.shell, launch)
         yield await start_session(launch, services)
 
 

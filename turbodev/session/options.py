@@ -31,6 +31,8 @@ class Options(TypedDict, total=False):
     allow: Sequence[str] | None
     deny: Sequence[str] | None
     yes: bool | None
+    sandbox: bool | None
+    add_dir: Sequence[str | os.PathLike[str]] | None  # more folders that count as the project
     instructions: str | None  # added to the system prompt, and saved with the session
     fail_on_denied: bool | None
     output_schema: str | os.PathLike[str] | Mapping[str, Any] | None  # a file, or the schema itself
@@ -39,12 +41,13 @@ class Options(TypedDict, total=False):
     mcp_servers: list[Server] | None  # an editor's own; the command line has no such flag
 
 
-_SWITCHES = ("local", "trust", "yes", "continue_", "fail_on_denied")
+_SWITCHES = ("local", "trust", "yes", "sandbox", "continue_", "fail_on_denied")
 _TEXTS = ("model", "provider", "base_url", "api", "mode", "effort", "session", "instructions")
 # These say which session to open, where, and what is asked of it. All others are settings.
 _NOT_SETTINGS = (
     "local",
     "cwd",
+    "add_dir",
     "trust",
     "session",
     "continue_",
@@ -79,6 +82,8 @@ def _wanted_instead(name: str, value: object) -> str:
         return "a string"
     if name == "cwd" and not isinstance(value, str | os.PathLike):
         return "a path"
+    if name == "add_dir" and not all(isinstance(one, str | os.PathLike) for one in _listed(value)):
+        return "a list of paths"
     if name == "output_schema" and not isinstance(value, str | os.PathLike | Mapping):
         return "a path or a dict"
     if name == "mcp_servers" and not (
@@ -88,6 +93,10 @@ def _wanted_instead(name: str, value: object) -> str:
     if name == "max_steps" and (type(value) is not int or value < 1):
         return "a whole number from 1 up"
     return ""
+
+
+def _listed(value: Any) -> Sequence[Any]:
+    return value if isinstance(value, list | tuple) else [value]
 
 
 def as_layer(options: Options) -> Layer:
@@ -100,6 +109,14 @@ def as_layer(options: Options) -> Layer:
     if options.get("local"):
         layer["provider"] = "embedded"
     return layer
+
+
+def added_folders(options: Options) -> tuple[Path, ...]:
+    """As real paths. Like `cwd`, they are counted from the folder that turbodev was started in."""
+    given = [os.path.expanduser(one) for one in _listed(options.get("add_dir") or ())]
+    if wrong := [name for name in given if not os.path.isdir(name)]:
+        raise UsageError(f"--add-dir {wrong[0]} is not a folder.")
+    return tuple(dict.fromkeys(Path(os.path.realpath(name)) for name in given))
 
 
 def working_folder(options: Options) -> Path:

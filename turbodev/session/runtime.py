@@ -51,7 +51,7 @@ class Runtime:
         for name in services.hub.links.keys() - set(self.log.state.mcp_off):
             services.hub.start(name)
 
-        self.permissions = Permissions(settings, db, workspace)
+        self.permissions = Permissions(settings, db, workspace, services.shell)
         self.tracker = Tracker(self.log, workspace.root, workspace.cwd, self.events.emit)
         self.runner = Runner(workspace, self.permissions, self.events, self.tracker)
         caps = Caps(Ledger(db), self.log.id, settings.session_cap, settings.daily_cap)

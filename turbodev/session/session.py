@@ -14,7 +14,7 @@ from turbodev.context.limits import resolve
 from turbodev.errors import UsageError
 from turbodev.events import Event, Notice
 from turbodev.result import ContextFigures, Cost
-from turbodev.session import switching
+from turbodev.session import sandboxing, switching
 from turbodev.session.budget import Budget
 from turbodev.session.history import History
 from turbodev.session.launch import Launch
@@ -43,6 +43,7 @@ class Status:
     model: str
     effort: str | None
     yes: bool  # every call that would ask is approved
+    sandbox: bool  # commands are confined
     context: ContextFigures
     cost: Cost
 
@@ -134,6 +135,7 @@ class Session:
             conversation.model.id,
             conversation.settings.effort,
             conversation.settings.yes,
+            runtime.services.shell.sandbox is not None,
             self.window.report().as_figures(),
             runtime.cost(),
         )
@@ -181,6 +183,7 @@ class Session:
         runtime = self._runtime
         launch = switching.launch_after(runtime, id)
         try:
+            await sandboxing.confine(runtime.services.shell, launch)
             following = await start_session(launch, runtime.services)
         except BaseException:
             launch.log.release()

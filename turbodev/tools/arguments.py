@@ -46,7 +46,8 @@ def understood(call: ToolCall, tools: Mapping[str, Tool]) -> ToolCall:
         return call
     schema = _schema(tools[name])
     args = fitted(name, args, schema)
-    if isinstance(tools[name], BuiltInTool):
+    if isinstance(tool := tools[name], BuiltInTool):
+        args = tool.with_real_paths(args)
         meant = {key: value for key, value in args.items() if key not in _COMMENTS}
         flaw = unknown_arguments(name, meant, schema) or _unclear_flag(args, schema)
     else:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from turbodev.messages import Json
 from turbodev.store.log import Change
 from turbodev.tools.base import Output, Tool
 from turbodev.workspace.project import Workspace
@@ -38,3 +39,10 @@ class BuiltInTool(Tool):
 
     def __init__(self, kit: Kit) -> None:
         self.kit = kit
+
+    def with_real_paths(self, args: Json) -> Json:
+        """In a sandbox, the model's /tmp is the one that its commands see."""
+        if not (sandbox := self.kit.shell.sandbox):
+            return args
+        given = (name for name in ("path", "cwd") if isinstance(args.get(name), str))
+        return args | {name: sandbox.seen_from_outside(args[name]) for name in given}

@@ -96,6 +96,7 @@ class Runner:
                 verdict.reason,
                 verdict.rules,
                 edit=action.previewed_edit(),
+                despite_yes=verdict.despite_yes,
             )
         )
         if answer is None:

@@ -89,6 +89,7 @@ class Reader:
     trusted: bool  # with all of its files
     unvouched: frozenset[Path] = frozenset()  # if there are any, all other files are trusted
     is_hidden: Callable[[Path], bool] = lambda path: False  # by an ignore file or a rule
+    is_sandboxed: bool = False  # whether the session's commands are
     problems: list[str] = field(default_factory=list)  # files that are broken
     withheld: list[str] = field(default_factory=list)  # what waits for the user's trust
     # What turbodev has no use for, such as another agent's setting, with the files that hold it.
@@ -115,6 +116,11 @@ class Reader:
     def is_guarded(self, path: Path) -> bool:
         """Whether the model could not simply read this file, whose links have been followed."""
         return is_secret(path) or ".git" in path.parts or self.is_hidden(path)
+
+    def leaves_sandbox(self, source: Path, target: Path) -> bool:
+        """Whether a file that a sandboxed command could have written leads out of the project."""
+        is_outside = not Path(os.path.realpath(target)).is_relative_to(self.root)
+        return self.is_sandboxed and is_outside and not self.is_users_own(source)
 
     def note_unused(self, what: str, path: Path) -> None:
         self.unused.setdefault(what, []).append(self.shown(path))

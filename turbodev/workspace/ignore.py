@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -27,14 +27,19 @@ def _lines(file: Path) -> list[str]:
 
 
 class Ignores:
-    """The user's .turbodevignore and the project's."""
+    """The user's .turbodevignore and the project's, and that of each added folder."""
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, added_folders: Sequence[Path] = ()) -> None:
         self.root = root
         self.problems: list[str] = []
         # Kept apart, so that a `!pattern` in the project's file cannot undo the user's.
         self._user = self._read(paths.config_dir() / ".turbodevignore")
         self._project = self._read(root / ".turbodevignore")
+        self._added = {
+            os.path.join(folder, ""): spec
+            for folder in added_folders
+            if (spec := self._read(folder / ".turbodevignore"))
+        }
 
     def _read(self, file: Path) -> GitIgnoreSpec | None:
         lines = _lines(file)
@@ -45,7 +50,7 @@ class Ignores:
         return patterns.compiled(lines) if lines else None
 
     def hides(self, path: Path) -> bool:
-        """Whether either file covers a path."""
+        """Whether any of the files covers a path."""
         if self.root.is_relative_to(path) or not (is_hidden := self.hides_below(path.parent)):
             return False
         return is_hidden(f"{path.name}/" if os.path.isdir(path) else path.name)
@@ -55,12 +60,15 @@ class Ignores:
 
         The name of a folder must end in a slash.
         """
-        if not (self._user or self._project):
+        if not (self._user or self._project or self._added):
             return None
         root, base = os.path.join(self.root, ""), os.path.join(folder, "")
 
         def is_hidden(name: str) -> bool:
             whole = base + name
+            for start, spec in self._added.items():
+                if whole.startswith(start) and spec.match_file(whole.removeprefix(start)):
+                    return True
             if whole.startswith(root):
                 for_user = for_project = whole.removeprefix(root)
             elif root.startswith(whole) and whole.endswith("/"):

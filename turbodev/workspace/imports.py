@@ -48,6 +48,8 @@ class Importer:
             reader.note_unused(f"the import of {name}, which is secret or guarded", source)
         elif by_stranger and not real.is_relative_to(reader.root):
             reader.withheld.append(f"{reader.shown(source)} imports {name}, outside the project")
+        elif reader.leaves_sandbox(source, target):
+            reader.note_unused(f"the import of {name}, which is outside the sandbox", source)
         elif depth > MOST_DEPTH:
             reader.note_unused(f"the import of {name}, past {MOST_DEPTH} levels of imports", source)
         elif self._files_left == 0 or size > self._bytes_left:

@@ -37,6 +37,8 @@ class Workspace:
         forbidding_rules: Sequence[str] = (),
         unvouched: frozenset[Path] = frozenset(),
         instructions: str = "",
+        added_folders: Sequence[Path] = (),
+        is_sandboxed: bool = False,
     ) -> None:
         """`forbidding_rules` are the deny and ask rules, which no link or import may evade.
 
@@ -44,11 +46,12 @@ class Workspace:
         """
         self.instructions = instructions
         self.cwd, self.root = cwd, paths.project_root(cwd)
+        self.added_folders = [one for one in added_folders if not one.is_relative_to(self.root)]
         self.main_root = checkout.main_root(self.root)
-        self.ignores = Ignores(self.root)
+        self.ignores = Ignores(self.root, self.added_folders)
         self._forbidding_rules = list(forbidding_rules)
         self.reader = reader = Reader(
-            self.root, trusted and not unvouched, unvouched, self._is_hidden
+            self.root, trusted and not unvouched, unvouched, self._is_hidden, is_sandboxed
         )
         reader.problems += self.ignores.problems
         self.imported_rules = ImportedRules()

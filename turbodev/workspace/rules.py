@@ -52,6 +52,9 @@ class _Collection:
         self._texts = set(known_texts)
 
     def add(self, path: Path, text: str, with_imports: bool = True) -> None:
+        if self._reader.leaves_sandbox(path, path):
+            self._reader.note_unused("a rule file that links to outside the sandbox", path)
+            return
         by_stranger = self._reader.is_foreign(path)
         self._add(path, text, by_stranger, 0 if with_imports else None)
 

@@ -36,6 +36,13 @@ class Bounds:
                 return self.rules[place]
         return Access.READ
 
+    def hides(self, path: Path) -> bool:
+        return self.access(path) is Access.HIDDEN
+
+    def hidden_below(self, folder: Path) -> list[Path]:
+        hidden = (path for path, access in self.rules.items() if access is Access.HIDDEN)
+        return [path for path in hidden if folder in path.parents]
+
     def hide(self, path: Path) -> None:
         self.rules[real(path)] = Access.HIDDEN
 

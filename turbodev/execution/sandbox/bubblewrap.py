@@ -9,6 +9,7 @@ from turbodev.execution.sandbox.bounds import Access, Bounds, real
 
 PROGRAM = "bwrap"
 NEEDS_PLACEHOLDERS = True
+HAS_OWN_TMP = True
 HOW_TO_INSTALL = (
     "Install the package bubblewrap: `sudo apt install bubblewrap`, or the same with dnf or pacman."
 )

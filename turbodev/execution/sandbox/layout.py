@@ -95,8 +95,8 @@ def _check_writable(folder: Path) -> None:
     if real(Path.home()).is_relative_to(folder):
         raise UsageError(
             f"A sandbox that can write {folder} would protect nothing, since that is or holds your "
-            "home folder. Start in a project's folder, and name only smaller folders in "
-            "`writable` under [sandbox]."
+            "home folder. Start in a project's folder, and give only smaller folders to --add-dir "
+            "and to `writable` under [sandbox]."
         )
     if not folder.is_dir():
         raise UsageError(

@@ -42,6 +42,7 @@ NO_NETWORK = (
     "The user can set `network = true` under [sandbox]."
 )
 NO_CREDENTIALS = "The sandbox has none of the user's keys, no sudo, and no socket but its own."
+WAY_OUT = "If the task needs this, run it again with `outside`, which asks the user."
 
 
 def explain(output: str, failed: bool, bounds: Bounds, root: Path) -> list[str]:

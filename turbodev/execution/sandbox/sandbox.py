@@ -13,6 +13,7 @@ from pathlib import Path
 
 from turbodev import paths
 from turbodev.errors import UsageError
+from turbodev.execution.keeper import can_refuse_socket_files
 from turbodev.execution.processes import Keeper, Process, Program
 from turbodev.execution.sandbox import machine, obstacles, repository
 from turbodev.execution.sandbox.bounds import Access, Bounds, real
@@ -23,6 +24,8 @@ if sys.platform == "darwin":
     from turbodev.execution.sandbox import seatbelt as system
 else:
     from turbodev.execution.sandbox import bubblewrap as system
+
+_TMP = Path("/tmp")
 
 
 class Sandbox:
@@ -73,11 +76,24 @@ class Sandbox:
             program = replace(program, env=env)
             if self._keeper and not self._is_outdated(self._keeper):
                 return await self._start_in(self._keeper, program)
-            try:
-                return await self._start_in(await self._restart(), program)
-            except ChildProcessError:
-                # Bubblewrap fails if a path goes away while it starts, as sockets often do.
-                return await self._start_in(await self._restart(), program)
+            while True:
+                try:
+                    return await self._start_in(await self._restart(), program)
+                except ChildProcessError:
+                    # Bubblewrap fails if a socket that it is to cover goes away while it starts.
+                    if all(state_of(path) == state for path, state in self._sockets.items()):
+                        raise
+
+    def seen_from_outside(self, written: str) -> str:
+        """Commands have a /tmp of their own. This gives the real place of a path in it."""
+        path = Path(os.path.normpath(written))
+        if not (system.HAS_OWN_TMP and _TMP in path.parents):
+            return written
+        name = path.relative_to(_TMP)
+        own = self._layout.temp / name
+        # The project may be in the real /tmp, and then commands see it under the same name.
+        is_in_real_tmp = os.path.lexists(_TMP / name.parts[0])
+        return written if is_in_real_tmp and not os.path.isfile(own) else str(own)
 
     async def _start_in(self, keeper: Keeper, program: Program) -> Process:
         self._may_have_written = True
@@ -113,6 +129,9 @@ class Sandbox:
         return self._keeper
 
     def _reachable_sockets(self) -> dict[Path, State]:
+        """Socket files to cover up, on a Linux that is too old to refuse them by itself."""
+        if can_refuse_socket_files():
+            return {}
         # With the network on, the list also has the commands' own sockets, where they can write.
         reachable = {Access.READ} if self.bounds.network else {Access.READ, Access.WRITE}
         sockets = filter(_is_socket, map(real, machine.listening_sockets()))
@@ -146,8 +165,11 @@ class Sandbox:
 
     def review(self, output: str, failed: bool) -> list[str]:
         self._take_out_planted()
-        for reason in obstacles.explain(output, failed, self.bounds, self._layout.root):
+        reasons = obstacles.explain(output, failed, self.bounds, self._layout.root)
+        for reason in reasons:
             self._note(reason)
+        if reasons:
+            self._notes.append(obstacles.WAY_OUT)
         notes, self._notes = self._notes, []
         return notes
 

@@ -12,6 +12,7 @@ from turbodev.execution.sandbox.bounds import Access, Bounds
 
 PROGRAM = "/usr/bin/sandbox-exec"
 NEEDS_PLACEHOLDERS = False
+HAS_OWN_TMP = False
 HOW_TO_INSTALL = "It is part of macOS. Check that /usr/bin/sandbox-exec is there."
 HOW_TO_MEND = "It cannot start inside another sandbox. Run turbodev from a plain terminal."
 

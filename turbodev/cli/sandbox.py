@@ -1,0 +1,39 @@
+"""The part of set-up that offers the sandbox."""
+
+from __future__ import annotations
+
+import asyncio
+import tempfile
+from pathlib import Path
+
+import click
+
+from turbodev.cli.questions import say
+from turbodev.config import file
+from turbodev.config.settings import Settings
+from turbodev.session import sandboxing
+
+_ABOUT = (
+    "In the sandbox, commands and edits run without asking. They can write only the project, "
+    "and reach neither your home folder nor the network."
+)
+
+
+def offer_sandbox(current: Settings) -> None:
+    say(_ABOUT)
+    # Set-up is often run from the home folder, around which there can be no sandbox.
+    with tempfile.TemporaryDirectory() as folder:
+        problem = asyncio.run(sandboxing.why_unavailable(Path(folder), Settings()))
+    if problem:
+        say(problem)
+        return
+    is_wanted = click.confirm("Use it in every session?", default=current.sandbox, err=True)
+    if is_wanted != current.sandbox:
+        file.save_sandbox(is_wanted)
+    say(f"It is {'on. --no-sandbox' if is_wanted else 'off. --sandbox'} changes that for one run.")
+
+
+def mention_sandbox(current: Settings) -> None:
+    """A first chat asks no more than it needs to start."""
+    if not current.sandbox:
+        say(f"{_ABOUT} Pass --sandbox to try it, or choose it in `turbodev setup`.\n")
