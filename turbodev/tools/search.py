@@ -56,11 +56,11 @@ class Search(BuiltInTool):
 
     spec = spec(
         "search",
-        "Find lines by regular expression, as path:line:text. With no pattern, list files. "
-        "Skips what git ignores.",
+        "Find where a text or a name is in the project's files, as path:line:text. With no "
+        "pattern, list files.",
         "",
-        pattern="string",
-        path="string: file or folder",
+        pattern="string: regular expression",
+        path="string: default: everywhere",
         glob="string: such as *.py",
         context="integer: lines around each match",
         files_only="boolean",

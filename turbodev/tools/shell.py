@@ -27,8 +27,8 @@ _SIGNAL_STATUS_BASE = 128  # as shells report a signal
 _COMMAND_WIDTH = 60
 
 _ABOUT = (
-    "Run a command in a new shell with no input. Prefer read, search and edit for files. "
-    "Long output is clipped, so filter it."
+    "Run a shell command: a program, tests, git, or rm and mv to delete and move files. "
+    "Each gets a new shell, with no input."
 )
 _PARAMETERS = {
     "command": "string",

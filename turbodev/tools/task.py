@@ -17,8 +17,8 @@ def _spec(descriptions: dict[str, str]) -> ToolSpec:
         kinds += ", or one of:\n" + "".join(listing(descriptions, _MOST_LIST_BYTES).values())
     return spec(
         "task",
-        "Give a subagent a job that takes much reading. It has its own context and sees only "
-        "your prompt; you get its report. Several calls in one reply run at once.",
+        "Hand a long investigation to a subagent, which sees only your prompt and sends a "
+        "report. Several calls in one reply run at once.",
         "prompt",
         prompt="string",
         agent=f"string: {kinds.rstrip()}",
