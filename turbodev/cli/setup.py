@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from turbodev.cli.options import cwd_option, example, options_from, window_options
+from turbodev.cli.options import cwd_option, example, options_from, sandbox_option, window_options
 from turbodev.errors import UsageError
 
 
@@ -30,6 +30,7 @@ def setup() -> None:
 
 @click.command(epilog=example("turbodev doctor", "turbodev doctor --provider ollama"))
 @window_options
+@sandbox_option
 def doctor(**flags: Any) -> int:
     """Check settings, key, server, store, sandbox and MCP servers."""
     import asyncio
