@@ -1,19 +1,13 @@
-"""python -m benchmarks [startup] [scale] [window] [folding] [snapshots] [stress] [engine]"""
+"""`python -m benchmarks [NAME ...]` runs the named modules of this package, or the usual ones."""
 
 import importlib
 import sys
 
 from benchmarks import missed
 
-for name in sys.argv[1:] or [
-    "startup",
-    "scale",
-    "window",
-    "folding",
-    "snapshots",
-    "stress",
-    "engine",
-]:
+USUAL = "startup scale reports window folding snapshots stress engine"
+
+for name in sys.argv[1:] or USUAL.split():
     module = importlib.import_module(f"benchmarks.{name}")
     print(f"\n{module.__doc__.splitlines()[0]}", flush=True)
     module.main()

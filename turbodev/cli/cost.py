@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from turbodev.store.ledger import Spend
 
 _MOST_ROWS = 40
-_MOST_SOURCES = 25
+_MOST_SOURCES = 20
 _GROUPS = ("day", "model", "project", "session", "purpose", "source")
 
 
@@ -169,16 +169,21 @@ def _draw(by: str, rows: list[_Row], total: Spend) -> None:
     from turbodev.frontends.terminal import drawing, source_report, tables
     from turbodev.sources import Source
 
-    if by == "day":
+    def sources(listed: list[_Row]) -> list[tuple[Source, Spend]]:
+        return [(row.source or Source("other", row.name), row.spend) for row in listed]
+
+    if by == "source":
+        table = source_report.table(
+            sources(_shortened(rows, _MOST_SOURCES)), total, drawing.width()
+        )
+        drawing.show(table, source_report.by_kind(sources(rows), total))
+        return
+    if by == "day":  # the newest are kept
         rows = _shortened(rows[::-1], _MOST_ROWS)[::-1]
     else:
-        rows = _shortened(rows, _MOST_SOURCES if by == "source" else _MOST_ROWS)
-    if by == "source":
-        sources = [(row.source or Source("other", row.name), row.spend) for row in rows]
-        drawing.show(source_report.table(sources, total, drawing.width()))
-    else:
-        groups = {f"{row.name} {row.title or ''}".strip(): row.spend for row in rows}
-        drawing.show(tables.spend_table(by, groups, total, drawing.width()))
+        rows = _shortened(rows, _MOST_ROWS)
+    groups = {f"{row.name} {row.title or ''}".strip(): row.spend for row in rows}
+    drawing.show(tables.spend_table(by, groups, total, drawing.width()))
 
 
 def _shortened(rows: list[_Row], most: int) -> list[_Row]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -21,9 +22,20 @@ _FIGURES_WIDTH, _NARROW_FIGURES_WIDTH = 46, 22
 _BAR_CELLS, _NARROW_BAR_CELLS = 12, 4
 _WIDEST_TITLE = 70
 _DEAREST = 3
+_LEAST_SHARE_SHOWN = 0.01
 
+_KINDS: dict[SourceKind, str] = {
+    "prompt": "the fixed prompt",
+    "mcp": "MCP tools",
+    "rule": "rules",
+    "skill": "skills",
+    "file": "files",
+    "command": "commands",
+    "tool": "other tools",
+    "input": "piped input and pictures",
+}
 _ADVICE: dict[SourceKind, str] = {
-    "prompt": "Every request carries it. It is small, so there is little to save.",
+    "prompt": "Every request carries it, so only fewer steps or a cheaper /model save on it.",
     "mcp": "/mcp switches off a server that this task does not need.",
     "rule": "Every request carries it. Shorten it, or move parts to the folders they are about.",
     "skill": "Every request carries it. /skills shows what is listed and loaded.",
@@ -53,7 +65,7 @@ def table(rows: Sequence[tuple[Source, Spend]], total: Spend, width: int) -> Ren
     title_width = max(len("source"), min(_WIDEST_TITLE, width - for_figures))
     details = (">calls", ">tokens") if is_wide else ()
     made = drawing.table("=source", *details, ">cost", ">share", "=")
-    largest = max(_share(spend, total) for _, spend in rows)
+    largest = max(_share(spend, total) if source.kind != "other" else 0 for source, spend in rows)
     for source, spend in rows:
         share = _share(spend, total)
         cells = (_BAR_CELLS if is_wide else _NARROW_BAR_CELLS) * share / (largest or 1)
@@ -62,12 +74,22 @@ def table(rows: Sequence[tuple[Source, Spend]], total: Spend, width: int) -> Ren
             *(_details(spend) if is_wide else ()),
             tables.cost_of(spend),
             f"{share:.0%}",
-            Text("█" * round(cells), "cyan"),
+            Text("█" * round(cells), "cyan") if source.kind != "other" else "",
         )
     made.add_row(
         "total", *(_details(total) if is_wide else ()), tables.cost_of(total), style="bold"
     )
     return made
+
+
+def by_kind(rows: Sequence[tuple[Source, Spend]], total: Spend) -> RenderableType:
+    """Such as `files 71% · commands 12% · the fixed prompt 3%`."""
+    shares = defaultdict[str, float](float)
+    for source, spend in rows:
+        shares[_KINDS.get(source.kind) or Source(source.kind).title] += _share(spend, total)
+    ranked = sorted(shares.items(), key=lambda pair: -pair[1])
+    parts = (f"{kind} {share:.0%}" for kind, share in ranked if share >= _LEAST_SHARE_SHOWN)
+    return drawing.text(f"\nBy kind: {' · '.join(parts)}")
 
 
 def _details(spend: Spend) -> tuple[str, str]:
