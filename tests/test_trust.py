@@ -1,6 +1,7 @@
 """No project and no subagent gains a right that the user has not given."""
 
 import hashlib
+import json
 from contextlib import closing
 
 import pytest
@@ -109,7 +110,7 @@ def test_trust_from_the_first_release_holds_for_what_it_covered(box, db):
     assert runs(box) and "allow = edit in .claude/settings.json" in box.front.notices
 
 
-def test_a_worktree_shares_saved_rules_and_a_pretender_does_not(box):
+def test_a_worktree_shares_saved_rules_and_costs_and_a_pretender_does_not(box):
     box.write("a", "")
     commit_all(box.project)
     worktree, pretender = box.project.with_name("branch"), box.project.with_name("other")
@@ -118,6 +119,9 @@ def test_a_worktree_shares_saved_rules_and_a_pretender_does_not(box):
     box.front.answers = [Answer("always")]
     assert runs(box, cwd=worktree) and "always allow bash(touch ran)" in box.front.notices
     assert runs(box) and runs(box, cwd=worktree) and not runs(box, cwd=pretender)
+    rows = json.loads(box.run("cost", "--by", "project", "--format", "json", cwd=worktree).stdout)
+    calls = {row["project"]: row["calls"] for row in rows["rows"]}
+    assert calls == {str(box.project): 6, str(pretender): 2}
 
 
 @pytest.mark.parametrize("root", ["plain", "a [1] {b,c} *"])

@@ -7,6 +7,7 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
 from dataclasses import dataclass, replace
 from decimal import Decimal
+from pathlib import Path
 
 from turbodev.billing.attribution import Call, attribute
 from turbodev.billing.caps import Balance, Caps
@@ -29,6 +30,8 @@ from turbodev.sources import Source
 from turbodev.store import charges
 from turbodev.store.ledger import Ledger, Payer, Spend
 from turbodev.store.log import Log
+from turbodev.text import unicode
+from turbodev.workspace import checkout
 
 _BYTES_A_TOKEN = 4  # for output that the provider never counted
 
@@ -79,6 +82,8 @@ class BilledProvider:
     def __init__(self, provider: Provider, log: Log, caps: Caps, emit: Emit) -> None:
         self.provider, self.caps = provider, caps
         self._log, self._emit = log, emit
+        # All worktrees of a repository are one project in the ledger.
+        self._project = unicode(str(checkout.main_root(Path(log.project))))
         self.ledger = Ledger(log.db)
         self.ledger.close_abandoned()
         self._corrections = Corrections(provider, self.ledger)
@@ -94,7 +99,7 @@ class BilledProvider:
         self.ledger.write_late_bookings()
         if any(balance.unsure > balance.dollars_left for balance in self.caps.balances()):
             await self._corrections.hurry()
-        payer = Payer(self._log.id, self._log.project, request.purpose, request.model.id)
+        payer = Payer(self._log.id, self._project, request.purpose, request.model.id)
         reservation = await reserve(request, payer, self.ledger, self.caps, self._emit)
         request, tally = replace(request, max_output=reservation.max_output), _Tally()
         try:
