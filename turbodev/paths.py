@@ -8,7 +8,7 @@ from pathlib import Path
 
 def _folder(kind: str, under_home: str) -> Path:
     if home := os.environ.get("TURBODEV_HOME"):
-        return Path(home).expanduser().absolute() / under_home
+        return Path(os.path.expanduser(home)).absolute() / under_home
     import platformdirs
 
     return Path(getattr(platformdirs, f"user_{kind}_dir")("turbodev", appauthor=False))

@@ -40,6 +40,14 @@ for _command in (
     main.add_command(_command)
 
 
+def _prepare_output() -> None:
+    """A stream that was closed is None, and `print` would send its text to the other one."""
+    for name in ("stdout", "stderr"):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115 - it stays open until the exit
+        getattr(sys, name).reconfigure(errors="replace")
+
+
 def run() -> None:
     if sys.argv[1:2] == ["--complete"]:
         return print_completions(main, " ".join(sys.argv[2:]))
@@ -47,13 +55,12 @@ def run() -> None:
     # time. Only turbodev's own process is spared that; a program that imports turbodev is not.
     sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
     gc.set_threshold(50_000)  # imports make many objects and no garbage
-    for stream in (sys.stdout, sys.stderr):
-        with suppress(AttributeError):
-            stream.reconfigure(errors="replace")  # type: ignore[union-attr]
+    _prepare_output()
     try:
         code = main.main(prog_name="turbodev", standalone_mode=False)
     except click.ClickException as error:
-        error.show()
+        with suppress(OSError):
+            error.show()
         code = error.exit_code
     except click.Abort:
         code = 130
@@ -65,9 +72,10 @@ def run() -> None:
         with suppress(OSError):
             click.echo(f"Error: {printable(str(failure))}", err=True)
         code = failure.exit_code
-    try:
-        sys.stdout.flush()
-    except OSError:  # or Python would try again at exit, and print a traceback
-        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+    for stream in (sys.stdout, sys.stderr):
+        try:
+            stream.flush()
+        except OSError:  # or Python would try again at exit, and print a traceback
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
     gc.freeze()  # spares the exit a collection of everything
     sys.exit(code or 0)
