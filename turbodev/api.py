@@ -10,7 +10,7 @@ import asyncio
 import time
 from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager
-from typing import Unpack
+from typing import TYPE_CHECKING, Unpack
 
 from turbodev.billing.caps import Balance
 from turbodev.context.report import CATEGORIES, Report, Row
@@ -30,6 +30,11 @@ from turbodev.store.ledger import Spend
 from turbodev.store.sessions import Listing
 from turbodev.store.timeline import Point, Reduction, Timeline
 from turbodev.tools.function import FunctionTool as Tool
+
+if TYPE_CHECKING:  # only /review, /commit and /pr load these
+    from turbodev.session.shipping.commits import CommitPlan as CommitPlan
+    from turbodev.session.shipping.diffs import FileDiff as FileDiff
+    from turbodev.session.shipping.pull_requests import PushPlan as PushPlan
 
 __all__ = [
     "CATEGORIES",

@@ -27,6 +27,10 @@ class NoSuchSessionError(UsageError):
     """No session has that id."""
 
 
+class NeedsBranchError(UsageError):
+    """The commits for a pull request are not on a branch of their own."""
+
+
 class StoreError(TurbodevError):
     """The session store cannot be read or written."""
 

@@ -11,7 +11,7 @@ from functools import cached_property
 from typing import Any, Literal
 
 Json = dict[str, Any]
-Purpose = Literal["chat", "summary", "subagent"]
+Purpose = Literal["chat", "summary", "subagent", "draft"]
 Role = Literal["system", "user", "assistant", "tool"]
 
 

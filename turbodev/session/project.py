@@ -12,7 +12,7 @@ from turbodev.prompts import prompt
 from turbodev.session.runtime import Runtime
 from turbodev.text import write_atomically
 from turbodev.tools.patching import rewritten
-from turbodev.workspace.commands import full_names
+from turbodev.workspace.commands import RESERVED_NAMES, full_names
 from turbodev.workspace.file_index import FileIndex
 
 _BYTES_A_TOKEN = 4
@@ -64,6 +64,9 @@ class Project:
     def knows_command(self, name: str) -> bool:
         """By its whole name, or by its last part, as `seed` for `db:seed`."""
         return name in self._workspace.skills or bool(full_names(name, self._workspace.commands))
+
+    def replaces_built_in(self, name: str) -> bool:
+        return name not in RESERVED_NAMES and self.knows_command(name)
 
     def skills(self) -> list[SkillCard]:
         notes = self._runtime.conversation.view.notes

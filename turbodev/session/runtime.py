@@ -165,9 +165,11 @@ class Runtime:
         await self.provider.check(known.id)
         await self.wait_for_servers()
 
+    def as_parent(self) -> subagents.Parent:
+        return subagents.Parent(self.conversation, self._toolbox, self.billed, self.runner)
+
     async def _spawn(self, kind: str, prompt: str, progress: Callable[[str], None]) -> Output:
-        parent = subagents.Parent(self.conversation, self._toolbox, self.billed, self.runner)
-        return await subagents.run(parent, kind, prompt, progress)
+        return await subagents.run(self.as_parent(), kind, prompt, progress)
 
     async def close(self) -> None:
         await self.events.close()

@@ -8,6 +8,7 @@ from contextlib import aclosing
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from turbodev.context.conversation import Prompt
 from turbodev.context.limits import resolve
@@ -28,6 +29,9 @@ from turbodev.session.services import Services
 from turbodev.session.turn import Turn
 from turbodev.session.window import WindowControls
 from turbodev.tools.shell import described
+
+if TYPE_CHECKING:
+    from turbodev.session.shipping import Shipping
 
 _USER_COMMAND_SECONDS = 600
 
@@ -67,6 +71,13 @@ class Session:
         self.permissions = PermissionRules(runtime)
         self.project = Project(runtime)
         self.history = History(runtime.log)
+
+    @property
+    def shipping(self) -> Shipping:
+        """Loaded on first use, since no script needs it."""
+        from turbodev.session.shipping import Shipping
+
+        return Shipping(self._runtime)
 
     def run(self, prompt: str, attachment: str = "") -> AsyncGenerator[Event, None]:
         """Runs one turn and yields its events. The last is a Result, however the turn ends.

@@ -11,6 +11,13 @@ from turbodev.workspace.documents import Reader, claude_home, codex_home, folder
 from turbodev.workspace.skills import note_programs, note_unused_fields, slug
 
 _DESCRIPTION_WIDTH = 60
+# In the REPL, these always mean the built-in command. Any other built-in one gives way to the
+# user's own, so that a new release never takes a name that someone already uses.
+RESERVED_NAMES = frozenset({
+    "budget", "clear", "compact", "context", "cost", "diff", "effort", "exit", "export", "help",
+    "init", "mcp", "memory", "mode", "model", "new", "permissions", "pin", "quit", "rename",
+    "resume", "rewind", "sessions", "skills", "uncompact", "undo", "unpin",
+})  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -37,6 +44,9 @@ def load(reader: Reader, cwd: Path, skill_names: Collection[str]) -> dict[str, C
             name = ":".join(map(slug, document.path.relative_to(home).with_suffix("").parts))
             if name in skill_names and home not in reader.homes("commands"):
                 continue  # as in Claude Code, a skill takes the place of its namesake
+            if name in RESERVED_NAMES:
+                what = "a command with the name of a built-in one (rename the file)"
+                reader.note_unused(what, document.path)
             note_unused_fields(reader, document)
             note_programs(reader, document)
             about = document.text("description") or one_line(document.body, _DESCRIPTION_WIDTH)

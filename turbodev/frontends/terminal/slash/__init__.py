@@ -18,6 +18,7 @@ from turbodev.frontends.terminal.slash import (
     permissions,
     replies,
     sessions,
+    shipping,
     steering,
     window,
 )
@@ -83,9 +84,16 @@ COMMANDS: dict[str, Callable[[Chat, str], Awaitable[None]]] = {
     "undo": changes.undo,
     "redo": changes.redo,
     "rewind": changes.rewind,
+    "review": shipping.review,
+    "commit": shipping.commit,
+    "pr": shipping.pull_request,
     "exit": sessions.leave,
 }
 _ALIASES = {"quit": "exit", "resume": "sessions"}
+
+
+def _is_built_in(name: str, session: Session) -> bool:
+    return name in COMMANDS and not session.project.replaces_built_in(name)
 
 
 def described(session: Session, skills: bool = True) -> dict[str, str]:
@@ -94,7 +102,8 @@ def described(session: Session, skills: bool = True) -> dict[str, str]:
     if skills:
         own = {skill.name: skill.description for skill in session.project.skills()} | own
     for name, description in own.items():
-        found.setdefault(name, description[:_DESCRIPTION_WIDTH])
+        if not _is_built_in(name, session):
+            found[name] = description[:_DESCRIPTION_WIDTH]
     return found
 
 
@@ -104,7 +113,7 @@ def parse(line: str, session: Session) -> tuple[str, str] | None:
         return None
     name = _ALIASES.get(found[1].lower(), found[1].lower())
     takes_text = name in _TAKE_SEVERAL_LINES or (
-        name not in COMMANDS and session.project.knows_command(name)
+        not _is_built_in(name, session) and session.project.knows_command(name)
     )
     if "\n" in line and not takes_text:
         return None
@@ -113,7 +122,7 @@ def parse(line: str, session: Session) -> tuple[str, str] | None:
 
 async def run(chat: Chat, name: str, argument: str) -> None:
     session = chat.session
-    if name in COMMANDS:
+    if _is_built_in(name, session):
         await COMMANDS[name](chat, argument)
     elif session.project.knows_command(name):  # the project's own, which the session expands
         await chat.turn(f"/{name} {argument}".strip())
