@@ -52,7 +52,7 @@ def test_resizing_duplicates_nothing(provider, chat):
     chat.wait("turn $")
     chat.idle()
     assert [int(n) for n in re.findall(r"Row (\d+) ", chat.text)] == list(range(120))
-    assert re.fullmatch(r"[█░]{10} \S+/128K \d+% · \$\S+", chat.toolbar)
+    assert re.fullmatch(r"edit · [█░]+ \S+/128K \d+% · \$\S+", chat.toolbar)
 
 
 def test_escape_codes_never_reach_the_terminal(box, provider):

@@ -2,6 +2,7 @@
 
 import base64
 import re
+from dataclasses import replace
 
 import pytest
 
@@ -10,6 +11,7 @@ from tests.support.repository import commit_all
 from tests.support.terminal import CTRL_O, ESC, TURN, Terminal
 from tests.test_window import grow
 from turbodev.events import CallDelta
+from turbodev.frontends.terminal import toolbar
 from turbodev.frontends.terminal.calls import ArrivingCall
 
 UNTIL_TOLD = "until [ -e go ]; do sleep 0.02; done"
@@ -112,3 +114,13 @@ def test_a_narrow_toolbar_and_context_all_leave_nothing_out(box, provider):
         listed = chat.text.partition("> /context all")[2]
         assert all(part in listed for part in ("mode read", "search", "recall"))
         assert listed.count("you: question") == listed.count("reply: Done.") == 7
+
+
+@pytest.mark.parametrize("width", [24, 44, 79, 159])
+def test_the_toolbar_names_every_guard_at_any_width(box, width):
+    status, report = box.do(lambda session: (session.status(), session.window.report()))
+    status = replace(status, sandbox=True, yes=True, model="vendor/a-model-with-a-name")
+    rows = [row.plain for row in toolbar.rows(status, "feature/login*", report, width)]
+    parts = " · ".join(rows).split(" · ")
+    assert {"edit", "sandbox", "--yes", "a-model-with-a-name", "feature/login*"} <= set(parts)
+    assert report.fill in parts[-2] and parts[-1] == "$0.0000" and max(map(len, rows)) <= width

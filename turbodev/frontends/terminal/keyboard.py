@@ -98,6 +98,7 @@ class Keyboard:
         return self.hooks.is_busy() and bool(draft.text.strip()) and not completes
 
     def _typed(self, buffer: Buffer) -> None:
+        self.hooks.draft_changed(self.draft.text)
         if isinstance(self.dialog, Choice):
             self.dialog.draft_changed(self.draft.text)
         elif isinstance(self.dialog, Picker):

@@ -46,6 +46,7 @@ class Repl:
             show_output=lambda: self._chore(self._show_output),
             queue=self._held.append,
             take=self._take,
+            draft_changed=self._draft_changed,
             suggest=lambda typed: suggestions(chat.session, typed),
         )
 
@@ -98,7 +99,7 @@ class Repl:
         if self._task and not (self._chat.in_turn and self._chat.session.cancel()):
             self._task.cancel()
 
-    def _chore(self, work: Callable[[], Awaitable[None]]) -> None:
+    def _chore(self, work: Callable[[], Awaitable[None]], redraws: bool = True) -> None:
         """Runs beside whatever else is going on."""
 
         async def reported() -> None:
@@ -106,8 +107,9 @@ class Repl:
                 await work()
             except Exception as error:
                 self._out.say(str(as_error(error)), "red")
-            self._toolbar.expire()
-            self._screen.refresh()
+            if redraws:
+                self._toolbar.expire()
+                self._screen.refresh()
 
         task = asyncio.create_task(reported())
         self._chores.add(task)
@@ -129,7 +131,7 @@ class Repl:
 
     def _take(self, line: str) -> bool:
         """While work is under way, a line waits for its end, unless it can be of use now."""
-        if not self._task:
+        if not self._task or self._stopped:  # after Esc, a line is the next message
             return False
         name, argument = slash.parse(line, self._chat.session) or ("", "")
         if not self._chat.in_turn or shell_line.is_shell(line):
@@ -141,6 +143,10 @@ class Repl:
         else:
             self._held.append(argument if name == "queue" and argument else line)
         return True
+
+    def _draft_changed(self, draft: str) -> None:
+        if draft and not draft.startswith(("/", "!")) and not self._task:
+            self._chore(self._chat.session.expect_message, redraws=False)
 
     async def _next_mode(self) -> None:
         session = self._chat.session

@@ -45,6 +45,7 @@ class Hooks:
     is_busy: Callable[[], bool] = lambda: False
     cancel: Callable[[], object] = lambda: None
     next_mode: Callable[[], object] = lambda: None
+    draft_changed: Callable[[str], object] = lambda draft: None
     show_output: Callable[[], object] = lambda: None
     queue: Callable[[str], object] = lambda line: None  # for after the work that is under way
     take: Callable[[str], bool] = lambda line: False  # whether a line was dealt with at once

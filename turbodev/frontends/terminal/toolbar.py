@@ -55,7 +55,9 @@ def rows(status: Status, branch: str, report: Report, width: int) -> list[Text]:
     """The last row has the mode, the gauge and the cost."""
     mode = drawing.text(status.mode, "dim" if status.mode == "edit" else "bold cyan")
     cost = Text(figures.money(status.cost.session, status.cost.estimated))
-    others = [Text("--yes", "bold yellow")] if status.yes else []
+    others = [Text("sandbox", "green")] if status.sandbox else []
+    if status.yes:
+        others.append(Text("--yes", "bold yellow"))
     names = (status.model.rpartition("/")[2], branch)
     others += [drawing.text(name, "dim") for name in names if name]
     gauges = [
