@@ -1,27 +1,17 @@
 """Streams of Messages and Responses, as Anthropic and OpenAI really send them."""
 
 import json
-import random
 
 import pytest
 
-from tests.support.streams import as_stream, hear
-from turbodev.config.dialect import Dialect
+from tests.support.streams import API_OF_FOLDER, as_stream, hear, sent_back
 from turbodev.errors import ProviderError
-from turbodev.messages import Message, Usage
-from turbodev.providers.endpoint import wire_format
-
-API_OF_FOLDER = {"anthropic": "messages", "responses": "responses", "sse": "chat"}
+from turbodev.messages import Usage
 
 
 @pytest.fixture
 def native(recorded):
     return recorded / "native"
-
-
-def sent_back(reply, api):
-    writer = wire_format(api).writer(Dialect())
-    return json.loads(b"[%s]" % writer.encode(Message("assistant", reply.blocks)))
 
 
 def usage_of(counts):
@@ -111,41 +101,3 @@ def test_a_whole_reply_in_place_of_a_stream_is_read():
     message = {"type": "message", "content": [{"type": "text", "text": "Hi"}]}
     assert hear(as_stream(message), "messages").text == "Hi"
     assert hear(as_stream({"object": "response", "output": [message]}), "responses").text == "Hi"
-
-
-ROUNDS = 30  # for each recording
-RUBBISH = [None, True, -1, 1e400, 10**30, "", "x", "\ud800", [], [None], [{}], {}, {"type": 1}]
-
-
-def damaged(value, chance):
-    """A copy in which one value, at any depth, is rubbish or is gone."""
-    if not value or not isinstance(value, dict | list) or chance.random() < 0.1:
-        return chance.choice(RUBBISH)
-    copy = value.copy()
-    place = chance.choice(list(copy) if isinstance(copy, dict) else range(len(copy)))
-    if chance.random() < 0.1:
-        del copy[place]
-    else:
-        copy[place] = damaged(copy[place], chance)
-    return copy
-
-
-@pytest.mark.parametrize("folder", ["native/anthropic", "native/responses", "sse"])
-def test_a_damaged_recording_is_a_reply_that_can_be_sent_back_or_a_provider_error(recorded, folder):
-    api, chance = API_OF_FOLDER[folder.rpartition("/")[2]], random.Random(1)
-    for path in sorted((recorded / folder).glob("*.sse")):
-        lines = path.read_bytes().splitlines()
-        whole = [json.loads(line[5:]) for line in lines if line.startswith(b"data: {")]
-        whole[8:-8] = []  # the middle is only more deltas
-        for _ in range(ROUNDS):
-            events = whole.copy()
-            for place in chance.choices(range(len(events)), k=2):
-                events[place] = damaged(events[place], chance)
-            try:
-                heard = hear(as_stream(*events), api)
-            except ProviderError as error:
-                assert str(error).encode().endswith(b".")
-            else:
-                assert (heard.text + heard.thinking + heard.reply.text).encode() is not None
-                assert all(isinstance(call.args, dict) for call in heard.reply.calls)
-                assert all(isinstance(element, dict) for element in sent_back(heard.reply, api))

@@ -8,8 +8,7 @@ import pytest
 
 from tests.real import servers
 from tests.support.box import is_running, source, wait_until
-from tests.support.terminal import ESC, Terminal
-from tests.test_terminal import TURN
+from tests.support.terminal import ESC, TURN, Terminal
 
 pytestmark = pytest.mark.real
 SLOW = 120

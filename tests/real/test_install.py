@@ -7,8 +7,7 @@ import sys
 import pytest
 
 from tests.real.servers import CHECKOUT, OUTSIDE
-from tests.support.terminal import Terminal
-from tests.test_terminal import TURN
+from tests.support.terminal import TURN, Terminal
 
 pytestmark = pytest.mark.real
 

@@ -9,8 +9,7 @@ import pytest
 
 from tests.real import servers
 from tests.support.box import inside
-from tests.support.terminal import Terminal
-from tests.test_terminal import TURN
+from tests.support.terminal import TURN, Terminal
 from turbodev.events import Booked, Compacted
 
 pytestmark = pytest.mark.real

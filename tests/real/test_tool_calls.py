@@ -3,8 +3,7 @@
 import pytest
 
 from tests.real import chores, granite_as_llama, servers
-from tests.support.terminal import ENTER, Terminal
-from tests.test_terminal import TURN
+from tests.support.terminal import ENTER, TURN, Terminal
 from turbodev.providers.embedded.weights import SMALL_MODEL
 
 pytestmark = pytest.mark.real
@@ -87,6 +86,16 @@ def test_llamacpp(box, granite_server, use_server, confine):
     run = chores.Run(box, prompt, "--yes", executable=confine(granite_server))
     assert "bash" in run.tools and "5321" in run.result["text"], run.events
     chores.assert_the_second_step_read_only_new_tokens(run)
+
+
+@pytest.mark.parametrize("api", ["messages", "responses"])
+def test_llamacpp_in_the_other_wire_formats(box, granite_server, use_server, api):
+    use_server("llamacpp", granite_server)
+    box.write("db.ini", f"timeout = {chores.TIMEOUT}\n")
+    run = chores.Run(box, chores.READ_THE_TIMEOUT, "--mode", "read", "--api", api)
+    assert "read" in run.tools and chores.TIMEOUT in run.result["text"], run.events
+    chores.assert_the_second_step_read_only_new_tokens(run)
+    assert not run.of("notice")  # as a refusal and its retry would leave
 
 
 def test_ollama(box, use_server):

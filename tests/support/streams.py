@@ -4,9 +4,13 @@ import json
 import random
 from dataclasses import dataclass
 
+from turbodev.config.dialect import Dialect
 from turbodev.events import ReasoningDelta, TextDelta
+from turbodev.messages import Message
 from turbodev.providers.endpoint import wire_format
 from turbodev.providers.sse import EventReader
+
+API_OF_FOLDER = {"anthropic": "messages", "responses": "responses", "sse": "chat"}  # of recordings
 
 
 @dataclass
@@ -38,6 +42,11 @@ def hear(data, api="chat", longest=10**9, max_output=10**6):
     for chunk in stream.finish():
         events += reader.add(chunk)
     return Heard([*events, *reader.finish()])
+
+
+def sent_back(reply, api):
+    writer = wire_format(api).writer(Dialect())
+    return json.loads(b"[%s]" % writer.encode(Message("assistant", reply.blocks)))
 
 
 def as_stream(*events):

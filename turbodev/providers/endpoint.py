@@ -10,6 +10,7 @@ from turbodev.config.dialect import Dialect
 from turbodev.errors import ProviderError
 from turbodev.events import Notice
 from turbodev.providers.base import Generation, Request, Sent, StreamEvent
+from turbodev.providers.history import images_in
 from turbodev.providers.http import Http
 from turbodev.providers.lessons import amendments
 from turbodev.providers.reader import ReplyReader
@@ -54,10 +55,11 @@ class Endpoint:
         self._format = wire_format(api)
         self._usual_writer = self._format.writer(dialect)
         self._writers: dict[str, RequestWriter] = {}  # for the models that taught us otherwise
+        self._said_to_be_blind: set[str] = set()
 
     async def stream(self, request: Request) -> AsyncGenerator[StreamEvent, None]:
         """As Provider.stream."""
-        first_writer = writer = self._writers.get(request.model.id, self._usual_writer)
+        writer = self._writers.get(request.model.id, self._usual_writer)
         bodies = [writer.body(request)]
         while True:
             accepted = False
@@ -66,8 +68,8 @@ class Endpoint:
                     async for event in events:
                         if not accepted and not isinstance(event, Sent | Generation):
                             accepted, self._writers[request.model.id] = True, writer
-                            if first_writer.dialect.most_images and not writer.dialect.most_images:
-                                yield Notice(f"{request.model.id} cannot see pictures.")
+                            if notice := self._blindness_notice(request, writer.dialect):
+                                yield notice
                         yield event
                 return
             except ProviderError as error:
@@ -80,6 +82,21 @@ class Endpoint:
                         break
                 else:
                     raise
+
+    def _blindness_notice(self, request: Request, dialect: Dialect) -> Notice | None:
+        """Once for each model that was meant to get a picture, and got a line in its place."""
+        model = request.model
+        can_see = model.images and dialect.most_images
+        if (
+            can_see
+            or model.id in self._said_to_be_blind
+            or not any(map(images_in, request.messages))
+        ):
+            return None
+        self._said_to_be_blind.add(model.id)
+        return Notice(
+            f"{model.id} cannot see pictures, so they are left out. /model picks another."
+        )
 
     async def _post(
         self, request: Request, body: bytes, dialect: Dialect
@@ -112,6 +129,8 @@ def _headers(key: str, api: str, dialect: Dialect) -> dict[str, str]:
         headers["Authorization"] = f"Bearer {key}"
     if key and api == "messages":
         headers["x-api-key"] = key  # some gateways look nowhere else
+    elif "x-api-key" in headers:
+        headers["Authorization"] = f"Bearer {key}"  # as Anthropic's other formats expect it
     if "x-api-key" in headers or api == "messages":
         headers["anthropic-version"] = _ANTHROPIC_VERSION
     return headers

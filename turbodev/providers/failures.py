@@ -39,6 +39,7 @@ _STALE_REASONING = (
     r"bound to a different conversation|invalid \W?(signature|data)\W? in \W?(redacted_)?thinking"
     r"|thinking.{0,80}cannot be modified|invalid_encrypted_content|encrypted content.{0,80}verified"
     r"|of type .reasoning. was provided without|item with id .rs_\w+. not found"
+    r"|thinking\.signature"
 )
 _MAY_PASS = r"overload|unavailable|time[d ]*out|try again|temporar|internal|upstream|capacity|busy"
 _REPLY_CAP = r"max_(?:completion_|output_)?tokens"

@@ -1,0 +1,127 @@
+"""Each provider's own habits, and those that turbodev learns from a refusal."""
+
+import pytest
+
+from tests.support.box import source
+from tests.support.provider import MODEL, Raw, fail, use
+from tests.support.strict.server import StrictProvider
+from turbodev.config.profiles import PROFILES
+
+
+@pytest.fixture
+def provider():
+    with StrictProvider() as running:
+        yield running
+
+
+def headers_of(seen):
+    return {name.lower(): value for name, value in seen.headers.items()}
+
+
+@pytest.mark.parametrize(
+    ("name", "api", "path", "header"),
+    [
+        ("anthropic", None, "/messages", "x-api-key"),
+        ("anthropic", "chat", "/chat/completions", "authorization"),
+        ("openai", None, "/chat/completions", "authorization"),  # not at its own address
+        ("openai", "responses", "/responses", "authorization"),
+        ("gemini", None, "/chat/completions", "authorization"),
+        ("deepseek", None, "/chat/completions", "authorization"),
+        ("mistral", None, "/chat/completions", "authorization"),
+        ("groq", None, "/chat/completions", "authorization"),
+        ("azure", None, "/chat/completions", "api-key"),
+        ("azure", "responses", "/responses", "api-key"),
+    ],
+)
+def test_a_provider_works_with_its_key_and_an_address_alone(
+    box, provider, setenv, name, api, path, header
+):
+    setenv(TURBODEV_API_KEY=None, TURBODEV_MODEL=None)
+    setenv(**{PROFILES[name].key_variables[0]: "its-own-key"})
+    provider.vendor, provider.window = name, 10**6
+    provider.routes["/v1/models"] = {"data": []}
+    box.write("a.py", "x = 1\n")
+    provider.play(use("read", path="a.py"))
+    result = box.turn("Read it.", provider=name, api=api, base_url=f"{provider.url}?version=1")
+    assert (result.error, provider.refusals) == (None, [])
+    assert provider.last.path == f"/v1{path}?version=1"
+    assert provider.last.body["model"] == PROFILES[name].default_model
+    assert headers_of(provider.last)[header].endswith("its-own-key")
+    assert result.cost.session > 0 and "guess" not in box.front.notices
+
+
+@pytest.mark.parametrize("vendor", ["openai", "mistral", "deepseek", "gemini"])
+def test_an_unnamed_server_teaches_its_dialect_once(box, provider, vendor):
+    box.write("sub/AGENTS.md", "Be tidy.")
+    box.write("sub/a.py", "x = 1\n")
+    provider.play(use("read", path="sub/a.py"))
+    box.turn("Read it.")  # a history of another provider's making
+    provider.vendor = vendor
+
+    async def two_turns(session):
+        provider.play(use("read", path="sub/a.py"))
+        assert (await box.send(session, "Again.")).error is None
+        refusals = len(provider.refusals)
+        assert (await box.send(session, "Thanks.")).error is None
+        assert len(provider.refusals) == refusals
+
+    box.do(two_turns, resume=True, provider="compatible")
+
+
+@pytest.mark.parametrize(
+    ("model", "kind", "sent"),
+    [
+        ("claude-sonnet-4-6", "adaptive", {"type": "adaptive", "display": "summarized"}),
+        ("claude-haiku-4-5", "enabled", {"type": "enabled", "budget_tokens": 16_000}),
+        ("claude-unheard-of", "enabled", {"type": "enabled", "budget_tokens": 16_000}),
+    ],
+)
+def test_an_effort_becomes_the_kind_of_thinking_that_the_model_takes(
+    box, provider, model, kind, sent
+):
+    provider.thinking_type = kind
+    assert box.turn("Hello.", provider="anthropic", model=model, effort="high").status == "ok"
+    assert provider.last.body["thinking"] == sent
+
+
+def test_a_thinking_budget_stays_the_same_while_the_window_fills(box, provider):
+    provider.thinking_type = "enabled"
+    for number in range(4):
+        box.write(f"{number}.py", source(5000, number))
+        provider.play(use("read", path=f"{number}.py"))
+    options = {"provider": "anthropic", "model": "claude-haiku-4-5", "context_limit": 32_000}
+    box.turn("Read them.", effort="high", **options)
+    assert len({seen.cap for seen in provider.requests}) > 1
+    assert {seen.body["thinking"]["budget_tokens"] for seen in provider.requests} == {16_000}
+
+
+def test_a_request_above_the_allowance_of_a_minute_is_shrunk(box, provider):
+    def within_allowance(seen):
+        asked = seen.tokens + seen.cap
+        too_large = f"Request too large on tokens per minute (TPM): Limit 8000, Requested {asked}"
+        return fail(429, too_large) if asked > 8000 else "Done."
+
+    provider.script, provider.vendor = within_allowance, "groq"
+    assert box.turn("Hello.", provider="groq").status == "ok" and len(provider.requests) == 2
+
+
+def test_a_local_servers_guessed_window_is_corrected_once_it_has_loaded(box, provider):
+    model = {"key": MODEL, "loaded_instances": []}
+    provider.routes["/v1/models"] = {"data": [{"id": MODEL}]}
+    provider.routes["/api/v1/models"] = {"models": [model]}
+    provider.vendor = "lmstudio"
+
+    async def two_turns(session):
+        await box.send(session, "Hello.")
+        assert session.models.current().guessed
+        model["loaded_instances"].append({"config": {"context_length": 50_000}})
+        await box.send(session, "Again.")
+        return session.models.current()
+
+    assert box.do(two_turns, provider="lmstudio").window == 50_000
+
+
+def test_a_local_servers_own_paths_keep_the_query_of_its_address(box, provider):
+    provider.routes["/props"] = Raw(200, {"default_generation_settings": {"n_ctx": 6000}})
+    box.do(lambda session: None, provider="llamacpp", base_url=f"{provider.url}?token=1")
+    assert all(path.endswith("token=1") for path in provider.fetched) and len(provider.fetched) == 2
