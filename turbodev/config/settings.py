@@ -16,6 +16,7 @@ T = TypeVar("T")
 
 DEFAULT_LIMIT = 270_000
 SMALLEST_WINDOW = 512
+_HIGHEST_PORT = 65_535
 
 
 @dataclass(frozen=True)
@@ -109,7 +110,8 @@ def address(value: object) -> str:
     url = re.sub(r"(?<!/)/(chat/completions|responses|messages)$", "", url.rstrip("/"))
     host = r"(\[[\da-f:.]+\]|[^\s/:#\[\]]+)(:\d{1,5})?"
     is_address = re.fullmatch(rf"https?://{host}(/[^\s#]*)?", url, re.I)
-    if not is_address or re.search(r"[\s#]", query):
+    has_valid_port = is_address and int((is_address[2] or ":0")[1:]) <= _HIGHEST_PORT
+    if not has_valid_port or re.search(r"[\s#]", query):
         raise ValueError("must be an address such as http://localhost:8080/v1")
     return f"{url}?{query}" if query else url
 
@@ -169,7 +171,7 @@ def rule(value: object) -> str:
     found = re.fullmatch(r"(\w+)\s*(?:\((.+)\))?", text, re.S)
     tool = found[1].lower() if found else text
     tool = {"write": "edit", "search": "read"}.get(tool, tool)
-    if not found or tool not in tools:
+    if not found or tool not in tools or "\0" in text:
         raise ValueError(
             f"has {text!r}, which is no rule. Rules look like edit, edit(src/**), "
             f"bash(pytest *) or mcp(server).{suggest(tool, tools)}"
@@ -178,6 +180,8 @@ def rule(value: object) -> str:
     if tool == "bash":
         pattern = re.sub(r"""^(["'])([^"']*\*)\1$""", r"\2", pattern)  # quotes around all of it
         pattern = re.sub(r" ?:\*$", " *", pattern)  # as other agents spell a prefix
+    if tool in ("task", "skill"):
+        pattern = pattern.lower()  # as the names of agents and skills are
     return f"{tool}({pattern})" if pattern else tool
 
 

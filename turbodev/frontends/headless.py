@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import sys
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 
 from turbodev import events, figures
 from turbodev.api import Options, Session, open_session
@@ -19,7 +19,8 @@ _OUTCOME_WIDTH = 160
 
 def note(text: str) -> None:
     """For people, and so on standard error."""
-    print(printable(text), file=sys.stderr, flush=True)
+    with suppress(OSError):  # a full log must not cost a script its result
+        print(printable(text), file=sys.stderr, flush=True)
 
 
 class Headless:

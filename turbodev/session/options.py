@@ -121,7 +121,7 @@ def added_folders(options: Options) -> tuple[Path, ...]:
 
 def working_folder(options: Options) -> Path:
     try:
-        folder = Path(options.get("cwd") or ".").expanduser().resolve()
+        folder = Path(os.path.expanduser(options.get("cwd") or ".")).resolve()
     except (OSError, RuntimeError, ValueError):
         raise UsageError("The working folder is gone. Change to one that exists.") from None
     if not os.path.isdir(folder):

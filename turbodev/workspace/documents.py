@@ -21,11 +21,11 @@ _MOST_FOLDERS = 500
 
 
 def claude_home() -> Path:
-    return Path(os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude").expanduser().absolute()
+    return Path(os.path.expanduser(os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude")).absolute()
 
 
 def codex_home() -> Path:
-    return Path(os.environ.get("CODEX_HOME") or "~/.codex").expanduser().absolute()
+    return Path(os.path.expanduser(os.environ.get("CODEX_HOME") or "~/.codex")).absolute()
 
 
 def entries(folder: Path) -> list[Path]:

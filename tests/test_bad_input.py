@@ -1,0 +1,55 @@
+"""No input gives a traceback, and `--format json` prints its one object whatever happens."""
+
+import json
+import subprocess
+
+import pytest
+
+from tests.support.box import TURBODEV
+from tests.support.provider import Raw, use
+from turbodev.errors import UsageError
+
+
+@pytest.mark.parametrize("redirection", ["2>&-", "2>/dev/full", "<&-", ">&-"])
+def test_a_stream_that_is_closed_or_full_does_not_spoil_the_result(box, redirection):
+    box.write(".mcp.json", "{")  # so that there is a notice to print
+    command = ["sh", "-c", f'"$0" ask --format json --no-stdin hi {redirection}', TURBODEV]
+    done = subprocess.run(command, cwd=box.project, env=box.env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert redirection == ">&-" or json.loads(done.stdout)["status"] == "ok"
+
+
+@pytest.mark.parametrize(
+    ("options", "named"),
+    [
+        ({"base_url": "http://127.0.0.1:99999/v1"}, "--base-url"),
+        ({"deny": ["read(/a\0b)"]}, "no rule"),
+        ({"cwd": "~no-such-user"}, "is not a folder"),
+    ],
+)
+def test_a_wrong_option_gets_its_own_message(box, options, named):
+    with pytest.raises(UsageError, match=named):
+        box.turn("hi", **options)
+
+
+def test_a_home_folder_of_an_unknown_user_holds_no_files(box, setenv):
+    setenv(CLAUDE_CONFIG_DIR="~no-such-user/a", CODEX_HOME="~no-such-user/b")
+    assert box.turn("hi").status == "ok"
+
+
+def test_a_rule_names_an_agent_in_any_letter_case(box, provider):
+    provider.play(use("task", prompt="look"))
+    assert box.turn("go", deny=["Task(Explore)"]).denied
+
+
+def test_a_key_that_an_error_in_the_stream_echoes_is_not_shown(box, provider):
+    provider.play(Raw(200, b'data: {"error":{"code":401,"message":"bad key-for-tests"}}\n\n'))
+    result = box.turn("hi")
+    assert "bad" in str(result.error) and "key-for-tests" not in str(result.as_json())
+
+
+def test_replacing_a_hundred_thousand_matches_ends(box, provider):
+    box.write("a.txt", "old line\n" * 100_000)
+    provider.play(use("edit", path="a.txt", old_text="old", new_text="new", all=True))
+    box.turn("go", yes=True)
+    assert box.read("a.txt") == "new line\n" * 100_000
