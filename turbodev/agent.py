@@ -14,7 +14,7 @@ from turbodev.context.conversation import Conversation, Prompt
 from turbodev.context.repetition import RepetitionWatch
 from turbodev.context.requester import Requester
 from turbodev.context.steps import INTERRUPTED
-from turbodev.errors import StepLimitError, TurbodevError
+from turbodev.errors import HookError, StepLimitError, TurbodevError
 from turbodev.events import Heard, Listener, Notice, ToolFinished, ToolProgress, ToolStarted
 from turbodev.messages import ToolCall
 from turbodev.tools.base import Scope
@@ -28,7 +28,7 @@ class Agent:
 
     conversation  stores all that happens, and knows which tools are on offer
     requester     gets the next reply into the conversation, within the window and the caps
-    runner        runs one call, if the user permits it
+    runner        runs one call, if the user permits it, and has this agent's hooks
     listener      is told of each event
     steering      holds messages that the user sent during the turn, oldest first
     """
@@ -43,6 +43,7 @@ class Agent:
     ) -> None:
         self._conversation, self._requester, self._runner = conversation, requester, runner
         self._listener, self._steering = listener, steering
+        self._hooks = runner.hooks
         self._repetition = RepetitionWatch()
         self._steps = 0  # of the whole turn, which may call `work` more than once
 
@@ -60,20 +61,38 @@ class Agent:
         while self._steps < most_steps:
             self._steps += 1
             await self._listener.caught_up()
-            self._hear_steering()
+            self._conversation.add_remarks(self._hooks.take_remarks())
+            await self._hear_steering()
             calls = await self._requester.next_reply()
             await self._run_calls(calls)
             self._repetition.end_step()
             await self._listener.caught_up()
-            if not calls and not self._steering:
+            if not calls and await self._is_done():
                 return
         raise StepLimitError(
             f"Stopped after {most_steps} steps. Send a message to go on, or raise --max-steps."
         )
 
-    def _hear_steering(self) -> None:
+    async def _is_done(self) -> bool:
+        """Once the model has answered. The user may still write while the Stop hooks run."""
+        if self._steering:
+            return False
+        return await self._hooks.may_stop(self._requester.last_text) and not self._steering
+
+    async def _hear_steering(self) -> None:
         while self._steering:
-            self.hear(self._steering[0], "aside")
+            prompt = self._steering[0]
+            try:
+                context = await self._hooks.prompt_submitted(prompt.text)
+            except HookError as error:
+                self._listener.emit(Notice(str(error)))
+                context = None
+            if not self._steering or self._steering[0] is not prompt:
+                continue  # the user took it back while the hooks ran
+            if context is None:
+                self._steering.popleft()
+                continue
+            self.hear(replace(prompt, attachments=(*prompt.attachments, *context)), "aside")
             # It leaves the queue only once it is stored, so that a full disk cannot lose it.
             self._listener.emit(Heard(self._steering.popleft().text))
             self._repetition.start_over()
@@ -126,3 +145,4 @@ class Agent:
             )
         finally:
             emit(finished)
+        self._hooks.check_halt()

@@ -43,6 +43,12 @@ class WindowError(TurbodevError):
     kind = "context"
 
 
+class HookError(TurbodevError):
+    """One of the user's hooks refused a message, or asked for the turn to end."""
+
+    kind = "hook"
+
+
 class StepLimitError(TurbodevError):
     """A turn took as many steps as it may, or its steps only repeat each other."""
 

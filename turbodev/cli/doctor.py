@@ -80,6 +80,8 @@ class Doctor:
             self._say(
                 "note", "trust", f"`turbodev trust` would enable: {'; '.join(launch.withheld)}"
             )
+        if hooks := launch.workspace.hooks.active:
+            self._say("ok", "hooks", f"{count_of(len(hooks), 'hook')}; /hooks lists them")
         for line in launch.unused:
             self._say("note", "unused", line)
         if keys_file().exists() and keys_file().stat().st_mode & (stat.S_IRWXG | stat.S_IRWXO):

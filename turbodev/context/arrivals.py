@@ -71,7 +71,7 @@ def user_entry(
     most = report.share_of_budget(_FROM_THE_USER_PERCENT)
     text = clip(user.text, most, count, seq)
     shared = Allowance(most - min(count(text), most // 2), len(attachments), count)
-    if user.origin == "shell":
+    if user.is_output:
         most = _most_tokens(report.window, long_output=False)
     gap = "\n\n"
     kept, start = [], len(user.text + gap) if user.text else 0

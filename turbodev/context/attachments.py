@@ -23,6 +23,8 @@ def sections(user: User) -> list[tuple[Source, str]]:
     text = user.attached
     if user.origin == "shell":
         return [(Source("command", user.text.removeprefix(RAN)), text)]
+    if user.origin == "hook":
+        return [(Source("command", "hooks"), text)]
     starts = [(PIPED, 0)]
     for found in _HEADING.finditer(text):
         source = PIPED if found[1] == PIPED.name else Source("file", found[1])

@@ -15,6 +15,7 @@ from turbodev.context.recovery import Recovery
 from turbodev.context.summary import NoSummary, Summariser
 from turbodev.errors import WindowError
 from turbodev.events import Activity, Compacted, Emit, Folded, Notice
+from turbodev.hooks.hooks import Hooks, Trigger
 from turbodev.store.entries import Compaction, Fold, Note, Revert
 
 # Percentages of the messages that stay as they are.
@@ -36,10 +37,15 @@ class Compactor:
     """Serves one turn, or one /compact."""
 
     def __init__(
-        self, conversation: Conversation, billed: BilledProvider, recovery: Recovery, emit: Emit
+        self,
+        conversation: Conversation,
+        billed: BilledProvider,
+        recovery: Recovery,
+        emit: Emit,
+        hooks: Hooks,
     ) -> None:
         self._conversation, self._billed = conversation, billed
-        self._recovery, self._emit = recovery, emit
+        self._recovery, self._emit, self._hooks = recovery, emit, hooks
         self._loop_watch = _LoopWatch(conversation)
         self._noticed = conversation.report().used >= conversation.window.notice_at
         self._failed_summaries = 0
@@ -59,7 +65,7 @@ class Compactor:
         report = conversation.report()
         if must_reduce or report.used >= report.trigger or report.free < window.least_output:
             if conversation.settings.auto_compact:
-                await self._compact_by_itself()
+                await self._compact_by_itself(must_reduce)
             elif must_reduce or report.overflows:
                 raise WindowError(
                     f"The context is full ({report.fill}) and automatic compaction is off. "
@@ -73,10 +79,10 @@ class Compactor:
         """On demand: everything is replaced, and nothing is dropped unless the window is full."""
         situation = situation_of(self._conversation)
         cut, report = cut_everything(situation), situation.report
-        if has_history(situation.view, cut):
-            await self._compact(cut, focus, may_drop=report.used >= report.trigger)
-        else:
+        if not has_history(situation.view, cut):
             self._emit(Notice("There is nothing new to compact."))
+        elif await self._hooks.may_compact("manual", focus, is_full=False):
+            await self._compact(cut, "manual", focus, may_drop=report.used >= report.trigger)
 
     def notice(self) -> None:
         """Says once that a compaction is near."""
@@ -118,23 +124,30 @@ class Compactor:
         elif renewal:
             conversation.add(renewal)
 
-    async def _compact_by_itself(self) -> None:
+    async def _compact_by_itself(self, must_reduce: bool) -> None:
         conversation = self._conversation
         cut = cut_before_tail(situation_of(conversation), _TAIL_PERCENT)
         is_too_full = conversation.report().free < conversation.window.least_output
         if has_history(conversation.view, cut):
-            self._loop_watch.check()
-            await self._compact(cut, "", may_drop=True)
+            is_full = must_reduce or is_too_full or conversation.model.truncates
+            if await self._hooks.may_compact("auto", "", is_full):
+                self._loop_watch.check()
+                await self._compact(cut, "auto", "", may_drop=True)
         elif is_too_full or conversation.model.truncates:
             self._commit(cut, None, self._billed.ledger.last_row())  # only clipping can help
 
-    async def _compact(self, cut: Cut, focus: str, may_drop: bool) -> None:
+    async def _compact(self, cut: Cut, trigger: Trigger, focus: str, may_drop: bool) -> None:
         first_row = self._billed.ledger.last_row()
         summary = await self._summary(cut, focus, may_drop)
         if not cut.idle:  # the window may have shrunk meanwhile, and a drop keeps more
             percent = _TAIL_PERCENT if summary else _TAIL_PERCENT_WITHOUT_SUMMARY
             cut = cut_before_tail(situation_of(self._conversation), percent)
-        if (summary or may_drop) and not self._commit(cut, summary, first_row):
+        if not (summary or may_drop):
+            return
+        if self._commit(cut, summary, first_row):
+            await self._hooks.compacted(trigger, summary or "")
+            self._conversation.add_remarks(self._hooks.take_remarks())
+        else:
             self._emit(Notice("Compacting would free no room, so the conversation is unchanged."))
 
     async def _summary(self, cut: Cut, focus: str, may_drop: bool) -> str | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Literal, TypeVar
+from typing import TypeVar
 
 from turbodev.billing.prices import Rates, rates
 from turbodev.config.settings import Settings
@@ -20,11 +20,21 @@ from turbodev.context.tokens import Anchor, TokenEstimator, total
 from turbodev.context.view import View
 from turbodev.context.window import SMALLEST_FOR_TOOLS, window_for
 from turbodev.errors import ToolError
+from turbodev.hooks.dispatch import Remark
 from turbodev.images import tokens_of
 from turbodev.messages import Image, Purpose, Reply, ToolCall
 from turbodev.providers.base import ModelInfo, PromptSize, Request
 from turbodev.sources import Portion
-from turbodev.store.entries import Compaction, Entry, FileVersion, Note, Result, Revert, User
+from turbodev.store.entries import (
+    Compaction,
+    Entry,
+    FileVersion,
+    Note,
+    Origin,
+    Result,
+    Revert,
+    User,
+)
 from turbodev.store.log import Log
 from turbodev.store.state import LastRequest
 from turbodev.tools.base import Output
@@ -307,7 +317,7 @@ class Conversation:
         news = await situation.news(self.view, self._toolbox.workspace, guarded, self.now())
         return replace(prompt, situation=news)
 
-    def add_prompt(self, prompt: Prompt, origin: Literal["request", "aside", "shell"]) -> bool:
+    def add_prompt(self, prompt: Prompt, origin: Origin) -> bool:
         """Whether any of it was clipped."""
         seq = self.log.next_seq
         user = User(prompt.text, origin=origin, images=prompt.images, shown=prompt.files)
@@ -328,6 +338,10 @@ class Conversation:
         for note in prompt.notes:
             self.add_note(note)
         return clipped
+
+    def add_remarks(self, remarks: Sequence[Remark]) -> None:
+        for remark in remarks:
+            self.add_prompt(Prompt(remark.heading, (remark.text,)), "hook")
 
     def add_note(self, note: Note) -> None:
         """A skill that is loaded again, or a rule that is met again, adds only what is new."""

@@ -99,7 +99,7 @@ def user_messages(view: View) -> list[User]:
     """Those that are in view word for word, oldest first."""
     carried = view.checkpoint.current if view.checkpoint else ()
     entries = [*carried, *(step.entry for step in view.steps)]
-    return [entry for entry in entries if isinstance(entry, User) and entry.origin != "shell"]
+    return [entry for entry in entries if isinstance(entry, User) and not entry.is_output]
 
 
 def current_request(view: View) -> list[User]:

@@ -109,7 +109,7 @@ def user_item(user: User) -> Item:
     parts = [_changed_notice(user.changed_on_disk), user.text, without_own_headings(user.attached)]
     if user.attached and (user.shown or user.origin == "shell"):
         parts.append(_END_OF_ATTACHED)
-    label = f"you: {one_line(user.content, _LABEL_WIDTH)}"
+    label = f"{'hook' if user.origin == 'hook' else 'you'}: {one_line(user.content, _LABEL_WIDTH)}"
     message = Message("user", (Text("\n\n".join(filter(None, parts))), *user.images))
     item = measured(message, user.seq, user.seq, label, Source("user"))
     picture_tokens = sum(map(tokens_of, user.images))

@@ -22,6 +22,7 @@ from turbodev.events import (
     ReplyStarted,
     TextDelta,
 )
+from turbodev.hooks.hooks import Hooks
 from turbodev.messages import Purpose, Reply, ToolCall
 from turbodev.providers.base import Finished, Request
 from turbodev.providers.retry import with_retries
@@ -34,12 +35,17 @@ class Requester:
     """Serves one turn."""
 
     def __init__(
-        self, conversation: Conversation, billed: BilledProvider, emit: Emit, purpose: Purpose
+        self,
+        conversation: Conversation,
+        billed: BilledProvider,
+        emit: Emit,
+        purpose: Purpose,
+        hooks: Hooks,
     ) -> None:
         self._conversation, self._billed = conversation, billed
         self._emit, self._purpose = emit, purpose
         self._recovery = Recovery(conversation, billed.provider.address, emit)
-        self.compactor = Compactor(conversation, billed, self._recovery, emit)
+        self.compactor = Compactor(conversation, billed, self._recovery, emit, hooks)
         self.last_text = ""  # of the newest reply that was stored
         self._replies = 0
         self._arrived: list[str] = []

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import os
+import shlex
 import shutil
 import time
 from collections.abc import Callable
@@ -47,6 +48,7 @@ class Commands:
         self._place = place
         self._key = key
         self._jobs: list[Job] = []
+        self.preamble = ""  # lines for the shell that run before each command, such as exports
 
     async def run(
         self,
@@ -92,7 +94,9 @@ class Commands:
 
     async def _start(self, command: str, cwd: Path, sink: Sink | None = None) -> Job:
         log = LogFile(self._place.log_folder / f"command-{os.urandom(4).hex()}.log")
-        argv = [shutil.which("bash") or "/bin/sh", "-c", command]
+        # With `eval`, a syntax error in the preamble does not keep the command from running.
+        script = f"eval {shlex.quote(self.preamble)}\n{command}" if self.preamble else command
+        argv = [shutil.which("bash") or "/bin/sh", "-c", script]
         env = without_provider_keys(self._key) | UNATTENDED
         with open(os.devnull, "rb") as nothing:
             pipe = Pipe(sink or log)

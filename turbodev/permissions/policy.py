@@ -143,6 +143,18 @@ class Permissions:
         policy = CommandPolicy(command, cwd, self._files, self._workspace.ignores)
         return self._unless_allowed(policy, cwd, modes) or ALLOWED
 
+    def is_covered(self, call: Call, rule: str) -> bool:
+        """Whether the rule would stop the call if it were a deny rule."""
+        kind, cwd = call.kind or "", self._workspace.cwd
+        if kind == "bash":
+            policy = CommandPolicy(
+                call.target, call.cwd or cwd, self._files, self._workspace.ignores
+            )
+            return bool(patterns_of([rule], kind) and policy.forbidding([rule]))
+        if call.path:
+            return bool(self._files.forbidding([rule], kind, Place.of(call.target, cwd)))
+        return bool(_rule_naming([rule], kind, call.target))
+
     def _forbidding_path(self, rules: Sequence[str], kind: str, place: Place) -> str | None:
         """An edit's error quotes the file, so what may not be read may not be edited."""
         rule = self._files.forbidding(rules, kind, place)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from turbodev.store.database import Database
-from turbodev.workspace import checkout, claude_settings, codex_rules, commands, skills
+from turbodev.workspace import checkout, claude_settings, codex_rules, commands, hooks, skills
 from turbodev.workspace.documents import MAX_DOCUMENT_BYTES, entries, files_below
 
 
@@ -58,6 +58,7 @@ def _further_files(root: Path) -> list[Path]:
         *claude_settings.project_files(root),
         *codex_rules.project_files(root),
         root / ".turbodev/hooks.json",
+        *hooks.scripts_of_project(root),
         *files_below(root / ".claude/agents"),
         *files_below(root / ".codex/agents", (".toml",)),
         *filter(_may_run_programs, templates),

@@ -193,5 +193,5 @@ class Changes:
 def _goes_on(entry: object) -> bool:
     """A pin or a `!command` after an undo does not stand in the way of a redo."""
     if isinstance(entry, User):
-        return entry.origin != "shell"
+        return not entry.is_output
     return isinstance(entry, Assistant | Clear | Compaction | Fold)

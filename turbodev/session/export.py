@@ -33,7 +33,7 @@ def as_markdown(log: Log) -> str:
     for entry in log.since():
         if isinstance(entry, User):
             whole = log.whole(entry.seq)
-            parts += ["## User", whole or entry.text]
+            parts += ["## Hook" if entry.origin == "hook" else "## User", whole or entry.text]
             if entry.attached and not whole:
                 parts.append(_fenced(entry.attached))
         elif isinstance(entry, Assistant):

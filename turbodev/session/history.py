@@ -52,7 +52,7 @@ class History:
         """What was said and done, oldest first. Turns that were taken back are left out."""
         calls: dict[str, ToolCall] = {}
         for entry in self._log.since(since):
-            if isinstance(entry, User):
+            if isinstance(entry, User) and entry.origin != "hook":
                 yield Heard(entry.text)
             elif isinstance(entry, Assistant):
                 calls = {call.id: call for call in entry.calls}

@@ -30,7 +30,7 @@ def delete(log: Log) -> None:
             vault.forget(log.id)
     said = {entry.text for entry in log.everything() if isinstance(entry, User)}
     typed.forget(log.db.folder / "history", said)
-    for file in paths.log_dir().glob(f"*{log.id}*"):
+    for file in paths.log_dir().rglob(f"*{log.id}*"):
         file.unlink(missing_ok=True)
     sessions.delete(log)
 

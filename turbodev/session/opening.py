@@ -41,7 +41,7 @@ async def opened(
         services = start_services(launch, EventStream(approve), tools, clock, closing)
         if not only_to_look:
             await sandboxing.confine(services.shell, launch)
-        yield await start_session(launch, services)
+        yield await start_session(launch, services, runs_hooks=not only_to_look)
 
 
 def _check_tools(tools: Sequence[Tool]) -> None:

@@ -9,6 +9,7 @@ from turbodev import paths
 from turbodev.config.file import read_user_text
 from turbodev.errors import UsageError
 from turbodev.prompts import prompt
+from turbodev.session.hooks import HookCard, cards
 from turbodev.session.runtime import Runtime
 from turbodev.text import write_atomically
 from turbodev.tools.patching import rewritten
@@ -56,6 +57,9 @@ class Project:
 
     def rule_files(self) -> list[str]:
         return [rule.name for rule in self._workspace.rules(self._runtime.conversation.mode.name)]
+
+    def hooks(self) -> list[HookCard]:
+        return cards(self._runtime)
 
     def commands(self) -> dict[str, str]:
         """Names and descriptions. `Session.run("/name ...")` runs one, as it does a skill."""

@@ -25,16 +25,17 @@ async def opening_prompt(
     runtime: Runtime, typed: str, attachment: str = "", files: Sequence[Reference] = ()
 ) -> Prompt:
     """For the message that starts a turn, where a /command may also run programs."""
+    message = "\n\n".join(filter(None, (typed, attachment)))
+    from_hooks = await runtime.hooks.prompt_submitted(message)
     if not typed:
-        return Prompt(attachment)
+        return Prompt(attachment, from_hooks)
     called = invocation_of(runtime.workspace, typed)
     outputs = await command_outputs(runtime, called) if called else []
     prompt = prompt_for(runtime, typed, outputs, files)
     if attachment and prompt.attachments:  # or it would read as the end of the last file
         attachment = f"{heading(PIPED.name)}\n{attachment}"
-    if attachment:
-        prompt = replace(prompt, attachments=(*prompt.attachments, attachment))
-    return prompt
+    piped = [attachment] if attachment else []
+    return replace(prompt, attachments=(*prompt.attachments, *piped, *from_hooks))
 
 
 def prompt_for(

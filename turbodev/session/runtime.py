@@ -11,7 +11,12 @@ from turbodev.billing.caps import Caps
 from turbodev.config.settings import Settings
 from turbodev.context.conversation import Conversation, Setup
 from turbodev.context.limits import resolve
+from turbodev.context.requester import Requester
 from turbodev.events import Activity
+from turbodev.hooks.dispatch import Dispatcher
+from turbodev.hooks.hooks import Hooks
+from turbodev.hooks.lifetime import EndReason, Lifetime
+from turbodev.messages import Json
 from turbodev.permissions.policy import Permissions
 from turbodev.providers.base import ModelInfo, Provider
 from turbodev.result import Cost
@@ -52,8 +57,14 @@ class Runtime:
             services.hub.start(name)
 
         self.permissions = Permissions(settings, db, workspace, services.shell)
-        self.tracker = Tracker(self.log, workspace.root, workspace.cwd, self.events.emit)
-        self.runner = Runner(workspace, self.permissions, self.events, self.tracker)
+        shell, emit = services.shell, self.events.emit
+        self.tracker = Tracker(
+            self.log, workspace.root, workspace.cwd, emit, lambda: shell.has_jobs
+        )
+        dispatcher = Dispatcher(workspace, shell, settings.api_key, emit)
+        self.hooks = Hooks(dispatcher, self.log, self.tracker, self._state_for_hooks, emit)
+        self.lifetime = Lifetime(self.hooks, dispatcher, self.log, emit)
+        self.runner = Runner(workspace, self.permissions, self.events, self.tracker, self.hooks)
         caps = Caps(Ledger(db), self.log.id, settings.session_cap, settings.daily_cap)
         self.billed = BilledProvider(
             services.providers.of(settings), self.log, caps, self.events.emit
@@ -102,6 +113,18 @@ class Runtime:
         state.provider, state.effort = provider, conversation.settings.effort
         state.model, state.mode = conversation.model.id, conversation.mode.name
 
+    def _state_for_hooks(self) -> Json:
+        """In Claude Code's words."""
+        conversation, mode = self.conversation, "default"
+        if conversation.mode.name == "plan":
+            mode = "plan"
+        elif conversation.settings.yes:
+            mode = "bypassPermissions"
+        elif self.permissions.all_edits or self.services.shell.sandbox:
+            mode = "acceptEdits"
+        cwd = str(self.workspace.cwd)
+        return {"cwd": cwd, "permission_mode": mode, "model": conversation.model.id}
+
     def change(
         self,
         settings: Settings | None = None,
@@ -125,6 +148,10 @@ class Runtime:
         model = await resolve(provider, name, settings, self.log.db)
         await provider.check(model.id)
         return model
+
+    def new_requester(self) -> Requester:
+        """For one turn, or one /compact."""
+        return Requester(self.conversation, self.billed, self.events.emit, "chat", self.hooks)
 
     def cost(self) -> Cost:
         turn, total = self.billed.spend(self.turn_start), self.billed.spend()
@@ -171,8 +198,9 @@ class Runtime:
     async def _spawn(self, kind: str, prompt: str, progress: Callable[[str], None]) -> Output:
         return await subagents.run(self.as_parent(), kind, prompt, progress)
 
-    async def close(self) -> None:
+    async def close(self, reason: EndReason = "other") -> None:
         await self.events.close()
         await self.billed.close()
+        await self.lifetime.close(reason)
         self.log.release()
         prune_if_due(self.log.db.folder)

@@ -195,15 +195,16 @@ class Session:
         launch = switching.launch_after(runtime, id)
         try:
             await sandboxing.confine(runtime.services.shell, launch)
-            following = await start_session(launch, runtime.services)
+            following = await start_session(launch, runtime.services, runs_hooks=False)
         except BaseException:
             launch.log.release()
             raise
-        await runtime.close()
+        await runtime.close("clear" if id is None else "resume")
+        following._runtime.lifetime.open()  # only now, so that SessionEnd comes before SessionStart
         return following
 
 
-async def start_session(launch: Launch, services: Services) -> Session:
+async def start_session(launch: Launch, services: Services, runs_hooks: bool) -> Session:
     settings, emit = launch.settings, services.events.emit
     model = await resolve(services.providers.of(settings), settings.model, settings, launch.log.db)
     runtime = Runtime(launch, services, model)
@@ -221,4 +222,6 @@ async def start_session(launch: Launch, services: Services) -> Session:
         emit(Notice(f"turbodev does not use these. `turbodev doctor` lists them again.{listed}"))
     runtime.tracker.roll_back_unfinished_undo()
     session.models.tell_of_limits()
+    if runs_hooks:
+        runtime.lifetime.open()
     return session

@@ -69,25 +69,29 @@ class _QuietListener:
 
 async def run(parent: Parent, kind: str, prompt: str, progress: Callable[[str], None]) -> Output:
     """Gives the subagent's report. Only a cap or a failing store stops the session's turn too."""
-    return await _work(parent, _mode_for(parent, kind), Prompt(prompt), progress)
+    return await _work(parent, kind, _mode_for(parent, kind), Prompt(prompt), progress)
 
 
 async def review(parent: Parent, prompt: Prompt, progress: Callable[[str], None]) -> Output:
     """A reviewer has the tools of `explore`, but the session's own model."""
     mode = replace(_explorer(parent), model="", opening=prompts.prompt("review"))
-    return await _work(parent, mode, prompt, progress)
+    parent.runner.hooks.begin_turn()  # a review is no part of the turn before it
+    return await _work(parent, "review", mode, prompt, progress)
 
 
 async def _work(
-    parent: Parent, mode: Mode, prompt: Prompt, progress: Callable[[str], None]
+    parent: Parent, kind: str, mode: Mode, prompt: Prompt, progress: Callable[[str], None]
 ) -> Output:
     conversation = await _conversation_for(parent, mode)
     listener = _QuietListener(parent.runner.listener, progress)
-    requester = Requester(conversation, parent.billed, listener.emit, "subagent")
-    runner = replace(parent.runner, listener=listener)
+    hooks = parent.runner.hooks.of_subagent(kind, conversation.log)
+    requester = Requester(conversation, parent.billed, listener.emit, "subagent", hooks)
+    runner = replace(parent.runner, listener=listener, hooks=hooks)
     agent = Agent(conversation, requester, runner, listener, deque())
     pins = tuple(note for note in parent.conversation.view.notes.values() if note.kind == "pin")
     try:
+        await hooks.subagent_started()
+        conversation.add_remarks(hooks.take_remarks())
         agent.hear(replace(prompt, notes=pins))
         await agent.work()
     except (CostLimitError, StoreError):

@@ -13,7 +13,7 @@ from turbodev.agent import Agent
 from turbodev.context.conversation import Prompt
 from turbodev.context.requester import Requester
 from turbodev.crashes import as_error
-from turbodev.errors import CostLimitError, StepLimitError, StoreError, TurbodevError
+from turbodev.errors import CostLimitError, ProviderError, StepLimitError, StoreError, TurbodevError
 from turbodev.events import TurnStarted
 from turbodev.result import ChangedFile, Result, TurnStatus
 from turbodev.session.last_command import last_command
@@ -42,7 +42,7 @@ class Turn:
 
     async def run(self) -> None:
         runtime, events = self._runtime, self._runtime.events
-        requester = Requester(runtime.conversation, runtime.billed, events.emit, "chat")
+        requester = runtime.new_requester()
         agent = Agent(runtime.conversation, requester, runtime.runner, events, self._steering)
         schema, output = runtime.output_schema, None
         events.emit(TurnStarted())
@@ -58,7 +58,11 @@ class Turn:
                 if schema:
                     output = await schema.fitting_answer(agent, requester, events.emit)
                 requester.compactor.notice()
+            except ProviderError as failure:
+                await runtime.lifetime.provider_failed(failure)
+                raise
             finally:
+                runtime.lifetime.end_turn()
                 await runtime.tracker.end_turn()
                 runtime.conversation.save()
         except asyncio.CancelledError:
@@ -75,6 +79,7 @@ class Turn:
 
     async def _begin(self, agent: Agent) -> None:
         runtime = self._runtime
+        await runtime.lifetime.begin_turn()
         runtime.take_in_servers()
         if self._make_prompt:
             runtime.turn_start = runtime.billed.ledger.last_row()
@@ -82,7 +87,9 @@ class Turn:
             prompt = await self._make_prompt()
             if schema := runtime.output_schema:
                 prompt = replace(prompt, attachments=(*prompt.attachments, schema.request))
-            agent.hear(await runtime.conversation.with_situation(prompt))
+            prompt = await runtime.conversation.with_situation(prompt)
+            runtime.conversation.add_remarks(runtime.hooks.take_remarks())
+            agent.hear(prompt)
             return
         steps = runtime.conversation.view.steps
         if steps and isinstance(steps[-1].entry, Assistant) and not steps[-1].calls:

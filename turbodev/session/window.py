@@ -8,7 +8,6 @@ from decimal import Decimal
 
 from turbodev.context.compactor import uncompact
 from turbodev.context.report import Report, Row
-from turbodev.context.requester import Requester
 from turbodev.errors import UsageError
 from turbodev.events import Event
 from turbodev.session import dropping
@@ -64,8 +63,7 @@ class WindowControls:
 
         async def work() -> None:
             await runtime.wait_for_servers()
-            requester = Requester(self._conversation, runtime.billed, runtime.events.emit, "chat")
-            await requester.compactor.compact(focus)
+            await runtime.new_requester().compactor.compact(focus)
 
         return runtime.events.follow(work)
 
@@ -90,6 +88,7 @@ class WindowControls:
         if self._runtime.log.is_stored:
             self._conversation.add(Clear())
         self._runtime.reread_rules()
+        self._runtime.lifetime.cleared()
 
     def pins(self) -> dict[str, str]:
         """Each by its number."""
@@ -97,7 +96,7 @@ class WindowControls:
 
     def pin(self, text: str = "") -> None:
         """Keeps a note through every compaction. With no text, the user's last message."""
-        typed = (user.text for user in self._runtime.log.of_kind(User) if user.origin != "shell")
+        typed = (user.text for user in self._runtime.log.of_kind(User) if not user.is_output)
         text = text or next(typed, "")
         if not text:
             raise UsageError("There is no message to pin. Write a note: /pin never edit vendor/")

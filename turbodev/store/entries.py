@@ -8,6 +8,10 @@ from typing import Literal
 from turbodev.messages import Block, HasBlocks, Image, Text, ToolCall
 from turbodev.sources import SourceKind
 
+# "request" opens a turn, and "aside" was typed during one. "shell" is the output of !command, and
+# "hook" that of a hook.
+Origin = Literal["request", "aside", "shell", "hook"]
+
 
 @dataclass(frozen=True, kw_only=True)
 class Entry:
@@ -41,12 +45,16 @@ class User(Entry):
 
     text: str
     attached: str = ""
-    # "request" opens a turn, "aside" was typed during one, "shell" is the output of !command
-    origin: Literal["request", "aside", "shell"] = "request"
+    origin: Origin = "request"
     images: tuple[Image, ...] = ()
     shown: tuple[FileVersion, ...] = ()  # the files in `attached`
     changed_on_disk: tuple[FileVersion, ...] = ()  # files in view that were found changed
     situation: str = ""  # the date, the files and what is uncommitted: see context/situation.py
+
+    @property
+    def is_output(self) -> bool:
+        """Whether it holds what a command printed, and not words of the user's."""
+        return self.origin in ("shell", "hook")
 
     @property
     def content(self) -> str:

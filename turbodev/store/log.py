@@ -161,14 +161,15 @@ class Log:
     def _takes_title_from(self, message: User) -> bool:
         """A title such as "hi" lasts until a message names a task. One that was given stays."""
         if not self.title:
-            return True
+            return message.origin != "hook"
         if not titles.names_a_task(message):
             return False
-        has_made_title = False
+        own_title, has_made_title = self.title.removesuffix(titles.FORK_MARK), False
         for earlier in self.of_kind(User):
             if titles.names_a_task(earlier):
                 return False
-            has_made_title = titles.title_of(earlier) == self.title.removesuffix(titles.FORK_MARK)
+            if earlier.origin != "hook":
+                has_made_title = titles.title_of(earlier) == own_title
         return has_made_title
 
     def save_state(self) -> None:

@@ -40,4 +40,4 @@ def title_of(message: User) -> str:
 
 def names_a_task(message: User) -> bool:
     """Not a greeting, and not the output of a `!command`."""
-    return message.origin != "shell" and not _SMALL_TALK.fullmatch(title_of(message))
+    return not message.is_output and not _SMALL_TALK.fullmatch(title_of(message))

@@ -1,53 +1,61 @@
-"""Takes one tool call from the model's words to its output, by way of the user's permission."""
+"""Takes one tool call from the model's words to its output, by way of hooks and permissions."""
 
 from __future__ import annotations
 
 import asyncio
+import time
 from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 
 from turbodev.errors import ToolError, suggest
 from turbodev.events import Approval, Listener, Notice
+from turbodev.hooks.hooks import Hooks
 from turbodev.messages import ToolCall
 from turbodev.permissions.policy import Permissions
 from turbodev.permissions.rules import Verdict
 from turbodev.result import Denied
 from turbodev.snapshots.tracker import Tracker
-from turbodev.tools.base import NO_PERMISSION, Action, Arguments, Output, Scope, Tool
+from turbodev.tools.base import Action, Output, Scope, Tool
+from turbodev.tools.hooked import HookedCall
 from turbodev.tools.toolbox import Toolset
-from turbodev.workspace.modes import Mode
 from turbodev.workspace.project import Workspace
 
 
 @dataclass(frozen=True)
 class Runner:
-    """Runs a session's calls. Its subagents use a copy with a listener of their own."""
+    """Runs a session's calls. Its subagents use a copy with a listener and hooks of their own."""
 
     workspace: Workspace
     permissions: Permissions
     listener: Listener
     tracker: Tracker
+    hooks: Hooks
     denied: list[Denied] = field(default_factory=list)  # in the latest turn
     asking: asyncio.Lock = field(default_factory=asyncio.Lock)  # one question at a time
 
     async def run(self, call: ToolCall, toolset: Toolset, scope: Scope) -> Output:
-        """A call that cannot run gives a failed output, which tells the model why."""
+        """Hooks, permissions, the tool, and hooks again.
+
+        A call that cannot run gives a failed output, which tells the model why.
+        """
         try:
             tool = self._tool_for(call, toolset)
-            action = tool.prepare(Arguments(call.args))
-            if refusal := await self._refusal(call, action, list(toolset.modes)):
-                self.denied.append(Denied(call.name, call.args, refusal))
-                told = f"Not run: {refusal.rstrip('.')}. Do not try to get around this."
-                return Output(told, f"refused: {refusal}", failed=True)
+            hooked = HookedCall(call, tool, toolset, self.hooks, self.permissions)
+            await hooked.before()
+            if refused := await self._refused(hooked):
+                return hooked.with_remarks(refused)
+        except (ToolError, OSError) as error:
+            return _failed(error)
+        action, started = hooked.action, time.monotonic()
+        try:
             async with self._recording(tool, action):
                 output = await action.run(scope)
-        except ToolError as error:
-            return Output(str(error), str(error).partition("\n")[0], failed=True)
-        except OSError as error:
-            return Output(f"Failed: {error}", error.strerror or "failed", failed=True)
-        mode = toolset.modes[0].name
-        rules = self.workspace.nested_rules(action.path, mode) if action.path else []
-        return replace(output, notes=(*output.notes, *rules))
+            if action.path:
+                rules = self.workspace.nested_rules(action.path, toolset.modes[0].name)
+                output = replace(output, notes=(*output.notes, *rules))
+        except (ToolError, OSError) as error:
+            output = _failed(error)
+        return hooked.with_remarks(await hooked.after(output, started))
 
     def _recording(self, tool: Tool, action: Action) -> AbstractAsyncContextManager[None]:
         """Notes what the action changes in files, for undo."""
@@ -67,17 +75,27 @@ class Runner:
         near = suggest(call.name, toolset.by_name)
         raise ToolError(f"There is no tool {call.name} in this mode. The tools are: {known}.{near}")
 
-    async def _refusal(self, call: ToolCall, action: Action, modes: list[Mode]) -> str:
-        """Why the call may not run. Empty when it may."""
-        if action.kind == NO_PERMISSION:
-            return ""
-        verdict = self.permissions.judge(action, modes)
+    async def _refused(self, hooked: HookedCall) -> Output | None:
+        """The output of a call that may not run."""
+        if reason := hooked.objection:
+            told = f"Not run: {reason}"  # a hook often says what to do instead
+        elif reason := await self._refusal(hooked):
+            told = f"Not run: {reason.rstrip('.')}. Do not try to get around this."
+        else:
+            return None
+        self.denied.append(Denied(hooked.call.name, hooked.call.args, reason))
+        return Output(told, f"refused: {reason}", failed=True)
+
+    async def _refusal(self, hooked: HookedCall) -> str:
+        """Why the rules or the user refuse the call. Empty when it may run."""
+        verdict = hooked.verdict()
         if verdict.answer == "ask":
             async with self.asking:
                 # An answer given to another subagent in the meantime may cover this call.
-                verdict = self.permissions.judge(action, modes)
+                verdict = hooked.verdict()
                 if verdict.answer == "ask":
-                    return await self._ask(call, action, verdict)
+                    with self.hooks.asking_user(hooked.use):
+                        return await self._ask(hooked.call, hooked.action, verdict)
         return verdict.reason if verdict.answer == "deny" else ""
 
     async def _ask(self, call: ToolCall, action: Action, verdict: Verdict) -> str:
@@ -112,3 +130,9 @@ class Runner:
             self.permissions.all_edits = True
             self.listener.emit(Notice("Edits in this project will not ask again in this session."))
         return ""
+
+
+def _failed(error: ToolError | OSError) -> Output:
+    if isinstance(error, OSError):
+        return Output(f"Failed: {error}", error.strerror or "failed", failed=True)
+    return Output(str(error), str(error).partition("\n")[0], failed=True)

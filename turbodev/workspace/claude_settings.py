@@ -69,7 +69,7 @@ def _rules(
     rules, other_tools = [], []
     for written in map(str, listed if isinstance(listed, list) else [listed]):
         try:
-            if rule := _translated(written, base, reader.root):
+            if rule := translated(written, base, reader.root):
                 rules.append(rule)
             else:
                 other_tools.append(written.partition("(")[0])
@@ -82,7 +82,7 @@ def _rules(
     return rules
 
 
-def _translated(written: str, base: Path, root: Path) -> str | None:
+def translated(written: str, base: Path, root: Path) -> str | None:
     """None for a tool that turbodev lacks. `base` is where a path that starts with / begins."""
     found = re.fullmatch(r"\s*(\w+)\s*(?:\((.*)\))?\s*", written, re.DOTALL)
     if not found or written.startswith("mcp__"):

@@ -14,6 +14,7 @@ from turbodev.workspace import (
     claude_settings,
     codex_rules,
     commands,
+    hooks,
     modes,
     servers,
     skills,
@@ -63,6 +64,7 @@ class Workspace:
         self.skills = skills.load(reader, cwd)
         self.commands = commands.load(reader, cwd, self.skills)
         self.servers = servers.load(reader)
+        self.hooks = hooks.load(reader, cwd)
         unused.note_other_agents_files(reader)
         self._rulebooks: dict[str, Rulebook] = {}
 

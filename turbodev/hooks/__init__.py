@@ -1,0 +1,12 @@
+"""The user's commands that run at fixed points of a session. They speak Claude Code's protocol.
+
+hooks.py       the events, as the loop, the tool runner and the compactor call them
+lifetime.py    the events of the session as a whole
+dispatch.py    picks the hooks of an event and runs them side by side
+process.py     runs one, within its limits of time and output
+answers.py     reads what they say
+spelling.py    a tool call in Claude Code's names, and back
+transcript.py  the conversation as a file, for hooks that read it
+
+turbodev/workspace/hooks.py reads the files in which hooks are set up.
+"""

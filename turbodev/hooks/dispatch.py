@@ -1,0 +1,188 @@
+"""Picks the hooks of an event, and runs them side by side."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import os
+from collections.abc import Callable, Coroutine, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from turbodev.events import Activity, Emit, Notice
+from turbodev.execution.environment import UNATTENDED, without_provider_keys
+from turbodev.execution.shell import Shell
+from turbodev.hooks import answers
+from turbodev.hooks.answers import Decision, Ending
+from turbodev.messages import Json
+from turbodev.workspace import hook_scripts
+from turbodev.workspace.hooks import EVENT_VARIABLE, Hook, HookEvent
+from turbodev.workspace.project import Workspace
+
+if TYPE_CHECKING:
+    from turbodev.execution.base import Place
+    from turbodev.hooks.process import Processes
+
+# Makes a hook's input. It is given a folder that the hook can read, for the transcript.
+MakeInput = Callable[[Path], Json]
+# Whether the call at hand fits a permission rule.
+Fits = Callable[[str], bool]
+
+MOST_EXPORT_BYTES = 30_000
+
+_MOST_AT_ONCE = 16
+_SECONDS_BEFORE_SHOWN = 0.3  # a quicker hook would only make the screen flicker
+
+
+@dataclass(frozen=True)
+class Remark:
+    """Text from hooks that joins the conversation. The heading tells the model whose it is."""
+
+    heading: str
+    text: str
+
+    @classmethod
+    def of(cls, event: HookEvent, text: str) -> Remark:
+        return cls(f"[From a {event} hook, which the user has set up]", text)
+
+    def __str__(self) -> str:
+        return f"{self.heading}\n{self.text}"
+
+
+class Dispatcher:
+    """Serves a session and its subagents. Until a hook runs, it loads and starts nothing."""
+
+    def __init__(self, workspace: Workspace, shell: Shell, key: str, emit: Emit) -> None:
+        self._workspace, self._shell, self._key, self._emit = workspace, shell, key, emit
+        self.halt: str | None = None  # set when a hook has asked for the turn to end
+        self.remarks: list[Remark] = []  # from hooks in the background, for the next request
+        self._told: set[str] = set()
+        self._exports: dict[Hook, str] = {}
+        self._slots = asyncio.Semaphore(_MOST_AT_ONCE)
+        self._background: set[asyncio.Task[None]] = set()
+        self._has_run = False
+
+    @property
+    def has_hooks(self) -> bool:
+        return bool(self._workspace.hooks.active)
+
+    def matching(
+        self, event: HookEvent, names: Sequence[str] = (), fits: Fits = lambda rule: False
+    ) -> list[Hook]:
+        found = (
+            hook
+            for hook in self._workspace.hooks.active
+            if hook.event == event
+            and hook.matches(names)
+            and (not hook.condition or fits(hook.condition))
+        )
+        return list(dict.fromkeys(found))
+
+    async def run(self, hooks: Sequence[Hook], make_input: MakeInput) -> Decision:
+        """Waits for all but those that run in the background."""
+        awaited = [hook for hook in hooks if not hook.in_background]
+        for hook in hooks:
+            if hook.in_background:
+                self.in_background(self._run_and_keep_remark(hook, make_input))
+        async with asyncio.TaskGroup() as group:
+            tasks = [group.create_task(self._run_shown(hook, make_input)) for hook in awaited]
+        return answers.together([task.result() for task in tasks])
+
+    def in_background(self, work: Coroutine[None, None, None]) -> asyncio.Task[None]:
+        """The work ends with the session, if it has not ended before."""
+        task = asyncio.create_task(work)
+        self._background.add(task)
+        task.add_done_callback(self._background.discard)
+        return task
+
+    async def _run_and_keep_remark(self, hook: Hook, make_input: MakeInput) -> None:
+        if feedback := (await self._run_one(hook, make_input)).feedback:
+            self.remarks.append(Remark.of(hook.event, feedback))
+
+    async def _run_shown(self, hook: Hook, make_input: MakeInput) -> Decision:
+        activity = Activity(hook.activity or f"Running the {hook.name}")
+        timer = asyncio.get_running_loop().call_later(_SECONDS_BEFORE_SHOWN, self._emit, activity)
+        try:
+            async with self._slots:
+                return await self._run_one(hook, make_input)
+        finally:
+            timer.cancel()
+
+    async def _run_one(self, hook: Hook, make_input: MakeInput) -> Decision:
+        decision = answers.read(hook, await self._ending_of(hook, make_input))
+        if decision.message:
+            self._emit(Notice(decision.message))
+        if decision.complaint and decision.complaint not in self._told:
+            self._told.add(decision.complaint)
+            self._emit(Notice(decision.complaint))
+        return decision
+
+    async def _ending_of(self, hook: Hook, make_input: MakeInput) -> Ending:
+        for script, digest in hook.scripts.items():
+            if hook_scripts.digest_of(script) != digest:
+                name = self._workspace.reader.shown(script)
+                advice = "Look at it, run `turbodev trust`, and start a new session"
+                return Ending(None, failure=f"was not run, since {name} has changed. {advice}")
+        self._has_run = True
+        root, sandbox = self._workspace.root, self._shell.sandbox
+        # The model writes the code that a project's hooks run, such as its tests.
+        place: Place = sandbox if sandbox and hook.is_projects else self._unconfined
+        cwd = root if hook.is_projects else self._workspace.cwd
+        env = without_provider_keys(self._key) | UNATTENDED
+        env |= {"CLAUDE_PROJECT_DIR": str(root), EVENT_VARIABLE: hook.event}
+        input = json.dumps(make_input(place.log_folder)).encode() + b"\n"
+        try:
+            with self._collecting_exports(hook) as more:
+                ending = await self._processes.run(hook, place, cwd, env | more, input)
+        except OSError as error:
+            return Ending(None, failure=f"could not start ({error.strerror or error})")
+        place.review(ending.stderr, failed=ending.status != 0)  # this tells the user by itself
+        return ending
+
+    @contextmanager
+    def _collecting_exports(self, hook: Hook) -> Iterator[dict[str, str]]:
+        """Gives a SessionStart hook a file, whose lines then run before the model's commands."""
+        if hook.event != "SessionStart":
+            yield {}
+            return
+        import tempfile
+
+        sandbox = self._shell.sandbox
+        with tempfile.NamedTemporaryFile(dir=sandbox.bounds.temp if sandbox else None) as file:
+            yield {"CLAUDE_ENV_FILE": file.name}
+            # Read from the open file: in a sandbox, its name could lead elsewhere by now.
+            written = file.read(MOST_EXPORT_BYTES + 1)
+        if len(written) > MOST_EXPORT_BYTES or b"\0" in written:
+            fault = f"it must be text of at most {MOST_EXPORT_BYTES:,} bytes"
+            self._emit(Notice(f"What the {hook.name} put in CLAUDE_ENV_FILE is not used: {fault}."))
+        elif written:
+            self._exports[hook] = os.fsdecode(written)
+            self._shell.default.preamble = "\n".join(self._exports.values())
+
+    @cached_property
+    def _unconfined(self) -> Place:
+        from turbodev.execution.base import Unconfined
+
+        return Unconfined()
+
+    @cached_property
+    def _processes(self) -> Processes:
+        from turbodev.hooks.process import Processes
+
+        return Processes()
+
+    def begin_turn(self) -> None:
+        """A hook that fails in the same way at every call is named once a turn."""
+        self.halt = None
+        self._told.clear()
+
+    async def close(self) -> None:
+        for task in self._background:
+            task.cancel()
+        await asyncio.gather(*self._background, return_exceptions=True)
+        if self._has_run:
+            await self._processes.close()
+            await self._unconfined.close()

@@ -1,0 +1,199 @@
+"""The events of an agent's work, as its loop, its tool runner and its compactor call them."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from functools import partial
+from pathlib import Path
+from typing import Literal
+
+from turbodev.errors import HookError
+from turbodev.events import Emit, Notice
+from turbodev.hooks.answers import Decision
+from turbodev.hooks.dispatch import Dispatcher, Fits, Remark
+from turbodev.hooks.spelling import ToolUse, agent_type
+from turbodev.hooks.transcript import Transcript
+from turbodev.messages import Json
+from turbodev.snapshots.tracker import Tracker
+from turbodev.store.log import Log
+from turbodev.text import one_line
+from turbodev.workspace.hooks import HookEvent
+
+MOST_BLOCKED_STOPS = 8  # in one turn
+QUESTION_NOTIFICATION_SECONDS = 6.0
+
+Trigger = Literal["manual", "auto"]
+
+_NOT_FINISHED = (
+    "[A {event} hook, which the user has set up, does not let you finish yet. Act on what it says, "
+    "and then answer again]"
+)
+# Their hooks format, lint and test the agent's work, so what those change is part of the turn.
+_PART_OF_THE_WORK = ("PostToolUse", "PostToolUseFailure", "Stop", "SubagentStop")
+_REASON_WIDTH = 200
+
+
+class Hooks:
+    """The hooks of one agent: the session's own, or with `subagent` one that it has started.
+
+    `describe` gives the fields that every input holds, as they are at that moment.
+    """
+
+    def __init__(
+        self,
+        dispatcher: Dispatcher,
+        log: Log,
+        tracker: Tracker,
+        describe: Callable[[], Json],
+        emit: Emit,
+        subagent: tuple[str, Log] | None = None,
+    ) -> None:
+        self._dispatcher, self._log, self._tracker = dispatcher, log, tracker
+        self._describe, self._emit, self._subagent = describe, emit, subagent
+        self._transcript = Transcript(log)
+        self._own_transcript = Transcript(subagent[1]) if subagent else None
+        self._remarks = [] if subagent else dispatcher.remarks
+        self._blocked_stops = 0
+
+    def of_subagent(self, kind: str, log: Log) -> Hooks:
+        parts = self._dispatcher, self._log, self._tracker, self._describe, self._emit
+        return Hooks(*parts, subagent=(kind, log))
+
+    async def fire(
+        self,
+        event: HookEvent,
+        fields: Json,
+        names: Sequence[str] = (),
+        fits: Fits = lambda rule: False,
+    ) -> Decision:
+        """Runs the event's hooks whose matcher fits one of `names`."""
+        hooks = self._dispatcher.matching(event, names, fits)
+        if not hooks:
+            return Decision()
+        is_recorded = event in _PART_OF_THE_WORK and self._tracker.has_worked
+        async with self._tracker.running() if is_recorded else nullcontext():
+            return await self._dispatcher.run(hooks, partial(self._input, event, fields))
+
+    def _input(self, event: HookEvent, fields: Json, folder: Path) -> Json:
+        common = {
+            "session_id": self._log.id,
+            "transcript_path": str(self._transcript.written_in(folder)),
+            "hook_event_name": event,
+        }
+        if self._subagent:
+            kind, log = self._subagent
+            common |= {"agent_id": log.id, "agent_type": agent_type(kind)}
+        if self._own_transcript and event == "SubagentStop":
+            common["agent_transcript_path"] = str(self._own_transcript.written_in(folder))
+        return common | self._describe() | fields
+
+    # The conversation
+
+    def begin_turn(self) -> None:
+        self._dispatcher.begin_turn()
+        self._blocked_stops = 0
+
+    def take_remarks(self) -> list[Remark]:
+        """What hooks have for the model, to be stored before its next request."""
+        remarks, self._remarks[:] = list(self._remarks), []
+        return remarks
+
+    def check_halt(self) -> None:
+        """Raises HookError if a hook has asked for the turn to end."""
+        if self._dispatcher.halt is not None:
+            raise HookError(self._dispatcher.halt)
+
+    def _note_halt(self, event: HookEvent, decision: Decision) -> None:
+        if decision.halt is not None:
+            why = f": {decision.halt}" if decision.halt else ". /hooks lists the hooks."
+            self._dispatcher.halt = f"A {event} hook stopped the turn{why}"
+
+    async def prompt_submitted(self, prompt: str) -> tuple[str, ...]:
+        """What to attach to the user's message. Raises HookError if it may not be sent."""
+        decision = await self.fire("UserPromptSubmit", {"prompt": prompt})
+        if decision.blocks or decision.halt is not None:
+            reason = decision.halt or decision.reason
+            why = f": {reason}" if reason else ". /hooks lists the hooks."
+            raise HookError(f"A UserPromptSubmit hook did not let this message be sent{why}")
+        return (str(Remark.of("UserPromptSubmit", decision.context)),) if decision.context else ()
+
+    async def session_started(self, source: str) -> None:
+        decision = await self.fire("SessionStart", {"source": source}, [source])
+        if decision.context:
+            self._remarks.append(Remark.of("SessionStart", decision.context))
+
+    async def subagent_started(self) -> None:
+        decision = await self.fire("SubagentStart", {}, self._subagent_names)
+        if decision.context:
+            self._remarks.append(Remark.of("SubagentStart", decision.context))
+
+    @property
+    def _subagent_names(self) -> tuple[str, ...]:
+        return (agent_type(self._subagent[0]), self._subagent[0]) if self._subagent else ()
+
+    async def may_stop(self, answer: str) -> bool:
+        """Asked when the model has answered. If not, a remark tells it what is left to do."""
+        event: HookEvent = "SubagentStop" if self._subagent else "Stop"
+        fields = {"stop_hook_active": self._blocked_stops > 0, "last_assistant_message": answer}
+        decision = await self.fire(event, fields, self._subagent_names)
+        if decision.halt:
+            self._emit(Notice(f"A {event} hook says: {decision.halt}"))
+        if decision.halt is not None or not decision.feedback:
+            return True
+        reason = one_line(decision.feedback, _REASON_WIDTH)
+        if self._blocked_stops == MOST_BLOCKED_STOPS:
+            tries = f"after {MOST_BLOCKED_STOPS} more tries, so the work ends here"
+            self._emit(Notice(f"A {event} hook still objects {tries}: {reason}"))
+            return True
+        self._blocked_stops += 1
+        self._emit(Notice(f"A {event} hook sends the model back to work: {reason}"))
+        self._remarks.append(Remark(_NOT_FINISHED.format(event=event), decision.feedback))
+        return False
+
+    # Tools
+
+    async def about_tool(
+        self, event: HookEvent, use: ToolUse, fits: Fits, **more: object
+    ) -> Decision:
+        """For the events before and after a call, and for the request for permission."""
+        fields = {"tool_name": use.name, "tool_input": use.input, "tool_use_id": use.call.id}
+        decision = await self.fire(event, fields | more, use.names, fits)
+        self._note_halt(event, decision)
+        return decision
+
+    @contextmanager
+    def asking_user(self, use: ToolUse) -> Iterator[None]:
+        """Around a question. One that stays unanswered for a while is worth a notification."""
+        message = f"turbodev needs your permission to use {use.name}"
+        timer = self.notify_later(QUESTION_NOTIFICATION_SECONDS, "permission_prompt", message)
+        try:
+            yield
+        finally:
+            timer.cancel()
+
+    def notify_later(self, seconds: float, kind: str, message: str) -> asyncio.TimerHandle:
+        async def notify() -> None:
+            fields = {"message": message, "title": "turbodev", "notification_type": kind}
+            await self.fire("Notification", fields, [kind])
+
+        loop = asyncio.get_running_loop()
+        return loop.call_later(seconds, lambda: self._dispatcher.in_background(notify()))
+
+    # Compaction
+
+    async def may_compact(self, trigger: Trigger, focus: str, is_full: bool) -> bool:
+        """No hook can hold up the compaction of a full window, since no work could go on."""
+        fields = {"trigger": trigger, "custom_instructions": focus}
+        decision = await self.fire("PreCompact", fields, [trigger])
+        if decision.blocks:
+            result = "objects, but the window is full" if is_full else "put off the compaction"
+            reason = one_line(decision.feedback, _REASON_WIDTH)
+            self._emit(Notice(f"A PreCompact hook {result}: {reason}"))
+        return is_full or not decision.blocks
+
+    async def compacted(self, trigger: Trigger, summary: str) -> None:
+        await self.fire("PostCompact", {"trigger": trigger, "compact_summary": summary}, [trigger])
+        if not self._subagent:
+            await self.session_started("compact")
