@@ -62,7 +62,9 @@ def fail(status, message, **headers):
 
 def plain(message):
     content = message.get("content") or ""
-    return "".join(part["text"] for part in content) if isinstance(content, list) else content
+    return (
+        "".join(part.get("text", "") for part in content) if isinstance(content, list) else content
+    )
 
 
 def readable(message):
