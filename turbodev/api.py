@@ -9,7 +9,7 @@ from __future__ import annotations
 import asyncio
 import time
 from collections.abc import Sequence
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, closing
 from typing import TYPE_CHECKING, Unpack
 
 from turbodev.billing.caps import Balance
@@ -19,6 +19,7 @@ from turbodev.result import Result
 from turbodev.session.changes import FileChange, Outcome, PastTurn, Proposal
 from turbodev.session.dropping import Saving
 from turbodev.session.history import PastEvent, PastOutput
+from turbodev.session.launch import project_of
 from turbodev.session.models import ModelCard
 from turbodev.session.opening import opened
 from turbodev.session.options import Options, checked
@@ -26,10 +27,13 @@ from turbodev.session.session import Session, Status
 from turbodev.session.stream import Approve
 from turbodev.session.window import WindowDetails
 from turbodev.store.charges import Charge
+from turbodev.store.database import Database
 from turbodev.store.ledger import Spend
-from turbodev.store.sessions import Listing
+from turbodev.store.sessions import Listing, recent
 from turbodev.store.timeline import Point, Reduction, Timeline
 from turbodev.tools.function import FunctionTool as Tool
+from turbodev.tools.references import Reference
+from turbodev.workspace.servers import Server as McpServer
 
 if TYPE_CHECKING:  # only /review, /commit and /pr load these
     from turbodev.session.shipping.commits import CommitPlan as CommitPlan
@@ -42,6 +46,7 @@ __all__ = [
     "Charge",
     "FileChange",
     "Listing",
+    "McpServer",
     "ModelCard",
     "Options",
     "Outcome",
@@ -51,6 +56,7 @@ __all__ = [
     "Point",
     "Proposal",
     "Reduction",
+    "Reference",
     "Report",
     "Row",
     "Saving",
@@ -62,6 +68,7 @@ __all__ = [
     "WindowDetails",
     "ask",
     "open_session",
+    "stored_sessions",
 ]
 
 
@@ -75,6 +82,12 @@ def open_session(
     TurbodevError when the store or the provider cannot be opened.
     """
     return opened(checked(options), approve, tuple(tools), time.time)
+
+
+def stored_sessions(cwd: str | None, most: int) -> list[Listing]:
+    """Newest first: those of that folder's project, or with no folder those of every project."""
+    with closing(Database()) as db:
+        return recent(db, str(project_of({"cwd": cwd})) if cwd else None, most)
 
 
 def ask(

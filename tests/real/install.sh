@@ -15,3 +15,5 @@ mkdir -p .real
     { "${PYTHON:-python3}" -m venv .real/python && .real/python/bin/pip install -q mcp-server-git; }
 [ -x .real/node/node_modules/.bin/mcp-server-everything ] ||
     npm install --silent --prefix .real/node @modelcontextprotocol/server-everything
+# The newest acpx that runs on Node.js 20.
+[ -x .real/acpx/node_modules/.bin/acpx ] || npm install --silent --prefix .real/acpx acpx@0.1.15

@@ -10,7 +10,7 @@ from contextlib import suppress
 import click
 
 from turbodev import __version__
-from turbodev.cli import agent, cost, mcp, reports, sessions, setup, undo
+from turbodev.cli import acp, agent, cost, mcp, reports, sessions, setup, undo
 from turbodev.cli.completion import print_completions
 from turbodev.cli.options import example
 from turbodev.cli.shortcuts import MainGroup
@@ -34,7 +34,7 @@ def main() -> None:
 
 
 for _command in (
-    *(agent.chat, agent.resume, agent.ask, reports.context, cost.cost, reports.models),
+    *(agent.chat, agent.resume, agent.ask, acp.acp, reports.context, cost.cost, reports.models),
     *(sessions.sessions, undo.undo, undo.redo, mcp.mcp, setup.setup, setup.doctor, setup.trust),
 ):
     main.add_command(_command)

@@ -37,7 +37,8 @@ def start_services(
 ) -> Services:
     workspace, settings = launch.workspace, launch.settings
     providers = Providers()
-    hub = Hub(workspace.servers, workspace.root, settings.api_key, events.emit)
+    given = {server.name: server for server in launch.options.get("mcp_servers") or ()}
+    hub = Hub(workspace.servers | given, workspace.root, settings.api_key, events.emit)
     shell = Shell(workspace.root, settings.api_key, lambda text: events.emit(Notice(text)))
     for service in (providers, hub, shell):
         closing.push_async_callback(service.close)

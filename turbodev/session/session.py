@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import AsyncGenerator, Awaitable, Callable
+from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass
 from functools import partial
@@ -28,6 +28,7 @@ from turbodev.session.runtime import Runtime
 from turbodev.session.services import Services
 from turbodev.session.turn import Turn
 from turbodev.session.window import WindowControls
+from turbodev.tools.references import Reference
 from turbodev.tools.shell import described
 
 if TYPE_CHECKING:
@@ -79,14 +80,17 @@ class Session:
 
         return Shipping(self._runtime)
 
-    def run(self, prompt: str, attachment: str = "") -> AsyncGenerator[Event, None]:
+    def run(
+        self, prompt: str, attachment: str = "", *, files: Sequence[Reference] = ()
+    ) -> AsyncGenerator[Event, None]:
         """Runs one turn and yields its events. The last is a Result, however the turn ends.
 
-        `attachment` is added to the prompt as piped input is. Leaving the loop cancels the turn.
+        `attachment` is added to the prompt as piped input is, and `files` as if it named them
+        with @. Leaving the loop cancels the turn.
         """
         if not isinstance(prompt, str) or not (prompt.strip() or attachment.strip()):
             raise UsageError('There is nothing to ask. Give a prompt, such as "explain @main.py".')
-        return self._turn(partial(opening_prompt, self._runtime, prompt, attachment))
+        return self._turn(partial(opening_prompt, self._runtime, prompt, attachment, files))
 
     def go_on(self) -> AsyncGenerator[Event, None]:
         """Takes up a turn that a cap stopped, with no new message."""

@@ -1,0 +1,143 @@
+"""A tool call in the protocol's terms: its row, its diff or output, and the question about it."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import Literal
+
+from acp import schema
+
+from turbodev.events import Answer, Approval, FileEdit, ToolFinished
+from turbodev.frontends.acp.markup import fenced, quoted, text_block
+from turbodev.messages import ToolCall
+from turbodev.text import one_line, spelled_out
+
+Status = Literal["pending", "in_progress", "completed", "failed"]
+Kind = Literal["read", "edit", "search", "execute", "think", "other"]
+Content = (
+    schema.ContentToolCallContent
+    | schema.FileEditToolCallContent
+    | schema.TerminalToolCallContent
+    | schema.ToolCallContentSession
+)
+
+# The protocol's diff holds both versions of the file whole. Past this, a unified diff is sent.
+MOST_DIFF_BYTES = 1_000_000
+
+_TITLE_WIDTH = 200
+# An editor picks a call's icon by its kind, and some approve every "read" or "search" unasked.
+_KINDS: dict[str, Kind] = {
+    "read": "read",
+    "recall": "read",
+    "skill": "read",
+    "search": "search",
+    "edit": "edit",
+    "write": "edit",
+    "bash": "execute",
+    "task": "think",
+}
+
+
+def started(id: str, call: ToolCall, folder: Path) -> schema.ToolCallStart:
+    return schema.ToolCallStart(
+        tool_call_id=id,
+        title=_title(call),
+        kind=_KINDS.get(call.name, "other"),
+        status="in_progress",
+        locations=_locations(call, folder),
+        raw_input=call.args,
+    )
+
+
+def progress(id: str, tail: str) -> schema.ToolCallProgress:
+    return schema.ToolCallProgress(tool_call_id=id, content=[_text(fenced(tail))])
+
+
+def finished(id: str, event: ToolFinished) -> schema.ToolCallProgress:
+    status: Status = "failed" if event.failed else "completed"
+    return schema.ToolCallProgress(tool_call_id=id, status=status, content=_result(event))
+
+
+def past(id: str, event: ToolFinished, folder: Path) -> schema.ToolCallStart:
+    """The log keeps no versions of a file, so an edit shows the passage that the model quoted."""
+    row, args = started(id, event.call, folder), event.call.args
+    row.status, row.content = "failed" if event.failed else "completed", _result(event)
+    old, new = args.get("old_text", ""), args.get("new_text", args.get("content"))
+    if row.kind == "edit" and row.locations and not event.failed:
+        path = row.locations[0].path
+        row.content = [_diff(path, str(old) or None, str(new))]
+    return row
+
+
+def question(id: str, approval: Approval, folder: Path) -> schema.ToolCallUpdate:
+    """It holds all that the user must see to decide, with hidden characters spelled out."""
+    call, content = approval.call, _versions(approval.edit)
+    if not content and approval.preview:
+        content = [_text(fenced(spelled_out(approval.preview), approval.style))]
+    is_command = approval.style == "bash"
+    title = f"{approval.title}: {call.args.get('command', '')}" if is_command else approval.title
+    if approval.reason:
+        content.append(_text(quoted(f"This asks because {approval.reason}.")))
+    return schema.ToolCallUpdate(
+        tool_call_id=id,
+        title=one_line(spelled_out(title), _TITLE_WIDTH),
+        kind=_KINDS.get(call.name, "other"),
+        status="pending",
+        content=content,
+        locations=_locations(call, folder),
+        raw_input=call.args,
+    )
+
+
+def choices(approval: Approval) -> dict[Answer, schema.PermissionOption]:
+    """The answers that the user can give, as in the terminal."""
+    offered = {Answer("once"): ("allow_once", "Allow")}
+    if approval.style == "diff" and not approval.reason:
+        offered[Answer("edits")] = ("allow_always", "Allow all edits in this session")
+    if approval.rules:
+        rules = spelled_out(", ".join(approval.rules))
+        offered[Answer("always")] = ("allow_always", f"Always allow {rules} in this project")
+    offered[Answer("no")] = ("reject_once", "Refuse")
+    return {
+        answer: schema.PermissionOption.model_validate(
+            {"option_id": answer.choice, "kind": kind, "name": name}
+        )
+        for answer, (kind, name) in offered.items()
+    }
+
+
+def _title(call: ToolCall) -> str:
+    is_command = call.name == "bash" and call.subject
+    title = call.subject if is_command else f"{call.name} {call.subject}"
+    return one_line(spelled_out(title), _TITLE_WIDTH)
+
+
+def _locations(call: ToolCall, folder: Path) -> list[schema.ToolCallLocation]:
+    """An editor can follow the agent from file to file."""
+    path = call.args.get("path")
+    if _KINDS.get(call.name) not in ("read", "edit") or not isinstance(path, str):
+        return []
+    whole = os.path.normpath(folder / os.path.expanduser(spelled_out(path)))
+    return [schema.ToolCallLocation(path=whole)]
+
+
+def _result(event: ToolFinished) -> list[Content]:
+    if versions := _versions(event.edit):
+        return versions
+    return [_text(fenced(event.diff, "diff") if event.diff else fenced(event.text))]
+
+
+def _versions(edit: FileEdit | None) -> list[Content]:
+    if not edit or max(len(edit.before or b""), len(edit.after)) > MOST_DIFF_BYTES:
+        return []
+    old = None if edit.before is None else edit.before.decode("utf-8-sig", "replace")
+    return [_diff(str(edit.path), old, edit.after.decode("utf-8-sig", "replace"))]
+
+
+def _diff(path: str, old: str | None, new: str) -> Content:
+    return schema.FileEditToolCallContent(type="diff", path=path, old_text=old, new_text=new)
+
+
+def _text(markdown: str) -> Content:
+    return schema.ContentToolCallContent(type="content", content=text_block(markdown))

@@ -1,0 +1,182 @@
+"""The protocol's methods. The SDK checks each message, and calls the one that is named for it."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+from collections.abc import Sequence
+from datetime import UTC, datetime
+
+from acp import PROTOCOL_VERSION, schema
+from acp.connection import Connection
+
+from turbodev import __version__
+from turbodev.api import McpServer, Options, stored_sessions
+from turbodev.errors import NoSuchSessionError, UsageError
+from turbodev.frontends.acp import selectors
+from turbodev.frontends.acp.prompts import Block, message_in
+from turbodev.frontends.acp.thread import Thread, open_thread
+
+EditorsServer = (
+    schema.McpServerStdio | schema.HttpMcpServer | schema.SseMcpServer | schema.AcpMcpServer
+)
+
+_SESSIONS_A_PAGE = 50
+_CAPABILITIES = schema.AgentCapabilities(
+    load_session=True,
+    prompt_capabilities=schema.PromptCapabilities(image=True, embedded_context=True),
+    mcp_capabilities=schema.McpCapabilities(http=True, sse=True),
+    session_capabilities=schema.SessionCapabilities(
+        list=schema.SessionListCapabilities(),
+        resume=schema.SessionResumeCapabilities(),
+        close=schema.SessionCloseCapabilities(),
+    ),
+)
+_SET_UP = schema.TerminalAuthMethod(
+    type="terminal",
+    id="setup",
+    name="Set up turbodev",
+    description="Choose how to reach a model: a key, a local server or a download",
+    args=["--setup"],
+)
+
+
+class Server:
+    """Holds the sessions that one editor has open."""
+
+    def __init__(self, options: Options, connection: Connection) -> None:
+        self._options, self._connection = options, connection
+        self._threads: dict[str, Thread] = {}
+
+    async def initialize(
+        self, client_capabilities: schema.ClientCapabilities | None, **others: object
+    ) -> schema.InitializeResponse:
+        auth = client_capabilities.auth if client_capabilities else None
+        return schema.InitializeResponse(
+            protocol_version=PROTOCOL_VERSION,
+            agent_capabilities=_CAPABILITIES,
+            agent_info=schema.Implementation(name="turbodev", version=__version__),
+            auth_methods=[_SET_UP] if auth and auth.terminal else [],
+        )
+
+    async def new_session(
+        self, cwd: str, mcp_servers: list[EditorsServer], **others: object
+    ) -> schema.NewSessionResponse:
+        thread = await self._open(None, cwd, mcp_servers)
+        return schema.NewSessionResponse(
+            session_id=thread.id,
+            modes=selectors.modes(thread.session),
+            config_options=selectors.options(thread.session),
+        )
+
+    async def introduce(self, session_id: str) -> None:
+        if thread := self._threads.get(session_id):
+            await thread.introduce()
+
+    async def load_session(
+        self, session_id: str, cwd: str, mcp_servers: list[EditorsServer], **others: object
+    ) -> schema.LoadSessionResponse:
+        thread = await self._open(session_id, cwd, mcp_servers)
+        await thread.replay()
+        await thread.introduce()
+        return schema.LoadSessionResponse(
+            modes=selectors.modes(thread.session), config_options=selectors.options(thread.session)
+        )
+
+    async def resume_session(
+        self, session_id: str, cwd: str, mcp_servers: list[EditorsServer] | None, **others: object
+    ) -> schema.ResumeSessionResponse:
+        thread = await self._open(session_id, cwd, mcp_servers or [])
+        await thread.introduce()
+        return schema.ResumeSessionResponse(
+            modes=selectors.modes(thread.session), config_options=selectors.options(thread.session)
+        )
+
+    async def _open(self, id: str | None, cwd: str, servers: Sequence[EditorsServer]) -> Thread:
+        """A session that is open already is opened anew, since its servers may have changed."""
+        options = self._options | Options(
+            cwd=_absolute(cwd), session=id, mcp_servers=[_mcp_server(one) for one in servers]
+        )
+        if id in self._threads:
+            if not self._threads[id].session.status().stored:
+                return self._threads[id]  # with no message yet, closing would lose it
+            await self.close_session(id)
+        thread = await open_thread(options, self._connection)
+        self._threads[thread.id] = thread
+        return thread
+
+    async def list_sessions(
+        self, cwd: str | None, cursor: str | None, **others: object
+    ) -> schema.ListSessionsResponse:
+        """The cursor is the number of sessions that earlier pages held."""
+        if cursor and not (cursor.isdecimal() and len(cursor) < 10):
+            raise UsageError("That cursor did not come from a list of sessions. Leave it out.")
+        start = int(cursor or 0)
+        end = start + _SESSIONS_A_PAGE
+        found = stored_sessions(cwd and _absolute(cwd), end + 1)
+        page = [
+            schema.SessionInfo(
+                session_id=listing.id,
+                cwd=cwd or listing.project,
+                title=listing.title,
+                updated_at=datetime.fromtimestamp(listing.updated, UTC).isoformat(),
+            )
+            for listing in found[start:end]
+        ]
+        following = str(end) if len(found) > end else None
+        return schema.ListSessionsResponse(sessions=page, next_cursor=following)
+
+    async def prompt(
+        self, session_id: str, prompt: list[Block], **others: object
+    ) -> schema.PromptResponse:
+        thread = self._thread(session_id)
+        message = message_in(prompt, thread.session.status().folder)
+        return schema.PromptResponse(stop_reason=await thread.answer(message))
+
+    async def cancel(self, session_id: str, **others: object) -> None:
+        self._thread(session_id).cancel()
+
+    async def set_session_mode(self, session_id: str, mode_id: str, **others: object) -> None:
+        await self._thread(session_id).select("mode", mode_id)
+
+    async def set_config_option(
+        self, session_id: str, config_id: str, value: str | bool, **others: object
+    ) -> schema.SetSessionConfigOptionResponse:
+        thread = self._thread(session_id)
+        await thread.select(config_id, str(value))
+        return schema.SetSessionConfigOptionResponse(
+            config_options=selectors.options(thread.session)
+        )
+
+    async def close_session(self, session_id: str, **others: object) -> None:
+        thread = self._thread(session_id)
+        del self._threads[session_id]
+        await thread.close()
+
+    def cancel_all(self) -> None:
+        for thread in self._threads.values():
+            thread.cancel()
+
+    async def close_all(self) -> None:
+        await asyncio.gather(*map(self.close_session, list(self._threads)))
+
+    def _thread(self, id: str) -> Thread:
+        if id not in self._threads:
+            raise NoSuchSessionError(f"The session {id[:80]!r} is not open. Load it, or start one.")
+        return self._threads[id]
+
+
+def _absolute(cwd: str) -> str:
+    if not os.path.isabs(cwd):
+        raise UsageError(f"cwd must be an absolute path, not {cwd[:200]!r}.")
+    return cwd
+
+
+def _mcp_server(given: EditorsServer) -> McpServer:
+    if isinstance(given, schema.McpServerStdio):
+        env: dict[str, str | None] = {variable.name: variable.value for variable in given.env}
+        return McpServer(given.name, command=[given.command, *given.args], env=env)
+    if isinstance(given, schema.AcpMcpServer):
+        raise UsageError(f"The MCP server {given.name} must use stdio, HTTP or SSE.")
+    headers = {header.name: header.value for header in given.headers}
+    return McpServer(given.name, url=given.url, headers=headers, legacy_sse=given.type == "sse")

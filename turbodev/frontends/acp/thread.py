@@ -1,0 +1,152 @@
+"""One session as an editor holds it: prompts in turn, cancelling, and changes of its settings."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import AsyncGenerator
+from contextlib import AsyncExitStack, aclosing
+from typing import Literal
+
+from acp import schema
+from acp.connection import Connection
+
+from turbodev import events
+from turbodev.api import Options, Session, Status, open_session
+from turbodev.errors import UsageError
+from turbodev.frontends.acp import commands, selectors
+from turbodev.frontends.acp.prompts import Message
+from turbodev.frontends.acp.transcript import Transcript
+from turbodev.result import Result
+
+StopReason = Literal["end_turn", "max_tokens", "max_turn_requests", "cancelled"]
+
+_CHANGE_THE_FIGURES = (events.ReplyFinished, events.Folded, events.Compacted)
+
+
+async def open_thread(options: Options, connection: Connection) -> Thread:
+    async def approve(approval: events.Approval) -> events.Answer | None:
+        return await thread.approve(approval)
+
+    closing = AsyncExitStack()
+    session = await closing.enter_async_context(open_session(approve=approve, **options))
+    id = options.get("session") or session.id
+    thread = Thread(id, session, Transcript(connection, id, session.status().folder), closing)
+    return thread
+
+
+class Thread:
+    """`id` is the session's id as the editor wrote it. `closing` closes the session."""
+
+    def __init__(self, id: str, session: Session, out: Transcript, closing: AsyncExitStack) -> None:
+        self.id, self.session = id, session
+        self._out, self._closing = out, closing
+        self._busy = asyncio.Lock()
+        self._cancels = 0  # a prompt that sees this grow was cancelled, even while it waited
+        self._is_stopping = False
+        self._told, self._told_title = session.status(), ""  # what the editor shows
+
+    async def introduce(self) -> None:
+        """Tells the editor the commands, and how the session stands."""
+        offered = commands.offered(self.session)
+        await self._out.send(schema.AvailableCommandsUpdate(available_commands=offered))
+        await self._out.send(_usage(self._told))
+        await self._tell_state()
+
+    async def replay(self) -> None:
+        for event in self.session.history.events():
+            await self._out.show_past(event)
+
+    async def answer(self, message: Message) -> StopReason:
+        """Runs a turn or a command. Raises the error of a turn that failed."""
+        cancels_before = self._cancels
+        async with self._busy:
+            if self._cancels != cancels_before:
+                return "cancelled"
+            self._is_stopping = False
+            try:
+                result = await self._carry_out(message)
+            finally:
+                await self._tell_state()
+            if self._cancels != cancels_before:
+                return "cancelled"
+            return await self._stop_reason(result) if result else "end_turn"
+
+    async def _carry_out(self, message: Message) -> Result | None:
+        if not (command := commands.parse(message.text, self.session)):
+            return await self._follow(self.session.run(message.text, files=message.files))
+        try:
+            reply = await commands.run(self.session, *command)
+            if not isinstance(reply, str):
+                return await self._follow(reply)
+        except UsageError as error:
+            reply = str(error)
+        for notice in self.session.take_notices():
+            await self._out.show(notice)
+        await self._out.say(reply)
+        return None
+
+    async def _follow(self, work: AsyncGenerator[events.Event, None]) -> Result | None:
+        async with aclosing(work):
+            async for event in work:
+                if isinstance(event, Result):
+                    return event
+                await self._out.show(event)
+                if isinstance(event, _CHANGE_THE_FIGURES):
+                    await self._tell_state()
+        return None
+
+    async def _stop_reason(self, result: Result) -> StopReason:
+        if not (error := result.error):
+            return "cancelled" if result.status == "interrupted" else "end_turn"
+        if result.status == "error" and error.kind != "cut_off":
+            raise error
+        # The protocol has no reason for a cap, and no room for a message beside a reason.
+        await self._out.show(events.Notice(str(error)))
+        return "max_tokens" if error.kind == "cut_off" else "max_turn_requests"
+
+    async def approve(self, approval: events.Approval) -> events.Answer | None:
+        answer = await self._out.ask(approval)
+        if answer == "cancelled":
+            self.cancel()
+            return events.Answer("no", "the turn was cancelled")
+        return answer
+
+    def cancel(self) -> None:
+        self._cancels += 1
+        if not self._is_stopping:  # a second cancel would cut the turn's cleaning up short
+            self._is_stopping = self.session.cancel()
+
+    async def select(self, selector: str, value: str) -> None:
+        """A new mode holds from the turn's next step. A new model waits for the turn's end."""
+        if selector == "model":
+            async with self._busy:
+                await selectors.select(self.session, selector, value)
+        else:
+            await selectors.select(self.session, selector, value)
+        await self._tell_state()
+
+    async def close(self) -> None:
+        self.cancel()
+        async with self._busy:
+            await self._closing.aclose()
+
+    async def _tell_state(self) -> None:
+        """Sends whatever has changed of the menus, the window, the cost and the title."""
+        old, old_title = self._told, self._told_title
+        new, title = self.session.status(), self.session.history.title
+        self._told, self._told_title = new, title
+        if new.mode != old.mode:
+            await self._out.send(schema.CurrentModeUpdate(current_mode_id=new.mode))
+        if (new.mode, new.model, new.effort) != (old.mode, old.model, old.effort):
+            menus = selectors.options(self.session)
+            await self._out.send(schema.ConfigOptionUpdate(config_options=menus))
+        if _usage(new) != _usage(old):
+            await self._out.send(_usage(new))
+        if title != old_title:
+            await self._out.send(schema.SessionInfoUpdate(title=title))
+
+
+def _usage(status: Status) -> schema.UsageUpdate:
+    dollars = status.cost.session
+    cost = None if dollars is None else schema.Cost(amount=float(dollars), currency="USD")
+    return schema.UsageUpdate(used=status.context.used, size=status.context.window, cost=cost)

@@ -1,0 +1,163 @@
+"""What the editor shows of one session: events become updates, and approvals become requests."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+from uuid import uuid4
+
+from acp import CLIENT_METHODS, RequestError, schema
+from acp.connection import Connection
+from acp.utils import notify_model, request_model
+from pydantic import ValidationError
+
+from turbodev import events
+from turbodev.api import PastEvent
+from turbodev.frontends.acp import calls
+from turbodev.frontends.acp.markup import quoted, text_block
+from turbodev.messages import ToolCall
+
+Update = (
+    schema.UserMessageChunk
+    | schema.AgentMessageChunk
+    | schema.AgentThoughtChunk
+    | schema.ToolCallStart
+    | schema.ToolCallProgress
+    | schema.AvailableCommandsUpdate
+    | schema.CurrentModeUpdate
+    | schema.ConfigOptionUpdate
+    | schema.SessionInfoUpdate
+    | schema.UsageUpdate
+)
+
+
+def _new_id() -> str:
+    return str(uuid4())
+
+
+@dataclass
+class _Row:
+    """A call that the editor shows."""
+
+    call: ToolCall
+    id: str  # not the model's, which it may use twice in a long session
+    output: str = ""
+
+
+class Transcript:
+    """Sends one session's updates and questions to the editor."""
+
+    def __init__(self, connection: Connection, session_id: str, folder: Path) -> None:
+        self._connection, self._session_id, self._folder = connection, session_id, folder
+        self._running: dict[str, _Row] = {}  # by the model's id for the call
+        self._reply_id, self._thought_id = _new_id(), _new_id()
+        self._reply_has_text = False
+        self._ends_in_text = False  # so the next message needs a blank line before it
+
+    async def send(self, update: Update) -> None:
+        notification = schema.SessionNotification(session_id=self._session_id, update=update)
+        with suppress(ConnectionError):  # the editor has gone, and the turn is being stopped
+            await notify_model(self._connection, CLIENT_METHODS["session_update"], notification)
+
+    async def say(self, markdown: str) -> None:
+        """A whole message. Some editors join neighbouring ones, so blank lines set it apart."""
+        gap = "\n\n" if self._ends_in_text else ""
+        self._ends_in_text = False
+        content = text_block(f"{gap}{markdown}\n\n")
+        await self.send(schema.AgentMessageChunk(content=content, message_id=_new_id()))
+
+    async def show(self, event: events.Event) -> None:
+        match event:
+            case events.TurnStarted():
+                self._ends_in_text = False
+            case events.ReplyStarted():
+                self._reply_id, self._thought_id = _new_id(), _new_id()
+                self._reply_has_text = False
+            case events.TextDelta(text):
+                self._reply_has_text = self._ends_in_text = True
+                content = text_block(text)
+                await self.send(
+                    schema.AgentMessageChunk(content=content, message_id=self._reply_id)
+                )
+            case events.ReasoningDelta(text):
+                content = text_block(text)
+                await self.send(
+                    schema.AgentThoughtChunk(content=content, message_id=self._thought_id)
+                )
+            case events.ReplyDiscarded() if self._reply_has_text:
+                await self.say(quoted("The reply above is not kept."))
+            case events.ToolStarted(call):
+                self._running[call.id] = await self._add_row(call)
+            case events.ToolProgress(call, tail):
+                row = self._running.get(call.id)
+                if row and tail != row.output:
+                    row.output = tail
+                    await self.send(calls.progress(row.id, tail))
+            case events.ToolFinished(call):
+                await self.send(calls.finished(self._running.pop(call.id).id, event))
+            case events.Notice(text):
+                await self.say(quoted(text))
+            case events.Folded() | events.Compacted():
+                await self.say(quoted(str(event)))
+
+    async def show_past(self, event: PastEvent) -> None:
+        match event:
+            case events.Heard(text):
+                self._ends_in_text = False
+                content = text_block(text)
+                await self.send(schema.UserMessageChunk(content=content, message_id=_new_id()))
+            case events.ReplyFinished(text):
+                await self.show(events.ReplyStarted())
+                await self.show(events.TextDelta(text))
+            case events.ToolFinished():
+                self._ends_in_text = False
+                await self.send(calls.past(_new_id(), event, self._folder))
+            case _:
+                await self.show(event)
+
+    async def _add_row(self, call: ToolCall) -> _Row:
+        row, self._ends_in_text = _Row(call, _new_id()), False
+        await self.send(calls.started(row.id, call, self._folder))
+        return row
+
+    async def ask(self, approval: events.Approval) -> events.Answer | Literal["cancelled"] | None:
+        """None if the editor gave no usable answer, which refuses the call."""
+        row = self._running.get(approval.call.id)
+        # A subagent's call, or a command file's, is not in the transcript. It gets a row for the
+        # question alone, which ends with the answer.
+        if_allowed: calls.Status = "in_progress"
+        if not row or row.call is not approval.call:
+            row, if_allowed = await self._add_row(approval.call), "completed"
+        status: calls.Status = "failed"
+        try:
+            answer = await self._request_permission(row.id, approval)
+            if isinstance(answer, events.Answer) and answer.choice != "no":
+                status = if_allowed
+            return answer
+        finally:
+            await self.send(schema.ToolCallProgress(tool_call_id=row.id, status=status))
+
+    async def _request_permission(
+        self, id: str, approval: events.Approval
+    ) -> events.Answer | Literal["cancelled"] | None:
+        choices = calls.choices(approval)
+        request = schema.RequestPermissionRequest(
+            session_id=self._session_id,
+            tool_call=calls.question(id, approval, self._folder),
+            options=list(choices.values()),
+        )
+        method = CLIENT_METHODS["session_request_permission"]
+        try:
+            response = await request_model(
+                self._connection, method, request, schema.RequestPermissionResponse
+            )
+        except ConnectionError:
+            return "cancelled"
+        except (RequestError, ValidationError):
+            return None
+        if isinstance(response.outcome, schema.DeniedOutcome):
+            return "cancelled"
+        chosen = response.outcome.option_id
+        return next((answer for answer in choices if answer.choice == chosen), None)
