@@ -36,6 +36,8 @@ _PARAMETERS = {
     "timeout": f"integer: seconds, default {DEFAULT_SECONDS}, at most {MOST_SECONDS}",
     "background": "boolean: for servers; returns a pid to kill and a log file",
 }
+_SANDBOXED = "It runs in a sandbox that writes only the project and $TMPDIR"
+_NO_NETWORK = ", with no network"
 _OUTSIDE = "boolean: ask the user to run it outside the sandbox, only if that blocked it"
 _PLAIN_KILL = re.compile(r"\s*kill(?: -(?:9|15|KILL|TERM))? (\d{1,9})\s*")
 
@@ -50,8 +52,9 @@ class Bash(BuiltInTool):
 
     def __init__(self, kit: Kit) -> None:
         super().__init__(kit)
-        if kit.shell.sandbox:
-            self.spec = spec("bash", _ABOUT, "command", **_PARAMETERS, outside=_OUTSIDE)
+        if sandbox := kit.shell.sandbox:
+            about = f"{_ABOUT} {_SANDBOXED}{'' if sandbox.bounds.network else _NO_NETWORK}."
+            self.spec = spec("bash", about, "command", **_PARAMETERS, outside=_OUTSIDE)
 
     def prepare(self, args: Arguments) -> Action:
         command = args.text("command")
@@ -82,7 +85,7 @@ class Bash(BuiltInTool):
             line = f"cd {shlex.quote(str(folder))} && {command}"
         action = Action("bash", line, run, None, title, lambda: line, "bash", outside=outside)
         # A rule that allows a command was meant for this project. Elsewhere, the `cd` asks.
-        if cwd.is_relative_to(workspace.root):
+        if any(map(cwd.is_relative_to, (workspace.root, *workspace.added_folders))):
             return replace(action, target=command, cwd=cwd)
         return action
 

@@ -47,6 +47,7 @@ _SECRET_VARIABLE = re.compile(
 )
 # Git takes settings from GIT_CONFIG_KEY_0 and so on, and fails if one is missing.
 _NOT_SECRET_PREFIX = "GIT_CONFIG_"
+_PROXIES = ("http_proxy", "https_proxy", "all_proxy")
 # Tools that do not follow XDG_CACHE_HOME, or not on macOS.
 _CACHE_VARIABLES = {
     "npm_config_cache": "npm",
@@ -86,7 +87,7 @@ def show_tools(bounds: Bounds, writable: Iterable[Path]) -> None:
 
 
 def environment(
-    outside: Mapping[str, str], temp: Path, cache: Path, kept: Iterable[str]
+    outside: Mapping[str, str], bounds: Bounds, cache: Path, kept: Iterable[str]
 ) -> dict[str, str]:
     """The variables inside: none named like a secret, unless `kept`, and folders of its own."""
     inside = {
@@ -94,7 +95,10 @@ def environment(
         for name, value in outside.items()
         if name in kept or name.startswith(_NOT_SECRET_PREFIX) or not _SECRET_VARIABLE.search(name)
     }
-    inside |= dict.fromkeys(("TMPDIR", "TMP", "TEMP", "XDG_RUNTIME_DIR"), str(temp))
+    if not bounds.network:
+        # No proxy is in reach, and requests to a command's own server must not be sent to one.
+        inside = {name: value for name, value in inside.items() if name.lower() not in _PROXIES}
+    inside |= dict.fromkeys(("TMPDIR", "TMP", "TEMP", "XDG_RUNTIME_DIR"), str(bounds.temp))
     inside["XDG_CACHE_HOME"] = str(cache)
     return inside | {name: str(cache / folder) for name, folder in _CACHE_VARIABLES.items()}
 

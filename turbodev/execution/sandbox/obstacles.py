@@ -21,13 +21,15 @@ _WRITE = re.compile(r"read-only file system|EROFS|resource busy|EBUSY", re.I)
 _NETWORK = re.compile(
     r"network is unreachable|could(n't| not) (resolve|connect)|failed to connect|name resolution"
     r"|name or service not known|nodename nor servname|connection refused|dns error"
-    r"|ENETUNREACH|EAI_AGAIN|ENOTFOUND|ECONNREFUSED",
+    r"|ENETUNREACH|EAI_AGAIN|ENOTFOUND|ECONNREFUSED|\(from versions: none\)",
     re.I,
 )
 _NEEDS_USER = re.compile(
     r"failed to sign|no new privileges|permission denied \(publickey|docker\.sock"
-    r"|could not read username|connection to your authentication agent",
-    re.I,
+    r"|could not read username|connection to your authentication agent"
+    # A refused socket. For a file, Python goes on to name it.
+    r"|connect.{0,200}(EACCES|permission denied)|\[Errno 13\] permission denied$",
+    re.I | re.MULTILINE,
 )
 _REFUSED = re.compile(r"no such file|nonexistent|ENOENT|permission denied|not permitted", re.I)
 _PATH = re.compile(r"(?<![\w./~])(?:~|\.\.)?/[^\s'\"`:,;()‘’]+")

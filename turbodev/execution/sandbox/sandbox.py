@@ -39,7 +39,7 @@ class Sandbox:
         self._program = _find_program(self._layout.writable)
         self._tell_user = tell_user
         self.log_folder = self._layout.logs
-        self.bounds = Bounds(self._layout.temp)  # until `open` has surveyed the disk
+        self.bounds = Bounds(self._layout.temp, allowances.network)  # `open` adds the rules
         self._keeper: Keeper | None = None
         self._placeholders = Placeholders(self._layout.root)
         self._watch = Watch(())
@@ -69,7 +69,7 @@ class Sandbox:
     async def start(self, program: Program) -> Process:
         layout = self._layout
         env = machine.environment(
-            program.env, layout.temp, layout.cache, kept=layout.allowances.variables
+            program.env, self.bounds, layout.cache, kept=layout.allowances.variables
         )
         async with self._starting:
             self._take_out_planted()
