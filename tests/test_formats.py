@@ -128,7 +128,7 @@ def test_deepseek_gets_its_reasoning_back_with_every_reply_even_after_a_change(b
     box.turn("Hello.", provider="deepseek")
     box.write("AGENTS.md", "Be tidy.")
     box.turn("Go on.", resume=True, provider="deepseek")
-    assert provider.last.messages[2]["reasoning_content"] == provider.thinking
+    assert provider.last.messages[-2]["reasoning_content"] == provider.thinking
     assert not provider.refusals
 
 

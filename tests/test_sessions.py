@@ -108,7 +108,7 @@ def test_the_store_is_private(box):
 
 
 def test_sixteen_at_once_on_a_new_store(box, provider):
-    provider.script = lambda seen: use("read", path=".") if len(seen.messages) < 8 else "Done."
+    provider.script = lambda seen: use("read", path=".") if len(seen.messages) < 9 else "Done."
     runs = [box.start("ask", f"job {n}") for n in range(16)]
     assert [run.communicate()[0] for run in runs] == ["Done.\n"] * 16
     total = box.json("cost")["total"]
@@ -198,7 +198,7 @@ def test_reasoning_returns_to_its_own_model_alone(box, provider):
     provider.play(Say(calls=[("read", {"path": "."})], deltas=deltas), fail(400, "stop here"))
     box.turn("go")
     box.turn("again", resume=True)
-    assert [seen.messages[2]["reasoning_details"] for seen in provider.requests[1:]] == [whole] * 2
+    assert [seen.messages[3]["reasoning_details"] for seen in provider.requests[1:]] == [whole] * 2
     box.turn("other", resume=True, model=SMALL_MODEL)
     assert "SIGNED" not in json.dumps(provider.last.body)
 

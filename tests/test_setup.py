@@ -144,7 +144,7 @@ def test_a_model_without_tools_still_chats(box, provider, local, told):
     result = box.ask("hi", "--continue")
     assert result["status"] == "ok" and result["stderr"].count("only chats") == 1
     assert not provider.last.tools and result["context"]["categories"]["tool_definitions"] == 0
-    assert [m["role"] for m in provider.last.messages] == ["system", "user", "assistant", "user"]
+    assert [m["role"] for m in provider.last.messages][-3:] == ["user", "assistant", "user"]
 
 
 def test_a_window_under_4k_only_chats(box, provider):

@@ -53,11 +53,11 @@ def test_a_background_command_logs_to_a_file_and_ends_with_turbodev(box, provide
     provider.play(
         use("bash", command="echo serving; touch up; sleep 300", background=True),
         use("bash", command="until [ -e up ]; do sleep 0.01; done"),
-        lambda seen: use("read", path=seen.messages[3]["content"].split()[-1]),
+        lambda seen: use("read", path=seen.messages[4]["content"].split()[-1]),
     )
     box.turn("go", allow=("bash",))
     assert provider.last.last == "serving\n"
-    assert not is_running(int(provider.last.messages[3]["content"].split()[3].strip(".")))
+    assert not is_running(int(provider.last.messages[4]["content"].split()[3].strip(".")))
 
 
 def test_output_is_shown_while_a_command_runs_and_its_status_is_stored(box, provider):
@@ -90,7 +90,7 @@ def test_a_later_failure_is_reported_and_kill_stops_the_whole_command(box, provi
         use("bash", command="until [ -e go ]; do sleep 0.01; done; exit 7", background=True),
         use("bash", command="trap exit TERM; sleep 300 & echo $! > child; wait", background=True),
         use("bash", command="touch go; until [ -s child ]; do sleep 0.01; done; sleep 0.3"),
-        lambda seen: use("bash", command=f"kill {seen.messages[5]['content'].split()[3][:-1]}"),
+        lambda seen: use("bash", command=f"kill {seen.messages[6]['content'].split()[3][:-1]}"),
         use("bash", command="kill -0 $(cat child)"),
     )
     box.turn("go", yes=True)

@@ -625,7 +625,9 @@ def test_an_unfinished_task_stays_current_after_go_on(box, provider):
     assert box.turn(TASK, max_steps=2).status == "step_limit"
     box.turn("go on", resume=True)
     users = [plain(message) for message in provider.last.messages if message["role"] == "user"]
-    assert box.front.of(Compacted) and users[1:] == [TASK, "go on"]
+    assert box.front.of(Compacted) and [
+        text for text in users[1:] if "<environment>" not in text
+    ] == [TASK, "go on"]
 
 
 def test_oversized_steps_are_summarised_and_pieces_know_the_task(box, provider):
