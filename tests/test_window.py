@@ -626,7 +626,7 @@ def test_an_unfinished_task_stays_current_after_go_on(box, provider):
     box.turn("go on", resume=True)
     users = [plain(message) for message in provider.last.messages if message["role"] == "user"]
     assert box.front.of(Compacted) and [
-        text for text in users[1:] if "<environment>" not in text
+        text for text in users[1:] if not text.startswith("Today is")
     ] == [TASK, "go on"]
 
 

@@ -310,7 +310,7 @@ class Conversation:
         return tuple(file for file in changed if file.name != shown_whole)
 
     async def with_situation(self, prompt: Prompt) -> Prompt:
-        """Adds the date, the files and what is uncommitted, where the model does not know them."""
+        """Adds the date and what is uncommitted, where the model does not know them."""
         if "read" not in self.toolset.by_name:
             return prompt
         guarded = partial(self._toolbox.permissions.guarded, modes=self._setup.modes)

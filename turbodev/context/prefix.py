@@ -74,7 +74,7 @@ class PromptPrefix:
         is_subagent = len(self.toolset.modes) > 1
         if is_subagent and not own_opening:
             paragraphs.append(prompt("subagent"))
-        paragraphs.append(f"Give paths relative to the working folder. Platform: {sys.platform}.")
+        paragraphs.append(f"Platform: {sys.platform}")
         if added := ", ".join(map(str, workspace.added_folders)):
             paragraphs.append(f"The user has added these folders to the project: {added}")
         return "\n\n".join(paragraphs)

@@ -49,7 +49,7 @@ class User(Entry):
     images: tuple[Image, ...] = ()
     shown: tuple[FileVersion, ...] = ()  # the files in `attached`
     changed_on_disk: tuple[FileVersion, ...] = ()  # files in view that were found changed
-    situation: str = ""  # the date, the files and what is uncommitted: see context/situation.py
+    situation: str = ""  # the date and what is uncommitted: see context/situation.py
 
     @property
     def is_output(self) -> bool:
