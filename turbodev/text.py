@@ -43,6 +43,11 @@ def one_line(text: str, width: int) -> str:
     return line if len(line) <= width else line[: width - 1] + "…"
 
 
+def without_cut_word(line: str) -> str:
+    """For people to read: a line that `one_line` has cut, without the word that it split."""
+    return f"{line.rpartition(' ')[0]}…" if line.endswith("…") and " " in line else line
+
+
 def count_of(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 

@@ -32,7 +32,7 @@ def test_a_command_shows_its_last_lines_and_ctrl_o_shows_all(box, provider):
         chat.wait(TURN)
         chat.wait("Ctrl-O shows all row3997 row3998 row3999 row4000 1 failed ✓ read")
         chat.type(CTRL_O)
-        chat.wait("4,001 lines. Ctrl-O again")
+        chat.wait("End of 4,001 lines")
         assert "row2000" in chat.text and "row2000\n" not in provider.last.text
         chat.type(CTRL_O)
         chat.wait("first-2 End of")

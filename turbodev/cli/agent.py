@@ -42,11 +42,11 @@ def chat(prompt: tuple[str, ...], **flags: Any) -> None:
 
 @click.command(epilog=example("turbodev resume", "turbodev resume k3f9 --max-cost 5"))
 @click.argument("id", required=False, shell_complete=complete_session)
-@click.option("--last", is_flag=True, help="Take the newest, with no picker.")
+@click.option("--last", is_flag=True, help="Reopen the newest session, without asking.")
 @click.option("--all", "everywhere", is_flag=True, help="Offer the sessions of every project.")
 @agent_options
 def resume(id: str | None, last: bool, everywhere: bool, **flags: Any) -> None:
-    """Reopen a session, by the start of its id or from a picker."""
+    """Reopen a session. Give the start of its id, or pick it from a list."""
     if id is None:
         id = _choose_session(options_from(flags), everywhere, last)
     if id is not None:
@@ -118,7 +118,10 @@ class _Ask(click.Command):
 @click.argument("prompt", nargs=-1)
 @_continue_option
 @click.option(
-    "--session", metavar="ID", shell_complete=complete_session, help="Extend this session."
+    "--session",
+    metavar="ID",
+    shell_complete=complete_session,
+    help="Continue the session with this id.",
 )
 @click.option("--no-stdin", is_flag=True, help="Ignore piped input.")
 @click.option("--fail-on-denied", is_flag=True, help="Exit with status 3 if a call was refused.")
@@ -136,9 +139,9 @@ def ask(
     format: str,
     **flags: Any,
 ) -> int:
-    """Run one turn, for scripts. Piped input is added to PROMPT.
+    """Answer PROMPT and exit; `turbodev -p` is short for this. Piped input is added to PROMPT.
 
-    Exit status: 0 done; 1 failure; 2 usage or settings; 3 stopped by a cost cap or the step
+    Exit status: 0 done; 1 failed; 2 a wrong option or setting; 3 stopped by a cost cap or the step
     limit, or a call was refused under --fail-on-denied; 130 interrupted.
     """
     import asyncio

@@ -40,14 +40,19 @@ class _Row(NamedTuple):
     "--by",
     type=click.Choice(_GROUPS, case_sensitive=False),
     default="day",
-    help="Default: day. A source is a file, a command or a part of the prompt.",
+    help="Group the rows by this. Default: day. A source is a file, a command or a part of "
+    "the prompt.",
 )
-@click.option("--since", metavar="DATE", help="2026-12-01, today, yesterday, or 7d for a week ago.")
+@click.option(
+    "--since",
+    metavar="DATE",
+    help="Start on this day: 2026-12-01, today, yesterday, or 7d for a week ago.",
+)
 @click.option(
     "--session",
     metavar="ID",
     shell_complete=complete_session,
-    help="Only this session, with its subagents.",
+    help="Count only this session, with its subagents.",
 )
 @click.option(
     "--as",

@@ -119,7 +119,7 @@ def _use_hosted(profile: Profile, current: Settings, key_variable: str) -> None:
     place = _place_of(profile, current)
     key = destination.checked_key(destination.variable(key_variable)) or _pasted_key("Key")
     if not key:
-        raise UsageError(f"That is no key. Keys are made at {profile.keys_page}")
+        raise UsageError(f"That is not a key. You can make one at {profile.keys_page}")
     place = replace(place, api_key=key)
     answer = asyncio.run(_ask(place))
     if not key_variable:
@@ -131,7 +131,7 @@ def _use_hosted(profile: Profile, current: Settings, key_variable: str) -> None:
         place = replace(place, model=_chosen_model(place, answer.models))
     _save(place)
     if destination.variable(ANY_KEY_VARIABLE) not in ("", key):
-        say(f"{ANY_KEY_VARIABLE} is set, and is used before any other key. Unset it.")
+        say(f"{ANY_KEY_VARIABLE} is set, and overrides every other key. Unset it.")
 
 
 def _place_of(profile: Profile, current: Settings) -> Settings:
@@ -194,7 +194,8 @@ def _chosen_model(place: Settings, models: list[str]) -> str:
 
 def _store_key(place: Settings) -> None:
     file.save_key(place.base_url, place.api_key)
-    say(f"The key works. It is stored in {paths.shown(file.keys_file())}, for you alone.")
+    stored_in = paths.shown(file.keys_file())
+    say(f"The key works. It is stored in {stored_in}, where only you can read it.")
 
 
 def _save(place: Settings) -> None:

@@ -14,9 +14,9 @@ if TYPE_CHECKING:
     from turbodev.workspace.servers import Server
 
 _user = click.option(
-    "--user", is_flag=True, help="For all your projects, not in this one's .mcp.json."
+    "--user", is_flag=True, help="Use your list for all projects, not this project's .mcp.json."
 )
-_cwd = click.option("--cwd", metavar="FOLDER", help="The project, if it is not this folder's.")
+_cwd = click.option("--cwd", metavar="FOLDER", help="Work in this folder.")
 
 
 def _launch(cwd: str | None) -> Launch:
@@ -110,8 +110,18 @@ def list_(cwd: str | None) -> None:
 )
 @click.argument("name")
 @click.argument("target", nargs=-1, required=True, metavar="URL | -- COMMAND [ARG]...")
-@click.option("--env", multiple=True, metavar="NAME=VALUE", help="For a command. Repeatable.")
-@click.option("--header", multiple=True, metavar="NAME:VALUE", help="For a URL. Repeatable.")
+@click.option(
+    "--env",
+    multiple=True,
+    metavar="NAME=VALUE",
+    help="Set a variable for the server's command. Repeatable.",
+)
+@click.option(
+    "--header",
+    multiple=True,
+    metavar="NAME:VALUE",
+    help="Send a header to the server's URL. Repeatable.",
+)
 @_user
 @_cwd
 def add(

@@ -50,7 +50,12 @@ def _together(*options: Callable[[Any], Any]) -> Callable[[F], F]:
 
 def format_option(*formats: str) -> Callable[[F], F]:
     choice = click.Choice(formats, case_sensitive=False)
-    return click.option("--format", type=choice, default=formats[0], help=f"Default: {formats[0]}.")
+    return click.option(
+        "--format",
+        type=choice,
+        default=formats[0],
+        help=f"The output format. Default: {formats[0]}.",
+    )
 
 
 cwd_option = click.option(
@@ -59,14 +64,14 @@ cwd_option = click.option(
 sandbox_option = click.option(
     "--sandbox/--no-sandbox",
     default=None,
-    help="Confine commands to the project, and run them and edits without asking.",
+    help="Run commands in a sandbox. They, and edits in the project, then do not ask.",
 )
 provider_options = _together(
     click.option(
         "--provider",
         metavar="NAME",
         shell_complete=_from(*PROVIDERS),
-        help=f"{', '.join(PROVIDERS)}.",
+        help=f"Who serves the model: {', '.join(PROVIDERS)}.",
     ),
     click.option(
         "--base-url", metavar="URL", help="The provider's address, usually ending in /v1."
@@ -75,24 +80,30 @@ provider_options = _together(
         "--api",
         metavar="FORMAT",
         shell_complete=_from(*APIS),
-        help=f"The wire format: {', '.join(APIS)}. Default: the provider's own.",
+        help=f"The API to speak: {', '.join(APIS)}. Default: the provider's usual one.",
     ),
-    click.option("--local", is_flag=True, help="Run the model here, with the embedded engine."),
+    click.option("--local", is_flag=True, help="Run the model on this machine, inside turbodev."),
 )
 window_options = _together(
-    click.option("-m", "--model", metavar="NAME", shell_complete=complete_model, help="The model."),
+    click.option(
+        "-m",
+        "--model",
+        metavar="NAME",
+        shell_complete=complete_model,
+        help="The model to use. `turbodev models` lists them.",
+    ),
     provider_options,
     click.option(
         "--mode",
         metavar="NAME",
         shell_complete=_from("edit", "plan", "read"),
-        help="edit (default), plan, read, or one of your own.",
+        help="What the agent may do: edit (default), plan, read, or a mode of your own.",
     ),
     cwd_option,
     click.option(
         "--context-limit",
         metavar="N",
-        help="Use at most N tokens of the window (default 270000; 0 lifts it).",
+        help="Use at most N tokens of the context window. Default: 270000. 0 means no limit.",
     ),
     click.option("--trust", is_flag=True, help="Trust this project's settings for one run."),
 )
@@ -104,18 +115,34 @@ agent_options = _together(
         shell_complete=_from(*EFFORTS),
         help=f"How much the model reasons: {', '.join(EFFORTS)}.",
     ),
-    click.option("--max-cost", metavar="USD", help="Cap the session's total spend."),
     click.option(
-        "--max-steps", type=click.IntRange(1), metavar="N", help="Steps in one turn (default 200)."
+        "--max-cost",
+        metavar="USD",
+        help="Stop before the session costs more than this many dollars.",
+    ),
+    click.option(
+        "--max-steps",
+        type=click.IntRange(1),
+        metavar="N",
+        help="Stop a turn after N replies of the model. Default: 200.",
     ),
     click.option(
         "--allow",
         multiple=True,
         metavar="RULE",
-        help="Run without asking, such as 'bash(pytest *)'. Repeatable.",
+        help="Run calls that match this rule without asking, as in 'bash(pytest *)'. Repeatable.",
     ),
-    click.option("--deny", multiple=True, metavar="RULE", help="Never run. Repeatable."),
-    click.option("--yes", is_flag=True, help="Approve every call that would ask."),
+    click.option(
+        "--deny",
+        multiple=True,
+        metavar="RULE",
+        help="Refuse calls that match this rule. Repeatable.",
+    ),
+    click.option(
+        "--yes",
+        is_flag=True,
+        help="Approve edits and commands without asking. Deny rules still hold.",
+    ),
     sandbox_option,
     click.option(
         "--add-dir",
@@ -125,7 +152,7 @@ agent_options = _together(
         help="Treat this folder as a part of the project. Repeatable.",
     ),
     click.option(
-        "--instructions", metavar="TEXT", help="Add this to the system prompt, for the session."
+        "--instructions", metavar="TEXT", help="Add this text to the session's system prompt."
     ),
 )
 

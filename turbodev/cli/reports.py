@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 @format_option("text", "json")
 @options.window_options
 def context(id: str | None, timeline: bool, format: str, **flags: Any) -> None:
-    """Show what fills the window of a session, or of a new one here."""
+    """Show what fills a session's context window. With no ID, that of a new session."""
     if timeline:
         _show_timeline(id, format, flags)
     else:
@@ -86,7 +86,7 @@ def _per_million(price: Decimal | None) -> float | None:
 @format_option("text", "json")
 @options.provider_options
 def models(query: tuple[str, ...], format: str, **flags: Any) -> None:
-    """List models with window, prices and tool support."""
+    """List models with their context windows and prices. QUERY filters them."""
     import asyncio
     import json
 

@@ -16,9 +16,16 @@ if TYPE_CHECKING:
     from turbodev.store.log import Log
 
 _id = click.argument("id", shell_complete=complete_session)
-_all = click.option("--all", "everywhere", is_flag=True, help="Of every project.")
+_all = click.option(
+    "--all", "everywhere", is_flag=True, help="Include the sessions of every project."
+)
 _most = click.option(
-    "-n", "--limit", type=click.IntRange(1, 10**9), default=50, metavar="N", help="Default: 50."
+    "-n",
+    "--limit",
+    type=click.IntRange(1, 10**9),
+    default=50,
+    metavar="N",
+    help="Show at most N sessions. Default: 50.",
 )
 
 
@@ -131,9 +138,9 @@ def rename(id: str, title: tuple[str, ...]) -> None:
 
 @sessions.command(epilog=example("turbodev sessions delete k3f9 --yes"))
 @_id
-@click.option("-y", "--yes", is_flag=True, help="Do not ask in a terminal.")
+@click.option("-y", "--yes", is_flag=True, help="Do not ask for confirmation.")
 def delete(id: str, yes: bool) -> None:
-    """Delete a session. Its spend stays in the totals."""
+    """Delete a session. What it cost stays in `turbodev cost`."""
     from turbodev.session import housekeeping
 
     log = _find(id)

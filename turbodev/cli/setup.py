@@ -32,7 +32,7 @@ def setup() -> None:
 @window_options
 @sandbox_option
 def doctor(**flags: Any) -> int:
-    """Check settings, key, server, store, sandbox and MCP servers."""
+    """Check the settings, the key, the provider, the store, the sandbox and MCP servers."""
     import asyncio
 
     from turbodev.cli.doctor import Doctor
@@ -46,9 +46,10 @@ def doctor(**flags: Any) -> int:
 @click.option("--revoke", is_flag=True, help="Take the trust back.")
 @cwd_option
 def trust(revoke: bool, cwd: str | None) -> None:
-    """Let this project's files start servers, widen permissions and set the provider.
+    """Trust this project's settings.
 
-    The trust lapses when .mcp.json, .turbodev/config.toml or a mode changes.
+    They may then start MCP servers and hooks, allow calls, and set the provider. When one of
+    those files changes, turbodev asks again.
     """
     from turbodev.permissions.trust import set_trusted
     from turbodev.session.launch import prepare, project_of

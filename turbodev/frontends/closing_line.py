@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from turbodev import figures
 from turbodev.api import Report
 from turbodev.result import ChangedFile, LastCommand, Result
-from turbodev.text import count_of, one_line
+from turbodev.text import count_of, one_line, without_cut_word
 
 WIDTH = 80
 _GAP = " · "
@@ -51,7 +51,8 @@ def _command(command: LastCommand | None, width: int) -> str:
         return ""
     status = command.exit_status
     ending = ": timed out" if status is None else f": exit {status}"
-    return one_line(command.command, max(2, min(_COMMAND_WIDTH, width - len(ending)))) + ending
+    short = one_line(command.command, max(2, min(_COMMAND_WIDTH, width - len(ending))))
+    return without_cut_word(short) + ending
 
 
 def _window_and_cost(result: Result, report: Report, width: int) -> str:

@@ -29,7 +29,7 @@ def greet(chat: Chat) -> None:
 def _loaded(chat: Chat) -> list[str]:
     project = chat.session.project
     rules = project.rule_files()
-    parts = [f"Rules: {', '.join(rules)}" if rules else "No rules (/init writes an AGENTS.md)"]
+    parts = [f"Rules: {', '.join(rules)}" if rules else "No AGENTS.md (/init writes one)"]
     if skills := project.skills():
         parts.append(count_of(len(skills), "skill"))
     if servers := project.servers():
@@ -46,7 +46,7 @@ def _warn_of_a_cold_cache(chat: Chat) -> None:
         )
         chat.out.emit(
             Notice(
-                f"The cache has gone cold: the next request reads {tokens} again, for {cost}. "
-                "For a new topic, /new is cheaper."
+                f"The provider's cache has gone cold, so the next request pays in full for "
+                f"{tokens} tokens: {cost}. For a new topic, /new is cheaper."
             )
         )

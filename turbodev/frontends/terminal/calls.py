@@ -55,7 +55,7 @@ class ArrivingCall:
 
 def running(call: ToolCall, output: str) -> list[RenderableType]:
     last = _rows(output[-_LIVE_ROWS * 1000 :])[-_LIVE_ROWS:]
-    heading = drawing.cut(f"· {call.name} {one_line(call.subject, _LONGEST_ROW)}")
+    heading = drawing.cut(one_line(f"· {call.name} {call.subject}", _LONGEST_ROW))
     return [heading, *(drawing.cut(f"  {row}", "dim") for row in last)]
 
 
@@ -64,11 +64,19 @@ def heading(call: ToolCall, outcome: str, failed: bool, width: int) -> Renderabl
     mark = Text("✗", "red") if failed else Text("✓", "green")
     name = drawing.text(call.name, "bold")
     after = drawing.text(f" · {one_line(outcome, _LONGEST_ROW)}", "red" if failed else "dim")
-    subject = drawing.text(f" {one_line(call.subject, _LONGEST_ROW)}".rstrip())
     # The subject gives way first, but keeps at least half of the row.
     columns = width - len("✓  ") - name.cell_len
-    subject = shortened(subject, max(columns - after.cell_len, columns // 2))
-    return drawing.marked(mark, Text.assemble(name, subject, after))
+    subject = _subject(call, max(columns - after.cell_len, columns // 2) - 1)
+    return drawing.marked(mark, Text.assemble(name, " " if subject else "", subject, after))
+
+
+def _subject(call: ToolCall, width: int) -> Text:
+    """A path that is too long loses its first folders, since its end tells more."""
+    subject = one_line(printable(call.subject), _LONGEST_ROW)
+    if " " not in subject and len(subject) > width and "/" in subject[:-1]:
+        start = subject.find("/", len(subject) - width + 1, -1)
+        return drawing.text("…" + subject[start if start > 0 else subject.rfind("/", 0, -1) :])
+    return shortened(drawing.text(subject), width)
 
 
 def details(event: ToolFinished, whole_key: str) -> list[RenderableType]:
@@ -105,8 +113,8 @@ def _rows(output: str) -> list[str]:
 
 
 def _output_row(row: str) -> RenderableType:
-    # A rule such as pytest's `===== 1 failed =====` would take several rows of a narrow terminal.
-    row = re.sub(r"([=_-])\1{5,}", r"\1\1\1\1\1", row)
+    # Filling, as in pytest's `===== 1 failed =====`, would take several rows of a narrow terminal.
+    row = re.sub(r"([=_ -])\1{19,}", lambda filling: filling[1] * 5, row)
     return drawing.indented(shortened(drawing.text(row, "dim"), _LONGEST_ROW - 1))
 
 

@@ -74,7 +74,7 @@ class Chat:
         elif result.error and result.status == "error":
             self.out.say(str(result.error), "red")
             if result.error.kind != "store" and not result.text:
-                self.out.say("Your message is kept: ↑ and Enter send it again.", "dim")
+                self.out.say("To send your message again, press ↑ and Enter.", "dim")
         elif result.error:
             self.out.say(str(result.error), "yellow")
 
@@ -82,7 +82,7 @@ class Chat:
         """Whether the user chose to go on past the cap."""
         budget = self.session.budget
         if error.cap == "unpriced":
-            choices = {"y": "go on, although the cap may be passed", "n": "stop"}
+            choices = {"y": "go on, even if that spends more than the cap", "n": "stop"}
             accepted = await self.screen.choose("Go on?", choices) == "y"
             if accepted:
                 budget.accept_unpriced()

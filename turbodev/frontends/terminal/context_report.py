@@ -8,6 +8,7 @@ from rich.text import Text
 from turbodev import figures
 from turbodev.api import CATEGORIES, Report, WindowDetails
 from turbodev.frontends.terminal import drawing
+from turbodev.text import without_cut_word
 
 _COLOURS = dict(zip(CATEGORIES, ("blue", "cyan", "magenta", "yellow", "red", "green"), strict=True))
 _ITEMISED = ("mcp_tools", "rules", "skills")
@@ -41,13 +42,14 @@ def _hint(details: WindowDetails) -> str:
         return f"{heavy.label} adds {figures.tokens(heavy.tokens)} to every request; {advice}."
     if report.used >= report.window.notice_at:
         return (
-            "Compaction is near. /compact FOCUS now lets you say what matters; /pin keeps a note."
+            "The conversation will soon be summarised. To say what the summary must keep, run "
+            "/compact FOCUS now, or /pin a note."
         )
     if rows[0].category == "messages" and rows[0].tokens > size // 10:
-        return "One item takes a tenth of the window. @path:10-60 attaches only the lines you need."
+        return "One item takes over a tenth of the window. /drop can set it aside."
     if report.categories["messages"] >= min(20_000, size // 4):
         return "Each request pays for all of this again. For a new topic, /new is cheaper."
-    return "There is plenty of room. One task a session keeps it that way."
+    return "There is plenty of room. Start each task with /new to keep it that way."
 
 
 def draw(details: WindowDetails, width: int, everything: bool) -> RenderableType:
@@ -71,7 +73,7 @@ def draw(details: WindowDetails, width: int, everything: bool) -> RenderableType
     add(Text.assemble(("▒ ", "dim"), "Reserved for response"), report.window.reserved)
     add(Text.assemble(("░ ", "dim"), "Available space"), report.available)
     largest = [
-        drawing.cut(f"{figures.tokens(row.tokens):>7}  {row.label}")
+        drawing.cut(f"{figures.tokens(row.tokens):>7}  {without_cut_word(row.label)}")
         for row in rows
         if row.category == "messages"
     ][: len(rows) if everything else _MOST_MESSAGES]
@@ -82,7 +84,7 @@ def draw(details: WindowDetails, width: int, everything: bool) -> RenderableType
     if not details.auto_compact:
         notes.append("Automatic compaction is off.")
     if report.window.guessed:
-        notes.append("The window's size is a guess.")
+        notes.append("The window's size is a guess. --context-limit sets it.")
     if largest:
         largest.insert(0, Text("\nMessages" if everything else "\nLargest messages", "bold"))
     return Group(

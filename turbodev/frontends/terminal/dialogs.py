@@ -54,10 +54,11 @@ class Choice(Dialog):
 
     def draw(self, typed: str) -> RenderableType:
         if self._has_draft and not self.is_open:
-            return text("A question waits. Send your message (Enter) or erase it (Ctrl-U).", "bold")
+            advice = "To see it, send your message (Enter) or erase it (Ctrl-U)."
+            return text(f"A question waits. {advice}", "bold")
         if not self.is_open:
             return Text("…", style="dim")
-        hint = text("Type a letter, then Enter. Any other text means no.", "dim")
+        hint = text("Type a letter and Enter. Any other text means no.", "dim")
         return Group(text(self.title, "bold"), *choice_rows(self.choices), hint)
 
 
@@ -75,10 +76,15 @@ class Picker(Dialog):
         place = self.place % max(1, len(rows))
         first = max(0, min(place - _PICKER_ROWS // 2, len(rows) - _PICKER_ROWS))
         shown = [
-            cut(f"❯ {label}", "bold cyan") if number == place else cut(f"  {label}")
+            _selected(label) if number == place else cut(f"  {label}")
             for number, (_, label) in enumerate(rows[first : first + _PICKER_ROWS], first)
         ]
         hint = (
             f"{len(rows)} of {len(self.rows)} · Type to filter. ↑↓ move, Enter picks, Esc cancels."
         )
         return Group(cut(self.title, "bold"), *shown, text(hint, "dim"))
+
+
+def _selected(label: str) -> RenderableType:
+    """The other rows are cut. This one wraps, so that a narrow terminal still shows all of it."""
+    return marked(Text("❯", "bold cyan"), text(label, "bold cyan"))

@@ -12,13 +12,13 @@ _GAP = 2  # between the columns of a table
 
 
 def shortened(text: Text, width: int) -> Text:
-    """Ends with an ellipsis if it is too wide: after a whole word, unless that loses over half."""
+    """Ends with an ellipsis if it is too wide: after a whole word, if one fits."""
     if text.cell_len <= width:
         return text
     short = text.copy()
     short.truncate(max(1, width), overflow="crop")
     space = short.plain.rfind(" ")
-    short.right_crop(len(short) - space if space > len(short) // 2 else 1)
+    short.right_crop(len(short) - space if space > 0 else 1)
     return short + "…"
 
 

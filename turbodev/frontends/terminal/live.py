@@ -120,7 +120,7 @@ class LiveScreen:
             self._focus()
         width = self.width - 1
         dialog = self._keys.dialog and self._keys.dialog.draw(self._keys.reply.text)
-        rows = drawing.lines(dialog or Group(*self.hooks.live()), width)
+        rows = drawing.lines(Group("", dialog) if dialog else Group(*self.hooks.live()), width)
         if not dialog and self._keys.may_queue:
             rows += drawing.lines(drawing.cut(_HOW_TO_SEND, "dim"), width)
         if self._keys.about_to_leave:

@@ -8,12 +8,13 @@ from turbodev import paths
 from turbodev.api import PastOutput
 from turbodev.frontends.terminal import code, drawing, markdown
 from turbodev.frontends.terminal.chat import Chat
-from turbodev.text import count_of, one_line, write_atomically
+from turbodev.text import count_of, one_line, without_cut_word, write_atomically
 
 # More than this would push all else out of the terminal's scrollback.
 _MOST_LINES = 5000
 _MOST_CHARACTERS = 1_000_000
 _TITLE_WIDTH = 200
+_CLOSING_WIDTH = 60
 
 
 def show(chat: Chat, output: PastOutput) -> None:
@@ -29,11 +30,12 @@ def show(chat: Chat, output: PastOutput) -> None:
     else:
         body = drawing.verbatim(end.replace("\r\n", "\n").replace("\r", "\n"))
     lines = code.diff_length(diff) if diff else text.count("\n") + 1
-    closing = f"End of {title}, {count_of(lines, 'line')}."
+    short_title = without_cut_word(one_line(title, _CLOSING_WIDTH))
+    closing = f"End of {count_of(lines, 'line')}: {short_title}"
     if end != text and not diff:
         file = paths.new_log(f"output-{chat.session.id}-{output.id}")
         write_atomically(file, text.encode(errors="replace"))
-        closing += f" Its start did not fit here. The whole is in {paths.shown(file)}"
+        closing += f"\nOnly the last lines are shown. All of them are in {paths.shown(file)}"
     chat.out.gap()
     chat.out.print("output", drawing.text(title, "bold"), body, drawing.text(closing, "dim"))
 
@@ -58,7 +60,9 @@ class Stepper:
         show(self._chat, outputs[self._presses % len(outputs)])
         self._presses += 1
         if self._presses % len(outputs):
-            self._chat.out.print("output", drawing.text("Ctrl-O again: the one before.", "dim"))
+            self._chat.out.print(
+                "output", drawing.text("Ctrl-O again shows the one before.", "dim")
+            )
 
     def start_over(self) -> None:
         self._presses = 0

@@ -22,7 +22,10 @@ _WAITING_ROWS = 3
 _WAITING_WIDTH = 80
 _AT_ONCE = ("context", "cost", "help", "copy")  # these commands do not wait for a turn to end
 # Not y and n: those may be the user's answer to a question that ends the plan.
-_PLAN_CHOICES = {"b": "approve and build", "f": "the same, in a fresh window"}
+_PLAN_CHOICES = {
+    "b": "approve and build",
+    "f": "build it in a fresh window, which holds only the plan",
+}
 _PLAN_COMMANDS = {"b": "/build", "f": "/build fresh"}
 
 

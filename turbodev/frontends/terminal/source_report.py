@@ -12,7 +12,7 @@ from rich.text import Text
 from turbodev import figures
 from turbodev.frontends.terminal import drawing, tables
 from turbodev.sources import Source, SourceKind
-from turbodev.text import one_line
+from turbodev.text import one_line, without_cut_word
 
 if TYPE_CHECKING:  # `turbodev cost` starts quicker without the core
     from turbodev.api import Charge, Spend
@@ -35,19 +35,19 @@ _KINDS: dict[SourceKind, str] = {
     "input": "piped input and pictures",
 }
 _ADVICE: dict[SourceKind, str] = {
-    "prompt": "Every request carries it, so only fewer steps or a cheaper /model save on it.",
+    "prompt": "It is in every request. Only fewer steps or a cheaper /model cut its cost.",
     "mcp": "/mcp switches off a server that this task does not need.",
-    "rule": "Every request carries it. Shorten it, or move parts to the folders they are about.",
-    "skill": "Every request carries it. /skills shows what is listed and loaded.",
+    "rule": "It is in every request. Shorten it, or move parts to the folders they are about.",
+    "skill": "It is in every request. /skills shows what is listed and loaded.",
     "pin": "/unpin removes those that no longer matter.",
-    "user": "They stay word for word. Attach long text as a file, and use /new for a new task.",
+    "user": "They are never shortened. Attach long text as a file, and use /new for a new task.",
     "reply": "A lower /effort or a cheaper /model costs less.",
     "file": "/drop sets it aside. @path:10-60 attaches only the lines that you need.",
     "command": "/drop sets its output aside. Ask for a quieter form of the command.",
     "tool": "/drop sets its result aside.",
     "input": "/drop sets it aside.",
     "folded": "/compact replaces them with a summary, and /new starts without them.",
-    "summary": "/new for each task spares most summaries.",
+    "summary": "Start each task with /new, and most will need no summary.",
 }
 
 
@@ -56,7 +56,7 @@ def title_of(source: Source, width: int) -> str:
     if source.kind == "file" and len(source.title) > width:
         return "…" + source.title[1 - width :]
     prefixes = {"command": "$ ", "mcp": "MCP server "}
-    return one_line(prefixes.get(source.kind, "") + source.title, width)
+    return without_cut_word(one_line(prefixes.get(source.kind, "") + source.title, width))
 
 
 def table(rows: Sequence[tuple[Source, Spend]], total: Spend, width: int) -> RenderableType:
@@ -113,4 +113,4 @@ def dearest(charges: Sequence[Charge], total: Spend, width: int) -> RenderableTy
         title = title_of(charge.source, max(len("source"), width - _NARROW_FIGURES_WIDTH))
         about = Text.assemble(drawing.text(title), "\n", (_ADVICE[charge.source.kind], "dim"))
         made.add_row(tables.cost_of(charge.spend), f"{_share(charge.spend, total):.0%}", about)
-    return Group(Text("The dearest sources", "bold"), made)
+    return Group(Text("What cost most", "bold"), made)

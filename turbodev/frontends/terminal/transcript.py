@@ -47,6 +47,7 @@ class Transcript:
 
     def user(self, line: str) -> None:
         self._flush()
+        self.gap()
         self._screen.echo(line)
         self._last = "user"
 
@@ -55,7 +56,7 @@ class Transcript:
 
     def follow(self, command: str) -> Callable[[str], None]:
         """Shows the tail of a command that the user runs, until `end`."""
-        call = ToolCall("", "bash", "{}", subject=command)
+        call = ToolCall("", "", "{}", subject=command)
         return lambda tail: self.emit(events.ToolProgress(call, tail))
 
     def end(self) -> None:
@@ -109,8 +110,6 @@ class Transcript:
                 self._flush()
                 self.print("note", drawing.marked(Text("!", "bold yellow"), drawing.text(text)))
             case events.Heard(text):
-                self._flush()
-                self.gap()
                 self.user(text)
             case events.Folded():
                 self.print("tool", drawing.text(str(event), "dim"))

@@ -16,7 +16,7 @@ _REQUEST_WIDTH = 150
 
 
 async def diff(chat: Chat, argument: str) -> None:
-    """What this session changed in files: /diff [last | PATH]"""
+    """Show what this session changed in files: /diff [last | PATH]"""
     changes, wanted = chat.session.changes, argument.strip().removeprefix("@")
     since = changes.turns()[0] if wanted.lower() == "last" else None
     files = changes.files(since)
@@ -71,7 +71,7 @@ async def redo(chat: Chat, argument: str) -> None:
 
 
 async def rewind(chat: Chat, argument: str) -> None:
-    """Go back to before an earlier turn"""
+    """Take back several turns, with their changes to files"""
     turns = {str(turn.id): turn for turn in chat.session.changes.turns()}
     rows = [(id, one_line(turn.request, _REQUEST_WIDTH)) for id, turn in turns.items()]
     if id := await chat.screen.pick("Go back to before which message?", rows):
@@ -89,7 +89,7 @@ async def _carry_out(chat: Chat, proposal: Proposal) -> None:
     for line in undoing.warnings(proposal, outcome):
         chat.out.say(line, "yellow")
     if proposal.entry.is_undo:
-        chat.out.say("The spend stays. /redo brings the rest back.", "dim")
+        chat.out.say("What it cost stays on the bill. /redo reverses this.", "dim")
 
 
 async def _files_to_keep(chat: Chat, in_doubt: list[str]) -> set[str] | None:

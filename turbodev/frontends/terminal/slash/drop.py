@@ -12,7 +12,7 @@ _FIGURES_WIDTH = 30  # columns of a row that its title cannot use
 
 
 async def drop(chat: Chat, argument: str) -> None:
-    """Set a file or an output aside, where the model can recall it: /drop [name]"""
+    """Move a file or an output out of the window: /drop [NAME]"""
     window = chat.session.window
     if not (picked := await _pick(chat, window.droppable(), argument.strip().removeprefix("@"))):
         return
@@ -39,7 +39,9 @@ async def _pick(chat: Chat, items: list[Saving], name: str) -> Saving | None:
         if len(items) == 1:
             return items[0]
     rows = [(str(place), _label(item, chat.screen.width)) for place, item in enumerate(items)]
-    place = await chat.screen.pick("Set which aside? (tokens, and the saving per request)", rows)
+    place = await chat.screen.pick(
+        "Set which aside? Each row has its tokens and the saving per request.", rows
+    )
     return None if place is None else items[int(place)]
 
 

@@ -21,11 +21,11 @@ async def mode(chat: Chat, argument: str) -> None:
 
 
 async def skills(chat: Chat, argument: str) -> None:
-    """The skills, and what each adds when it is loaded"""
+    """List the skills, with the tokens that each adds when it is loaded"""
     if not (known := chat.session.project.skills()):
         chat.out.say("There are no skills. Each is a folder with a SKILL.md, in .turbodev/skills/.")
         return
-    table = drawing.table("skill", ">body", "")
+    table = drawing.table("skill", ">tokens", "")
     for skill in known:
         table.add_row(
             drawing.text(f"/{skill.name} (loaded)" if skill.loaded else f"/{skill.name}", "cyan"),
@@ -36,7 +36,7 @@ async def skills(chat: Chat, argument: str) -> None:
 
 
 async def mcp(chat: Chat, argument: str) -> None:
-    """MCP servers and their token cost: /mcp [on | off NAME]"""
+    """List MCP servers and their tokens, or switch one: /mcp [on | off NAME]"""
     project = chat.session.project
     if not project.servers():
         chat.out.say("No MCP server is in use. `turbodev mcp add` sets one up.")
@@ -64,7 +64,7 @@ async def _switch_server(chat: Chat, words: list[str]) -> None:
 
 
 async def memory(chat: Chat, argument: str) -> None:
-    """Show the lasting notes, or add one: /memory [--user] [note]"""
+    """Show the notes that every session gets, or add one: /memory [--user] [NOTE]"""
     project = chat.session.project
     for_user = argument.split()[:1] == ["--user"]
     if note := argument.removeprefix("--user").strip() if for_user else argument:

@@ -12,14 +12,14 @@ _PICKER_TITLE = "Model, window, dollars per million"
 
 
 async def effort(chat: Chat, argument: str) -> None:
-    """How much the model reasons: /effort [none | low | medium | high | default]"""
+    """Set how much the model reasons: /effort [none | low | medium | high | default]"""
     if argument:
         chat.session.models.set_effort(None if argument.lower() == "default" else argument)
     chat.out.say(f"Reasoning effort: {chat.session.status().effort or 'the default of the model'}.")
 
 
 async def model(chat: Chat, argument: str) -> None:
-    """Switch model: /model [name | provider:name | words to search for]"""
+    """Switch model: /model [NAME | PROVIDER:NAME | words to search for]"""
     name = await _chosen(chat, argument)
     if not name or not await _accepts_the_cost(chat, name):
         return
@@ -28,7 +28,7 @@ async def model(chat: Chat, argument: str) -> None:
     window, paid_in, paid_out, _ = tables.model_cells(card)
     chat.out.say(
         f"Now using {card.id} through {provider}: {window} window, "
-        f"{paid_in} in and {paid_out} out per million."
+        f"{paid_in} in and {paid_out} out per million tokens."
     )
 
 

@@ -9,7 +9,7 @@ from turbodev.frontends.terminal.chat import Chat
 
 
 async def cost(chat: Chat, argument: str) -> None:
-    """What this turn and this session cost"""
+    """Show what this turn and this session cost"""
     budget = chat.session.budget
     cost, total = budget.cost(), budget.total()
     turn = figures.money(cost.turn, cost.turn_estimated)
@@ -37,7 +37,7 @@ def _about_the_cache(total: Spend) -> str:
 
 
 async def budget(chat: Chat, argument: str) -> None:
-    """Show or set the session's cost cap: /budget [dollars | off]"""
+    """Show or set the session's cost cap: /budget [DOLLARS | off]"""
     if argument:
         chat.session.budget.set_cap(None if argument.lower() in ("off", "none") else argument)
     chat.out.say("\n".join(_caps(chat)) or "There is no cap. /budget 5 sets one of five dollars.")

@@ -8,7 +8,7 @@ from turbodev.frontends.terminal.chat import Chat
 
 
 async def permissions(chat: Chat, argument: str) -> None:
-    """The permission rules: /permissions [allow RULE | remove RULE]"""
+    """Show or change what runs without asking: /permissions [allow RULE | remove RULE]"""
     rules = chat.session.permissions
     verb, _, written = argument.partition(" ")
     if verb == "allow" and written:
@@ -24,7 +24,7 @@ async def permissions(chat: Chat, argument: str) -> None:
 async def _pick_saved(chat: Chat) -> str | None:
     rows = [(rule.text, rule.text) for rule in chat.session.permissions.listed() if rule.saved]
     if not rows:
-        raise UsageError("Only saved rules can be removed here; others are in config.toml.")
+        raise UsageError("Only saved rules can be removed here; the others are in settings files.")
     return await chat.screen.pick("Remove which rule?", rows)
 
 
@@ -35,7 +35,9 @@ def _show(chat: Chat) -> None:
         table.add_row(rule.answer, drawing.text(rule.text), origin)
     if table.rows:
         chat.out.print("note", table)
-    rest = "Reading the project needs no rule. Any other call without one asks first."
-    if chat.session.status().yes:
-        rest = "--yes approves every call that is not denied."
-    chat.out.say(f"Deny beats ask beats allow. {rest}", "dim")
+    rest = "With no rule, the agent may read the project, and asks before anything else."
+    if chat.session.status().sandbox:
+        rest = "With no rule, commands and edits run in the sandbox without asking."
+    elif chat.session.status().yes:
+        rest = "With --yes, nothing asks, and only deny rules hold."
+    chat.out.say(f"When rules disagree, deny wins, and then ask. {rest}", "dim")

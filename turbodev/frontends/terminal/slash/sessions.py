@@ -13,7 +13,7 @@ from turbodev.text import write_atomically
 
 
 async def new(chat: Chat, argument: str) -> None:
-    """Start another session"""
+    """Start a new session"""
     old = chat.session.status()
     await chat.switch_session()
     chat.session.take_notices()  # they are those that opened the session before
@@ -52,7 +52,7 @@ async def rename(chat: Chat, argument: str) -> None:
 
 
 async def export(chat: Chat, argument: str) -> None:
-    """Save the session as Markdown or JSON: /export [file.md | file.json]"""
+    """Save the session as Markdown or JSON: /export [FILE.md | FILE.json]"""
     status = chat.session.status()
     if not status.stored:
         raise UsageError("There is nothing to export yet.")
@@ -66,5 +66,5 @@ async def export(chat: Chat, argument: str) -> None:
 
 
 async def leave(chat: Chat, argument: str) -> None:
-    """Leave"""
+    """Leave turbodev"""
     chat.leave()

@@ -24,17 +24,17 @@ _Draft = Callable[[str], Awaitable[str]]  # from the user's wish to a text
 
 
 async def review(chat: Chat, argument: str) -> None:
-    """Have a subagent look for faults: /review [BRANCH] [what to look at]"""
+    """Have a subagent review the changes: /review [BRANCH] [FOCUS]"""
     plan = await chat.session.shipping.reviews.plan(argument)
     chat.out.say(f"Reviewing {plan.subject}: {_totals(plan.files)}", "bold")
     report = await chat.session.shipping.reviews.run(plan, chat.out.follow("review"))
     chat.out.end()
     chat.out.print("reply", markdown.whole(report))
-    chat.out.say("The model has this review too, so you can ask it to mend a finding.", "dim")
+    chat.out.say("The model has this review too, so you can ask it to fix a finding.", "dim")
 
 
 async def commit(chat: Chat, argument: str) -> None:
-    """Draft a message, show what goes in, and commit: /commit [a wish | -m MESSAGE]"""
+    """Draft a commit, and make it once you approve: /commit [HINT | -m MESSAGE]"""
     commits = chat.session.shipping.commits
     own_message = _unquoted(argument[3:]) if argument.startswith("-m ") else ""
     plan = await commits.plan()
@@ -50,7 +50,10 @@ async def commit(chat: Chat, argument: str) -> None:
         if key == "y":
             if await _commit(chat, plan, message):
                 return
-            if await chat.screen.choose("Try again?", {"y": "show it anew", "n": "stop"}) == "n":
+            if (
+                await chat.screen.choose("Try again?", {"y": "show the commit again", "n": "stop"})
+                == "n"
+            ):
                 return
             plan = await commits.plan(plan.names)
         elif key == "f":
@@ -94,7 +97,7 @@ async def _chosen_files(chat: Chat, plan: CommitPlan) -> set[str]:
     chosen, names = plan.names, sorted(plan.names | plan.left_out.keys())
     while True:
         rows = [(name, f"[{'x' if name in chosen else ' '}] {spelled_out(name)}") for name in names]
-        title = "Pick a file to put it in or take it out"
+        title = "Pick a file to add it to the commit, or to leave it out"
         name = await chat.screen.pick(title, [(_DONE, "Done"), *rows])
         if name is None or name == _DONE:
             return chosen
@@ -103,6 +106,7 @@ async def _chosen_files(chat: Chat, plan: CommitPlan) -> set[str]:
 
 async def _commit(chat: Chat, plan: CommitPlan, message: str) -> bool:
     """False if it failed. The message is then still at hand for another try."""
+    chat.out.gap()
     chat.out.begin()
     try:
         done = await chat.session.shipping.commits.make(
@@ -159,7 +163,7 @@ def _show_push(chat: Chat, plan: PushPlan) -> None:
     chat.out.say(f"{_totals(plan.files)}:", "bold")
     _show_files(chat, plan.files, {})
     for name, warning in plan.warnings.items():
-        chat.out.say(f"A commit may give a secret away in {spelled_out(name)}: {warning}.", "red")
+        chat.out.say(f"A commit may expose a secret in {spelled_out(name)}: {warning}.", "red")
     if plan.uncommitted:
         files = count_of(plan.uncommitted, "file")
         chat.out.say(f"The uncommitted changes in {files} are not pushed.", "yellow")

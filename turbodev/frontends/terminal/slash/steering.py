@@ -10,7 +10,10 @@ async def build(chat: Chat, argument: str) -> None:
     """Approve the plan and build it: /build [fresh]"""
     if argument.lower() not in ("", "fresh"):
         raise UsageError("Write /build, or /build fresh for a window that holds only the plan.")
-    await chat.follow_turn(await chat.session.build_plan(fresh=bool(argument)))
+    building = await chat.session.build_plan(fresh=bool(argument))
+    where = ", in a fresh window" if argument else ""
+    chat.out.say(f"Building the plan in {chat.session.status().mode} mode{where}.", "dim")
+    await chat.follow_turn(building)
 
 
 async def queue(chat: Chat, argument: str) -> None:

@@ -11,7 +11,7 @@ _PIN_WIDTH = 100
 
 
 async def context(chat: Chat, argument: str) -> None:
-    """What fills the window: /context [all | timeline]"""
+    """Show what fills the context window: /context [all | timeline]"""
     if argument.lower().lstrip("-") == "timeline":
         chat.out.print(
             "note", timeline_chart.draw(chat.session.window.timeline(), chat.screen.width)
@@ -24,7 +24,7 @@ async def context(chat: Chat, argument: str) -> None:
 
 
 async def compact(chat: Chat, argument: str) -> None:
-    """Summarise the conversation now: /compact [what to focus on]"""
+    """Summarise the conversation now: /compact [FOCUS]"""
     await chat.show(chat.session.window.compact(argument))
 
 
@@ -35,13 +35,14 @@ async def uncompact(chat: Chat, argument: str) -> None:
     message = f"The conversation is back: {details.report.fill}."
     if details.report.used >= details.report.trigger and details.auto_compact:
         message += (
-            " That is past the compaction point: use /compact with a focus, or a larger model."
+            " It is so full that the next request will compact it again. To avoid that, pick a "
+            "/model with a larger window."
         )
     chat.out.say(message)
 
 
 async def pin(chat: Chat, argument: str) -> None:
-    """Keep a note through every compaction; with none, your last message"""
+    """Keep a note, or your last message, through every compaction: /pin [NOTE]"""
     chat.session.window.pin(argument)
     chat.out.say("\n  ".join(["Pinned:", *(label for _, label in _pins(chat))]))
 
@@ -62,6 +63,6 @@ def _pins(chat: Chat) -> list[tuple[str, str]]:
 
 
 async def clear(chat: Chat, argument: str) -> None:
-    """Empty the context, and keep the session with its spend"""
+    """Empty the window, and stay in this session"""
     chat.session.window.clear()
     chat.out.say("The context is cleared.")
