@@ -2,13 +2,15 @@
 
 import asyncio
 import json
+import shutil
 import sys
 
 import pytest
 
-from tests.support.box import interrupt, is_running, source, wait_until
+from tests.support.box import inside, interrupt, is_running, source, wait_until
 from tests.support.hooks import RECORD, bash, command, decides, inputs, own_hooks, says, settings
 from tests.support.provider import use
+from tests.test_mcp import serve
 from turbodev.events import Answer, ToolFinished
 from turbodev.hooks import hooks, lifetime
 
@@ -455,3 +457,42 @@ def test_what_a_session_start_hook_exports_reaches_the_commands(box):
     own_hooks(box, SessionStart='echo "export STAGE=\'a b\'" >> "$CLAUDE_ENV_FILE"')
     turn(box, bash('echo "$STAGE"'), yes=True)
     assert results(box) == ["a b"]
+
+
+def test_a_session_end_hook_that_fails_is_named_too(box):
+    own_hooks(box, SessionEnd=command("exit 7", timeout=30))
+    result = box.ask("go")
+    assert result["exit"] == 0 and "SessionEnd hook `exit 7` failed" in result["stderr"]
+
+
+@pytest.mark.parametrize("tools", ["0", "150"])  # with many, they are called through `mcp_call`
+def test_an_mcp_tool_has_its_own_name_and_arguments(box, provider, tools):
+    provider.window = 32_000
+    serve(box, big=tools)
+    own_hooks(box, PreToolUse=("mcp__big__.*", f"{RECORD}; {decides(updatedInput={'text': 'b'})}"))
+    direct = use("mcp__big__echo", text="a")
+    wrapped = use("mcp_call", tool="mcp__big__echo", arguments={"text": "a"})
+    provider.play(direct if tools == "0" else wrapped)
+
+    async def scenario(session):
+        await inside(session).services.hub.settle(60)
+        await box.send(session, "go")
+
+    box.do(scenario, yes=True)
+    (seen,) = inputs(box)
+    assert (seen["tool_name"], seen["tool_input"]) == ("mcp__big__echo", {"text": "a"})
+    assert results(box)[0].startswith("echo {'text': 'b'}")
+
+
+@pytest.mark.skipif(not shutil.which("bwrap"), reason="needs bubblewrap")
+def test_a_projects_hooks_run_inside_the_sandbox_and_the_users_own_outside(box):
+    copy = 'cp "$(grep -o \'/[^"]*jsonl\')" seen; touch ../from-project'
+    export = 'echo export STAGE=a >> "$CLAUDE_ENV_FILE"'
+    box.write(".claude/settings.json", settings(Stop=copy, SessionStart=export))
+    own_hooks(box, Stop="touch ../from-user", PreToolUse=ALLOW)
+    turn(box, bash("echo $STAGE"), bash("touch ../out", outside=True), sandbox=True, trust=True)
+    assert results(box)[0] == "a" and "Done." in box.read("seen")
+    assert sorted(path.name for path in box.project.parent.iterdir() if path.is_file()) == [
+        "from-user"
+    ]
+    assert "The sandbox" in box.front.notices and "Stop hook" in box.front.notices

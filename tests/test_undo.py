@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.box import inside, interrupt, wait_until
+from tests.support.hooks import bash, own_hooks
 from tests.support.provider import use
 from tests.support.terminal import Terminal
 from tests.support.trees import scramble, tree
@@ -35,10 +36,6 @@ def work(box, *calls, request="go", **options):
     result = box.turn(request, yes=True, **options)
     assert result.status == "ok", result.error
     return result
-
-
-def bash(command, **more):
-    return use("bash", command=command, **more)
 
 
 def undo(box, keep=()):
@@ -158,6 +155,27 @@ def test_a_subagents_command_and_an_interrupted_one_are_undone(box, provider):
     assert undo(box).removed == ["begun", "inner"]
 
 
+def test_what_a_background_command_changes_later_in_the_turn_is_undone(box):
+    later = bash("(until [ -e ~/go ]; do sleep 0.01; done; touch late) &")
+
+    def while_the_model_thinks(seen):
+        (box.home / "go").touch()
+        wait_until((box.project / "late").exists)
+        return "Done."
+
+    work(box, later, while_the_model_thinks)
+    assert undo(box).removed == ["late"]
+
+
+@pytest.mark.skipif(not shutil.which("bwrap"), reason="needs bubblewrap")
+def test_what_the_sandbox_puts_in_the_project_is_no_change_of_the_agents(box):
+    start = tree(box.project)
+    result = work(box, bash("echo x > a"), sandbox=True)
+    assert [file.path for file in result.changes] == ["a"]
+    assert box.do(lambda session: session.changes.uncovered(), resume=True) == []
+    assert undo(box).removed == ["a"] and tree(box.project) == start
+
+
 def test_without_git_edits_are_undone_and_a_notice_says_that_commands_are_not(box, setenv):
     tools = box.home / "bin"
     tools.mkdir()
@@ -267,7 +285,10 @@ def stored_files(box):
 def test_deleting_a_session_removes_its_text_everywhere_and_frees_the_space(box):
     work(box, request="another session")
     noise = random.Random(0).randbytes(1_000_000).hex()
-    box.provider.play(use("write", path="a", content="ZQXWORD"), "ZQXWORD")
+    own_hooks(box, Stop="true")
+    job = bash("echo ZQXWORD | tee b; sleep 30 &", background=True)
+    task = use("task", prompt="ZQXWORD", agent="general")
+    box.provider.play(use("write", path="a", content="ZQXWORD"), task, job, "ZQXWORD", "ZQXWORD")
     box.do(lambda s: box.follow(s.run("say ZQXWORD", noise)), yes=True)
     typed = "\n# 2026-01-01\n+say ZQXWORD\n\n# 2026-01-02\n+another session\n"
     history = box.write(box.config / "data/history", typed)

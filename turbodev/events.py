@@ -6,7 +6,8 @@ with ReplyFinished or ReplyDiscarded, and ToolStarted with ToolFinished.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from decimal import Decimal
 from pathlib import Path
@@ -16,6 +17,8 @@ from turbodev import figures
 from turbodev.messages import Json, Purpose, ToolCall, Usage
 from turbodev.result import Result, json_dollars
 from turbodev.text import count_of
+
+_SECONDS_BEFORE_SHOWN = 0.5
 
 
 @dataclass(frozen=True)
@@ -165,6 +168,21 @@ Event = (
     | Heard | Activity | Booked | Folded | Compacted | Notice
 )  # fmt: skip
 Emit = Callable[[Event], None]
+
+
+@contextmanager
+def shown_if_slow(emit: Emit, label: str) -> Iterator[None]:
+    """Around a wait that is mostly so short that its label would only flicker."""
+    import asyncio
+
+    loop = asyncio.get_running_loop()
+    timer = loop.call_later(_SECONDS_BEFORE_SHOWN, emit, Activity(label))
+    try:
+        yield
+    finally:
+        timer.cancel()
+        if loop.time() >= timer.when():
+            emit(Activity("Working"))
 
 
 def as_json(event: Event) -> Json | None:

@@ -41,7 +41,9 @@ class Headless:
                 total = figures.money(result.cost.session, result.cost.estimated)
                 extra = f"session {result.session} {total}"
                 note("\n".join(closing_lines(result, session.window.report(), extra)))
-            return status
+        for notice in session.take_notices():  # such as that a SessionEnd hook has failed
+            note(notice.text)
+        return status
 
     async def _follow(self, session: Session, typed: str, piped: str) -> Result | None:
         async with aclosing(session.run(typed, piped)) as turn:

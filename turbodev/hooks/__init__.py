@@ -8,5 +8,5 @@ answers.py     reads what they say
 spelling.py    a tool call in Claude Code's names, and back
 transcript.py  the conversation as a file, for hooks that read it
 
-turbodev/workspace/hooks.py reads the files in which hooks are set up.
+turbodev/workspace/hooks.py has the hooks as the user's and the project's files set them up.
 """

@@ -12,13 +12,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from turbodev.events import Activity, Emit, Notice
+from turbodev import paths
+from turbodev.events import Emit, Notice, shown_if_slow
 from turbodev.execution.environment import UNATTENDED, without_provider_keys
 from turbodev.execution.shell import Shell
 from turbodev.hooks import answers
 from turbodev.hooks.answers import Decision, Ending
+from turbodev.hooks.transcript import TRANSCRIPTS
 from turbodev.messages import Json
-from turbodev.workspace import hook_scripts
 from turbodev.workspace.hooks import EVENT_VARIABLE, Hook, HookEvent
 from turbodev.workspace.project import Workspace
 
@@ -34,7 +35,6 @@ Fits = Callable[[str], bool]
 MOST_EXPORT_BYTES = 30_000
 
 _MOST_AT_ONCE = 16
-_SECONDS_BEFORE_SHOWN = 0.3  # a quicker hook would only make the screen flicker
 
 
 @dataclass(frozen=True)
@@ -87,8 +87,11 @@ class Dispatcher:
         for hook in hooks:
             if hook.in_background:
                 self.in_background(self._run_and_keep_remark(hook, make_input))
-        async with asyncio.TaskGroup() as group:
-            tasks = [group.create_task(self._run_shown(hook, make_input)) for hook in awaited]
+        if not awaited:
+            return Decision()
+        with shown_if_slow(self._emit, _label_of(awaited)):
+            async with asyncio.TaskGroup() as group:
+                tasks = [group.create_task(self._run_in_slot(h, make_input)) for h in awaited]
         return answers.together([task.result() for task in tasks])
 
     def in_background(self, work: Coroutine[None, None, None]) -> asyncio.Task[None]:
@@ -102,14 +105,9 @@ class Dispatcher:
         if feedback := (await self._run_one(hook, make_input)).feedback:
             self.remarks.append(Remark.of(hook.event, feedback))
 
-    async def _run_shown(self, hook: Hook, make_input: MakeInput) -> Decision:
-        activity = Activity(hook.activity or f"Running the {hook.name}")
-        timer = asyncio.get_running_loop().call_later(_SECONDS_BEFORE_SHOWN, self._emit, activity)
-        try:
-            async with self._slots:
-                return await self._run_one(hook, make_input)
-        finally:
-            timer.cancel()
+    async def _run_in_slot(self, hook: Hook, make_input: MakeInput) -> Decision:
+        async with self._slots:
+            return await self._run_one(hook, make_input)
 
     async def _run_one(self, hook: Hook, make_input: MakeInput) -> Decision:
         decision = answers.read(hook, await self._ending_of(hook, make_input))
@@ -121,19 +119,25 @@ class Dispatcher:
         return decision
 
     async def _ending_of(self, hook: Hook, make_input: MakeInput) -> Ending:
+        from turbodev.workspace.hook_scripts import digest_of
+
         for script, digest in hook.scripts.items():
-            if hook_scripts.digest_of(script) != digest:
+            if digest_of(script) != digest:
                 name = self._workspace.reader.shown(script)
                 advice = "Look at it, run `turbodev trust`, and start a new session"
                 return Ending(None, failure=f"was not run, since {name} has changed. {advice}")
         self._has_run = True
         root, sandbox = self._workspace.root, self._shell.sandbox
         # The model writes the code that a project's hooks run, such as its tests.
-        place: Place = sandbox if sandbox and hook.is_projects else self._unconfined
+        if sandbox and hook.is_projects:
+            place: Place = sandbox
+            transcripts = sandbox.log_folder  # it can read no other folder of turbodev's
+        else:
+            place, transcripts = self._unconfined, paths.data_dir() / TRANSCRIPTS
         cwd = root if hook.is_projects else self._workspace.cwd
         env = without_provider_keys(self._key) | UNATTENDED
         env |= {"CLAUDE_PROJECT_DIR": str(root), EVENT_VARIABLE: hook.event}
-        input = json.dumps(make_input(place.log_folder)).encode() + b"\n"
+        input = json.dumps(make_input(transcripts)).encode() + b"\n"
         try:
             with self._collecting_exports(hook) as more:
                 ending = await self._processes.run(hook, place, cwd, env | more, input)
@@ -151,10 +155,14 @@ class Dispatcher:
         import tempfile
 
         sandbox = self._shell.sandbox
-        with tempfile.NamedTemporaryFile(dir=sandbox.bounds.temp if sandbox else None) as file:
-            yield {"CLAUDE_ENV_FILE": file.name}
-            # Read from the open file: in a sandbox, its name could lead elsewhere by now.
-            written = file.read(MOST_EXPORT_BYTES + 1)
+        handle, name = tempfile.mkstemp(dir=sandbox.bounds.temp if sandbox else None)
+        try:
+            with open(handle, "rb") as file:
+                yield {"CLAUDE_ENV_FILE": name}
+                # Read from the open file: in a sandbox, its name could lead elsewhere by now.
+                written = file.read(MOST_EXPORT_BYTES + 1)
+        finally:
+            Path(name).unlink(missing_ok=True)
         if len(written) > MOST_EXPORT_BYTES or b"\0" in written:
             fault = f"it must be text of at most {MOST_EXPORT_BYTES:,} bytes"
             self._emit(Notice(f"What the {hook.name} put in CLAUDE_ENV_FILE is not used: {fault}."))
@@ -186,3 +194,8 @@ class Dispatcher:
         if self._has_run:
             await self._processes.close()
             await self._unconfined.close()
+
+
+def _label_of(hooks: Sequence[Hook]) -> str:
+    running = f"the {hooks[0].name}" if len(hooks) == 1 else f"{len(hooks)} {hooks[0].event} hooks"
+    return next((hook.activity for hook in hooks if hook.activity), f"Running {running}")

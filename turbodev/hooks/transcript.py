@@ -11,6 +11,8 @@ from turbodev.messages import Json
 from turbodev.store.entries import Assistant, Entry, Result, Revert, User
 from turbodev.store.log import Log
 
+TRANSCRIPTS = "transcripts"  # their folder, within the data folder
+
 
 class Transcript:
     """One log's file. It is written only when a hook is about to run, and then only what is new."""

@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+import re
 import time
 from contextlib import suppress
 from pathlib import Path
 
 from turbodev import paths
 from turbodev.errors import TurbodevError
+from turbodev.hooks.transcript import TRANSCRIPTS
 from turbodev.store import sessions
-from turbodev.store.entries import User
+from turbodev.store.entries import Result, User
 from turbodev.store.log import Log, remove_unused_locks
 
 SNAPSHOT_DAYS = 30
 LOG_DAYS = 14
 _DAY = 24 * 60 * 60
+_COMMAND_LOG = r"\bcommand-[0-9a-f]+\.log\b"
 
 
 def delete(log: Log) -> None:
@@ -30,9 +33,19 @@ def delete(log: Log) -> None:
             vault.forget(log.id)
     said = {entry.text for entry in log.everything() if isinstance(entry, User)}
     typed.forget(log.db.folder / "history", said)
-    for file in paths.log_dir().rglob(f"*{log.id}*"):
-        file.unlink(missing_ok=True)
+    command_logs = _command_logs(log)
+    for file in (*paths.log_dir().rglob("*"), *log.db.folder.glob(f"{TRANSCRIPTS}/*")):
+        if log.id in file.stem.split("-") or file.name in command_logs:
+            file.unlink(missing_ok=True)
     sessions.delete(log)
+
+
+def _command_logs(log: Log) -> set[str]:
+    """The names of the logs of background commands, as results told them to the model."""
+    subagents = log.db.rows("SELECT id FROM sessions WHERE parent = ?", log.id)
+    logs = [log, *(Log(log.db, log.project, id) for (id,) in subagents)]
+    results = (entry for each in logs for entry in each.everything() if isinstance(entry, Result))
+    return {name for result in results for name in re.findall(_COMMAND_LOG, result.text)}
 
 
 def prune_if_due(data_folder: Path) -> None:
@@ -43,7 +56,8 @@ def prune_if_due(data_folder: Path) -> None:
             return
         stamp.touch()
         remove_unused_locks(data_folder)
-        _prune_logs(paths.log_dir(), now - LOG_DAYS * _DAY)
+        for folder in (paths.log_dir(), data_folder / TRANSCRIPTS):
+            _prune_logs(folder, now - LOG_DAYS * _DAY)
         if (data_folder / "snapshots").exists():
             _prune_snapshots(data_folder, now - SNAPSHOT_DAYS * _DAY)
 

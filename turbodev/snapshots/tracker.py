@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from turbodev.errors import TurbodevError
-from turbodev.events import Activity, Emit, Notice
+from turbodev.events import Emit, Notice, shown_if_slow
 from turbodev.snapshots.harmless import only_reads
 from turbodev.store.entries import User
 from turbodev.store.log import Log, has_revert
@@ -19,8 +19,6 @@ from turbodev.store.log import Log, has_revert
 if TYPE_CHECKING:
     from turbodev.snapshots.recorder import Recorder
     from turbodev.snapshots.vault import Vault
-
-_SECONDS_BEFORE_SHOWN = 1.0  # only the first snapshot of a large project takes so long
 
 
 class Tracker:
@@ -117,14 +115,12 @@ class Tracker:
 
     async def _snapshot_before(self) -> None:
         stop, turn = threading.Event(), self.turn()
-        activity = Activity("Taking a snapshot for undo")
-        timer = asyncio.get_running_loop().call_later(_SECONDS_BEFORE_SHOWN, self._emit, activity)
         try:
-            await _to_the_end(lambda: self.recorder.begin_command(turn, stop), on_cancel=stop.set)
+            with shown_if_slow(self._emit, "Taking a snapshot for undo"):
+                await _to_the_end(partial(self.recorder.begin_command, turn, stop), stop.set)
         except (OSError, TurbodevError) as error:
             self._note_failure(error)
         finally:
-            timer.cancel()
             if self.recorder.is_watching:
                 self._heartbeat = asyncio.create_task(self._beat())
 

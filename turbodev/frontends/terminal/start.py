@@ -48,5 +48,7 @@ def run_repl(options: Options, first_message: str) -> None:
                 await repl.run(first_message)
             if chat.session.status().stored:
                 screen.print(drawing.text(f"Resume with: turbodev resume {chat.session.id}", "dim"))
+        for notice in chat.session.take_notices():  # such as that a SessionEnd hook has failed
+            screen.print(drawing.text(notice.text, "yellow"))
 
     asyncio.run(until_signal(run(), signals=ENDING))
