@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.box import source
-from tests.support.provider import MODEL, Raw, fail, use
+from tests.support.provider import MODEL, Raw, Say, fail, use
 from tests.support.strict.server import StrictProvider
 from turbodev.config.profiles import PROFILES
 
@@ -103,6 +103,14 @@ def test_a_request_above_the_allowance_of_a_minute_is_shrunk(box, provider):
 
     provider.script, provider.vendor = within_allowance, "groq"
     assert box.turn("Hello.", provider="groq").status == "ok" and len(provider.requests) == 2
+
+
+def test_ollama_is_given_longer_for_a_call_and_is_not_asked_again(box, provider, monkeypatch):
+    monkeypatch.setattr("turbodev.providers.endpoint._SILENT_CALL_TIMEOUTS", 1.1)
+    box.configure("timeout = 1")
+    provider.vendor, provider.script = "ollama", Say("Never sent", stall_after=0)
+    assert "nothing for 1.1 s" in str(box.turn("Hello.", provider="ollama").error)
+    assert len(provider.requests) == 1
 
 
 def test_a_local_servers_guessed_window_is_corrected_once_it_has_loaded(box, provider):

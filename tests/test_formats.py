@@ -9,6 +9,7 @@ import pytest
 from tests.support.box import interrupt, source
 from tests.support.provider import MODEL, Raw, Say, fail, per_token, use
 from tests.support.strict.server import Fails, StrictProvider
+from tests.support.terminal import Terminal
 from tests.test_images import picture
 from turbodev.events import Compacted, Folded, TextDelta
 
@@ -182,7 +183,13 @@ def test_a_gateways_timeout_counts_against_the_cap(box, provider, api, status):
 
 @pytest.mark.parametrize(
     ("listed", "setting", "cap"),
-    [(64_000, 0, 64_000), (64_000, 40_000, 40_000), (8000, 40_000, 8000), (None, 0, 32_000)],
+    [
+        (64_000, 0, 64_000),
+        (64_000, 40_000, 40_000),
+        (8000, 40_000, 8000),
+        (None, 0, 32_000),
+        (128_000, 0, 32_000),
+    ],
 )
 def test_a_reply_may_be_as_long_as_the_model_can_write(box, provider, listed, setting, cap):
     provider.models[MODEL] = {"top_provider": {"max_completion_tokens": listed}}
@@ -192,9 +199,32 @@ def test_a_reply_may_be_as_long_as_the_model_can_write(box, provider, listed, se
     assert provider.last.cap == cap
 
 
+@pytest.mark.parametrize(
+    ("refusal", "cap"),
+    [
+        ("max_tokens: 32000 > 16000, which is the maximum allowed", 16_000),
+        ("The maxOutputTokens value is outside the supported range.", 8192),
+    ],
+)
+def test_a_cap_that_is_refused_is_lowered(box, provider, refusal, cap):
+    provider.play(fail(400, refusal))
+    assert box.turn("Hello.").status == "ok" and provider.last.cap == cap
+
+
 def test_a_long_cap_leaves_room_for_text_that_is_denser_than_it_looks(box, provider):
-    provider.models[MODEL] = {"top_provider": {"max_completion_tokens": provider.window}}
+    provider.models[MODEL] = {"top_provider": {"max_completion_tokens": provider.window - 1}}
     provider.count = lambda text: len(text) * 2 // 5
     provider.play(*reads(box, 5))
     assert box.turn("Read them.").status == "ok" and not provider.refusals
     assert provider.last.cap > 100_000
+
+
+def test_the_connection_is_opened_while_the_user_types(box, provider):
+    box.turn("Hello.")  # so that the list of models is on disk
+    before = provider.connections
+    with Terminal(box, "chat") as chat:
+        chat.idle()
+        chat.type("Hello")
+        chat.wait(lambda: "/v1" in provider.fetched)
+        chat.say(" again", "Done.")
+    assert provider.connections == before + 1

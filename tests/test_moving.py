@@ -93,6 +93,12 @@ def test_a_provider_without_a_key_is_refused_and_nothing_changes(box, provider):
     assert box.do(try_to_move).status == "ok" and provider.last.body["model"] == MODEL
 
 
+def test_a_model_that_the_provider_does_not_list_gets_a_warning(box, servers):
+    servers("openai")
+    box.do(lambda session: session.set_model("openai:gpt-5.6-sool"))
+    assert "not on the list of openai. Did you mean gpt-5.6-sol?" in box.front.notices
+
+
 def test_a_move_holds_after_a_restart_until_a_flag_names_a_provider(box, servers):
     at = servers("anthropic")
     box.turn("One.")

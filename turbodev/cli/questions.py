@@ -15,5 +15,7 @@ def choose(options: list[str]) -> int:
     """The index of the option that the user picks. Enter picks the first."""
     for number, option in enumerate(options, 1):
         say(f"  {number}. {option}")
-    picked: int = click.prompt("Choose", default=1, type=click.IntRange(1, len(options)), err=True)
-    return picked - 1
+    numbers = [str(number) for number in range(1, len(options) + 1)]
+    while (typed := click.prompt("Choose", "1", err=True).strip().rstrip(".")) not in numbers:
+        say(f"Type a number from 1 to {len(options)}.")
+    return numbers.index(typed)

@@ -60,7 +60,9 @@ def window_for(info: ModelInfo, settings: Settings) -> Window:
     percent = min(settings.compact_percent, _TRUNCATING_PERCENT if info.truncates else 100)
     scaled = _USUAL_COMPACT_TOKENS * max(size, DEFAULT_LIMIT) // DEFAULT_LIMIT
     compact_at = min(size * percent // 100, settings.compact_tokens or scaled)
-    max_output = settings.max_output or info.max_output or _UNLISTED_MAX_OUTPUT
+    # Lists give the whole window as the longest reply where they do not know the real figure.
+    listed = info.max_output if info.max_output and info.max_output < info.window else None
+    max_output = settings.max_output or listed or _UNLISTED_MAX_OUTPUT
     return Window(
         size,
         reserved=min(settings.reserve, size * _MOST_RESERVED_PERCENT // 100),

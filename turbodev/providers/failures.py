@@ -15,6 +15,7 @@ from turbodev.text import one_line, printable
 _LONGEST_CAUSE = 400  # characters
 _SEARCHED_CHARACTERS = 20_000
 _GATEWAY_TIMEOUTS = (504, 524)  # the model behind the gateway may have worked, and be billed
+_MODEST_REPLY_TOKENS = 8192  # nearly every model accepts this cap
 _SHORTEST_SECRET = 9  # a shorter key, such as "ollama", is a stand-in and may be an ordinary word
 
 # What went wrong, in the words of the providers that say it.
@@ -42,7 +43,7 @@ _STALE_REASONING = (
     r"|thinking\.signature"
 )
 _MAY_PASS = r"overload|unavailable|time[d ]*out|try again|temporar|internal|upstream|capacity|busy"
-_REPLY_CAP = r"max_(?:completion_|output_)?tokens"
+_REPLY_CAP = r"max_?(?:completion_?|output_?|new_)?tokens"
 
 # Figures in those words. Each alternative has one group.
 _WINDOW = (
@@ -104,7 +105,7 @@ def failure(status: int, body: Any, wait: float | None = None, key: str = "") ->
     pause = _pause_in(words) if wait is None else wait
     error = ProviderError(f"{what}: {cause}. {advice}", kind, retry=retry, wait=pause)
     error.refused = status not in _GATEWAY_TIMEOUTS
-    error.max_output = _number(_LONGEST_REPLY, cause)
+    error.max_output = _accepted_reply_cap(status, cause)
     return error
 
 
@@ -146,6 +147,12 @@ def _overflow(status: int, cause: str, words: str) -> ContextOverflowError | Non
     else:
         return None
     return ContextOverflowError(message, _number(_WINDOW, words), _number(_PROMPT_TOKENS, words))
+
+
+def _accepted_reply_cap(status: int, cause: str) -> int | None:
+    """For a refusal of the reply's cap: the cap that the provider names, or else a usual one."""
+    is_refused = status in (400, 422) and _says(_REPLY_CAP, cause)
+    return _number(_LONGEST_REPLY, cause) or (_MODEST_REPLY_TOKENS if is_refused else None)
 
 
 def _diagnose(status: int, words: str) -> tuple[str, str, str, bool]:

@@ -12,7 +12,7 @@ from turbodev.config.choices import EFFORTS
 from turbodev.config.profiles import PROFILES
 from turbodev.config.settings import Settings
 from turbodev.context.recovery import chat_only_notice
-from turbodev.errors import UsageError
+from turbodev.errors import UsageError, suggest
 from turbodev.events import Notice
 from turbodev.providers.base import ModelInfo
 from turbodev.providers.model_list import ModelList
@@ -106,7 +106,16 @@ class Models:
         settings, model = await self._look_up(name)
         self._runtime.own_model = model.id
         self._runtime.change(settings, model)
+        self._warn_if_unlisted(model.id)
         self.tell_of_limits()
+
+    def _warn_if_unlisted(self, name: str) -> None:
+        """It is no error, since a provider may serve aliases that it does not list."""
+        listed = ModelList(self._runtime.provider.address)
+        may_work = PROFILES[self.provider].serves_unlisted_names or self.list_is_complete()
+        if listed.models and listed.find(name) is None and not may_work:
+            doubt = f"{name} is not on the list of {self.provider}."
+            self._runtime.events.emit(Notice(doubt + suggest(name, listed.models)))
 
     async def _look_up(self, name: str) -> tuple[Settings, ModelInfo]:
         choice = self.choice_in(name)
