@@ -1,6 +1,7 @@
 """turbodev in tmux. Unlike the screen emulator, tmux rewraps its rows when the window narrows."""
 
 import subprocess
+import tempfile
 import time
 
 from tests.support.box import TURBODEV
@@ -8,7 +9,8 @@ from tests.support.box import TURBODEV
 
 class Tmux:
     def __init__(self, box, *arguments, columns=100, rows=24):
-        self._box, self._socket = box, "tmux.socket"  # relative, since a socket's path is short
+        self._box = box
+        self._folder = tempfile.TemporaryDirectory()  # tmp_path is too long for a socket
         size = ["-x", str(columns), "-y", str(rows)]
         self.run("new-session", "-d", *size, "-c", str(box.project), "env", TURBODEV, *arguments)
 
@@ -17,11 +19,11 @@ class Tmux:
 
     def __exit__(self, *error):
         self.run("kill-server")
+        self._folder.cleanup()
 
     def run(self, *arguments):
-        command = ["tmux", "-u", "-f", "/dev/null", "-S", self._socket, *arguments]
-        where = {"cwd": self._box.home, "env": self._box.env}
-        return subprocess.run(command, **where, check=True, capture_output=True, text=True).stdout
+        command = ["tmux", "-u", "-f", "/dev/null", "-S", f"{self._folder.name}/socket", *arguments]
+        return subprocess.check_output(command, env=self._box.env, text=True)
 
     @property
     def text(self):

@@ -50,10 +50,12 @@ def test_a_long_line_that_is_printed_row_by_row_looks_as_it_would_whole(start):
         assert drawn(text, 5, width=44) == drawn(text, len(text), width=44), seed
 
 
-def test_little_of_a_long_line_waits_to_be_printed():
+@pytest.mark.parametrize("word", ["word ", "宽字符"])
+def test_little_of_a_long_line_waits_to_be_printed(word):
+    assert drawn(word * 100, 3) == drawn(word * 100 + "\n")
     stream = markdown.MarkdownStream()
-    for number in range(200):
-        list(stream.feed(f"word{number} ", 60))
+    for _ in range(100):
+        list(stream.feed(word, 60))
         assert len(drawing.lines(stream.preview(), 60)) == 1
 
 

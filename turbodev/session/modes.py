@@ -8,7 +8,8 @@ from turbodev.errors import UsageError
 from turbodev.events import Event, Notice, ReplyDiscarded, ReplyFinished, ReplyStarted
 from turbodev.providers.base import ModelInfo
 from turbodev.session.runtime import Runtime
-from turbodev.store.entries import Assistant, Clear, Note
+from turbodev.session.window import WindowControls
+from turbodev.store.entries import Assistant, Note
 from turbodev.workspace.modes import Mode
 
 _PLAN, _EDIT = "plan", "edit"
@@ -86,7 +87,7 @@ class Modes:
         if not fresh:
             return Prompt(_APPROVED)
         pins = self._conversation.pins
-        self._conversation.add(Clear())
+        WindowControls(self._runtime).clear()
         for number, text in pins.items():
             self._conversation.add_note(Note("pin", number, text))
         return Prompt(_APPROVED, (f"[The plan]\n{plan}",))

@@ -155,8 +155,10 @@ class LiveScreen:
             with suppress(EOFError, OSError):  # the terminal has gone
                 if self._app.is_running and not self._app.is_done:
                     self._app.exit()
-                await task
-                self._inline.flush()
+                try:
+                    await task
+                finally:
+                    self._inline.flush()
 
     def print(self, *renderables: RenderableType) -> None:
         self._inline.print(

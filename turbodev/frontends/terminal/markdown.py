@@ -9,6 +9,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from rich.cells import cell_len
 from rich.console import Group, RenderableType
 
 from turbodev.frontends.terminal import drawing
@@ -56,7 +57,8 @@ class MarkdownStream:
                 self._margin = None
         self._partial.append(rest)
         self._partial_length += len(rest)
-        if width and " " in rest and width - _DEEPEST < self._partial_length < _PREVIEW:
+        # Half the width, since a Chinese or Japanese character takes two columns.
+        if width and width // 2 - _DEEPEST < self._partial_length < _PREVIEW:
             yield from self._full_rows(width)
 
     def finish(self) -> Iterator[RenderableType]:
@@ -78,14 +80,14 @@ class MarkdownStream:
         is_special = _MAY_NOT_BREAK.match(line) or self._is_indented_code([line])
         if self._fence or self._held or (is_new_line and is_special):
             return
-        whole_words = line.rpartition(" ")[0]
-        if _has_open_markup(whole_words):
+        # The last word may still grow. Scripts with wide characters have no spaces between words.
+        settled = line if cell_len(line[-1:]) == 2 else line.rpartition(" ")[0].rstrip()
+        if cell_len(settled) < width - _DEEPEST or _has_open_markup(settled):
             return
-        rows = drawing.lines(self._draw([whole_words]), width, styled=False)
+        rows = drawing.lines(self._draw([settled]), width, styled=False)
         if len(rows) < 2:
             return
-        starts = [word.start() for word in re.finditer(r"(?<= )[^ ]|(?<= )$", line)]
-        cut = starts[max(0, len(starts) - len(rows[-1].split()) - 1)]
+        cut = _start_of_row(settled, rows[-1].strip())
         head, rest = line[:cut], line[cut:]
         if _has_open_markup(head) or not head.strip(" -*+.)0123456789"):
             return
@@ -169,6 +171,14 @@ class MarkdownStream:
         drawn = prose([row.removeprefix(" " * depth) for row in rows])
         is_under_a_bullet = depth and self._in_list
         return drawing.indented(drawn, max(depth, _BULLET_WIDTH) if is_under_a_bullet else depth)
+
+
+def _start_of_row(source: str, last_row: str) -> int:
+    """Where in the source its last row begins. With markup in that row, the words are counted."""
+    if source.endswith(last_row):
+        return len(source) - len(last_row)
+    starts = [word.start() for word in re.finditer(r"\S+", source)]
+    return starts[max(0, len(starts) - len(last_row.split()))]
 
 
 def _has_open_markup(text: str) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Callable
 
+from rich.cells import cell_len
 from rich.console import Group, RenderableType
 from rich.constrain import Constrain
 from rich.text import Text
@@ -14,11 +15,10 @@ from turbodev.frontends.terminal import calls, code, drawing
 from turbodev.frontends.terminal.markdown import MarkdownStream
 from turbodev.frontends.terminal.screen import Screen
 from turbodev.messages import ToolCall
-from turbodev.text import spelled_out
+from turbodev.text import printable, spelled_out
 
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 _PREVIEW_ROWS = 3
-_THOUGHT_CHARACTERS = 1500
 _RUNNING_WIDTH = 88
 
 
@@ -77,6 +77,11 @@ class Transcript:
 
     def _think(self, text: str) -> None:
         *ended, self._thought = (self._thought + text).split("\n")
+        width = self._screen.width - 1
+        if cell_len(self._thought) > width:  # only the row that is not full yet waits
+            thought = printable(self._thought).expandtabs()
+            *full, last = drawing.lines(drawing.text(thought), width, styled=False) or [""]
+            ended, self._thought = ended + full, thought[thought.rfind(last) :]
         self.print("thought", *(drawing.text(row, "dim italic") for row in ended if row.strip()))
 
     def emit(self, event: events.Event) -> None:
@@ -139,8 +144,7 @@ class Transcript:
             parts = [""] if self._last != "reply" else []
             parts.append(drawing.LastRows(preview, _PREVIEW_ROWS))
         elif self._thought.strip():
-            thought = drawing.text(self._thought[-_THOUGHT_CHARACTERS:], "dim italic")
-            parts = [drawing.LastRows(thought, 1)]
+            parts = [drawing.LastRows(drawing.text(self._thought, "dim italic"), _PREVIEW_ROWS)]
         for call, tail in self._running.values():
             rows = Group(*calls.running(call, tail))
             parts.append(Constrain(rows, min(width, _RUNNING_WIDTH)))
