@@ -173,7 +173,7 @@ def test_the_picker_leads_to_another_provider(box, servers):
     at = servers("anthropic")
     with Terminal(box, "chat") as chat:
         chat.idle()
-        chat.say("/model", "anthropic: …")
+        chat.say("/model", "anthropic: another provider")
         chat.type("anthropic:")
         chat.wait(lambda: "claude-small" not in chat.text)
         chat.type(ENTER)

@@ -10,7 +10,7 @@ import pytest
 
 from tests.support import mcp_server
 from tests.support.box import inside, source
-from tests.support.provider import MODEL, fail, use
+from tests.support.provider import MODEL, SMALL_MODEL, fail, use
 from tests.support.strict.server import StrictProvider
 from tests.test_images import picture
 from turbodev.events import Folded
@@ -101,6 +101,21 @@ def test_a_model_that_is_listed_as_blind_gets_a_line(box, provider, api):
     assert box.turn("Look at @a.png").status == "ok"
     assert not provider.last.pictures and provider.last.text.count("cannot see pictures") == 2
     assert box.front.notices.count("cannot see pictures") == 1
+
+
+def test_a_picture_takes_no_room_while_the_model_is_blind(box, provider):
+    provider.models[SMALL_MODEL]["architecture"] = {"input_modalities": ["text"]}
+    box.write("a.png", picture((1400, 840)))  # 1,500 tokens
+    provider.play(use("read", path="a.png"))
+    box.turn("Look at @a.png")
+
+    async def used_after_a_switch(session):
+        await session.set_model(SMALL_MODEL)
+        return session.window.report().used
+
+    used = box.do(used_after_a_switch, resume=True)
+    box.turn("Go on.", resume=True)
+    assert used == pytest.approx(provider.last.tokens, abs=300)
 
 
 def test_a_model_that_turns_out_to_be_blind_is_refused_only_once(box, provider):

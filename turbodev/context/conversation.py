@@ -82,7 +82,7 @@ class Conversation:
         self.arriving_bytes = 0
         self._report: Report | None = None
         self._build_prefix()
-        self.view = View(log.current(), self.has_tools)
+        self.view = self._new_view()
         self._after_change()
         self.disk = Disk(toolbox.workspace.cwd, self._may_read)
         self._changed_meanwhile: list[FileVersion] = []  # while the model wrote its last reply
@@ -96,11 +96,13 @@ class Conversation:
         """Changes the parts that are given. In any case, takes in new rules and MCP tools."""
         modes = (mode,) if mode else self._setup.modes
         self._setup = Setup(settings or self.settings, model or self.model, modes)
-        had_tools = self.has_tools
         self._build_prefix()
-        if self.has_tools != had_tools:
-            self.view = View(self.log.current(), self.has_tools)
+        if (self.view.has_tools, self.view.sees_pictures) != (self.has_tools, self.model.images):
+            self.view = self._new_view()
         self._after_change()
+
+    def _new_view(self) -> View:
+        return View(self.log.current(), self.has_tools, self.model.images)
 
     def _after_change(self) -> None:
         """Signed reasoning stays only while each request extends the last: see signatures.py."""
@@ -241,7 +243,7 @@ class Conversation:
             self.log.state.meter = self.estimator.saved()
         stored = self.log.append(entry, whole)
         if isinstance(stored, Revert):
-            self.view = View(self.log.current(), self.has_tools)
+            self.view = self._new_view()
         else:
             self.view.add(stored)
         self._after_change()
@@ -353,6 +355,6 @@ class Conversation:
 
     def reload(self) -> None:
         """After turns were taken out of the log or brought back: see reverting.py."""
-        self.view = View(self.log.current(), self.has_tools)
+        self.view = self._new_view()
         self._after_change()
         self.save()

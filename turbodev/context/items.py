@@ -74,6 +74,13 @@ def _with_hidden(item: Item, tokens: int) -> Item:
     return replace(item, shape=item.shape._replace(hidden=tokens)) if tokens else item
 
 
+def without_picture_tokens(item: Item) -> Item:
+    """For a model that cannot see, which is sent a short line in place of each picture."""
+    if item.message.role == "assistant" or not item.shape.hidden:
+        return item
+    return replace(item, shape=item.shape._replace(hidden=0))
+
+
 def measured(message: Message, step: int, born: int, label: str, source: Source) -> Item:
     calls = (f"{call.name} {call.arguments}" for call in message.calls)
     thoughts = (block.text for block in message.reasoning if block.text)

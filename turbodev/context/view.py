@@ -36,8 +36,10 @@ from turbodev.store.entries import (
 class View:
     """The state that a log's entries add up to, and the items that show it."""
 
-    def __init__(self, entries: Iterable[Entry], has_tools: bool = True) -> None:
-        self.has_tools = has_tools
+    def __init__(
+        self, entries: Iterable[Entry], has_tools: bool = True, sees_pictures: bool = True
+    ) -> None:
+        self.has_tools, self.sees_pictures = has_tools, sees_pictures
         self.checkpoint: Compaction | None = None
         self.steps: list[Step] = []
         self.last_reply: Step | None = None
@@ -186,6 +188,7 @@ class View:
             self._lay_out_checkpoint(self.checkpoint)
         if self.folded_upto:
             self._lay_out_folds()
+        self.items = [self._as_counted(item) for item in self.items]
         self.live_start = len(self.items)
         self.shape = total(item.shape for item in self.items)
 
@@ -198,6 +201,9 @@ class View:
                 self.digests |= {file.name: file.digest for file in entry.shown}
         for step in self.unfolded:
             self._append_live(step)
+
+    def _as_counted(self, item: Item) -> Item:
+        return item if self.sees_pictures else items.without_picture_tokens(item)
 
     def _lay_out_checkpoint(self, checkpoint: Compaction) -> None:
         self.items += record.summary_items(checkpoint, self.has_tools)
@@ -233,7 +239,7 @@ class View:
     def _append_live(self, step: Step) -> None:
         if not self._is_shown(step):
             return
-        new = items.step_items(self._as_sent(step), self.has_tools)
+        new = list(map(self._as_counted, items.step_items(self._as_sent(step), self.has_tools)))
         if step.is_reply:
             calls = step.calls if self.has_tools else ()
             first_result = len(self.items) + 1
@@ -248,7 +254,8 @@ class View:
         """Puts a result in the place of its stand-in."""
         place = self._result_places[result.call_id]
         old = self.items[place]
-        new = self.items[place] = items.result_item(self._calls[result.call_id], result, old.step)
+        new = items.result_item(self._calls[result.call_id], result, old.step)
+        new = self.items[place] = self._as_counted(new)
         self.shape = total([self.shape.minus(old.shape), new.shape])
         self._note_digests(result)
 

@@ -38,8 +38,8 @@ async def _chosen(chat: Chat, typed: str) -> str | None:
     if typed and not (words and models.list_is_complete(provider)):
         return typed
     rows = await _rows(chat, provider)
-    if not typed:
-        rows += [(f"{name}:", f"{name}: …") for name in models.other_providers()]
+    if not typed:  # straight after the present model, where a long list does not hide them
+        rows[1:1] = [(f"{name}:", f"{name}: another provider") for name in models.other_providers()]
     matching = filtered(rows, words)
     if not matching or words in dict(rows) or f"{provider}:{words}" in dict(rows):
         return typed
