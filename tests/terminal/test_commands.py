@@ -1,12 +1,14 @@
 """Slash commands and pickers."""
 
 import re
+from pathlib import Path
 
 from tests.support.provider import SMALL_MODEL, use
 from tests.support.terminal import TURN, Terminal
 from tests.test_window import grow
 from tests.test_workspace import SKILL
 from turbodev import figures
+from turbodev.frontends.terminal import slash
 
 
 def test_slash_commands(box, provider):
@@ -68,3 +70,8 @@ def test_the_resume_picker_filters_and_a_cold_context_is_priced(box, provider):
         chat.wait("none of this cached")
         chat.answer("n", "Switch?")
         assert "/128K" in chat.toolbar
+
+
+def test_the_manual_has_every_command():
+    manual = (Path(__file__).parents[2] / "docs" / "repl.md").read_text()
+    assert set(slash.COMMANDS) - set(re.findall(r"`/(\w+)", manual)) == set()

@@ -113,5 +113,6 @@ def test_every_report_fits_and_no_color_is_respected(box, provider, columns):
 
 
 def test_chat_from_a_pipe(box, provider):
-    done = box.run("chat", stdin="one\n/cost\ntwo\n")
+    done = box.run("chat", stdin="one\n/cost\n!git merge --help-me\ntwo\n")
     assert done.returncode == 0 and [seen.last for seen in provider.requests] == ["one", "two"]
+    assert "I ran: git merge" in provider.last.text  # although there is no terminal to lend

@@ -123,3 +123,13 @@ def test_a_queued_command_shows_and_an_interrupt_hands_it_back(box, provider, ch
     chat.say("/undo", "Went back")
     chat.say("hi", "Done.")
     assert not (box.project / "ran").exists() and "Stay small" in provider.last.text
+
+
+def test_a_backslash_breaks_the_line_and_leaving_gives_the_keys_back(box, provider, chat):
+    chat.say("one\\\rtwo", TURN)
+    assert provider.last.last == "one\ntwo"
+    chat.type(CTRL_C)
+    chat.wait("Press Ctrl-C again to leave.")
+    chat.type("\x04")
+    chat.wait(lambda: not chat.child.isalive())
+    assert chat.raw.rindex(b"\x1b[>4m") > chat.raw.rindex(b"\x1b[>4;1m")

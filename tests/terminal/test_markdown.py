@@ -50,6 +50,12 @@ def test_a_long_line_that_is_printed_row_by_row_looks_as_it_would_whole(start):
         assert drawn(text, 5, width=44) == drawn(text, len(text), width=44), seed
 
 
+def test_a_row_never_ends_inside_a_link():
+    for width in range(25, 60):
+        rows = drawn("See [the rules](https://a.example) first. " * 4, 3, width)
+        assert " ".join(rows) == " ".join(["See the rules (https://a.example) first."] * 4)
+
+
 @pytest.mark.parametrize("word", ["word ", "宽字符"])
 def test_little_of_a_long_line_waits_to_be_printed(word):
     assert drawn(word * 100, 3) == drawn(word * 100 + "\n")

@@ -175,8 +175,9 @@ class MarkdownStream:
 
 def _start_of_row(source: str, last_row: str) -> int:
     """Where in the source its last row begins. With markup in that row, the words are counted."""
-    if source.endswith(last_row):
-        return len(source) - len(last_row)
+    before = source.removesuffix(last_row)
+    if before != source and not before.endswith("]"):  # which would part a link from its address
+        return len(before)
     starts = [word.start() for word in re.finditer(r"\S+", source)]
     return starts[max(0, len(starts) - len(last_row.split()))]
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import shutil
 import subprocess
+import sys
 from functools import partial
 
 from turbodev.errors import UsageError
@@ -44,7 +45,7 @@ async def run(chat: Chat, line: str) -> None:
     command = line.removeprefix("!").removeprefix("!").strip()
     if not command:
         raise UsageError("Write a command after the !, as in: !git status")
-    if line.startswith("!!") or needs_terminal(command):
+    if line.startswith("!!") or (needs_terminal(command) and sys.stdin.isatty()):
         await _run_on_terminal(chat, command)
         return
     output = await chat.session.run_command(command, chat.out.follow(command))

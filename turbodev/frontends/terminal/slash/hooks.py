@@ -9,7 +9,7 @@ from turbodev.text import spelled_out
 
 
 async def hooks(chat: Chat, argument: str) -> None:
-    """The hooks: commands that run before a tool, after an edit, at the end of a turn"""
+    """List the hooks: commands that run by themselves, such as after an edit"""
     cards = chat.session.project.hooks()
     if not cards:
         chat.out.say(
