@@ -78,6 +78,17 @@ def test_a_secret_that_a_later_commit_removed_is_still_named(box):
     assert list(planned(box).warnings) == [".env"]
 
 
+def test_a_secret_in_a_base_that_was_never_pushed_is_named(box):
+    git(box.project, "switch", "-q", "--orphan", "trunk")
+    for name in (".env", "a.py"):
+        box.write(name, "A=1")
+        git(box.project, "add", name)
+        git(box.project, "commit", "-qm", "Add")
+        git(box.project, "switch", "-qC", "topic")
+    plan = planned(box, "trunk")
+    assert list(plan.warnings) == [".env"] and not plan.is_base_pushed
+
+
 def test_a_rewritten_branch_is_not_pushed_by_force(box, remote):
     first = pushed(box).head
     git(box.project, "commit", "-q", "--amend", "-m", "Rewritten")

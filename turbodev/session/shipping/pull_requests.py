@@ -39,6 +39,7 @@ class PushPlan:
     branch: str
     is_new_branch: bool  # it is made first, since the commits are on the base branch
     base: str
+    is_base_pushed: bool  # if not, its history leaves the machine too
     remote: str
     address: str  # of the remote, without any password
     messages: list[str]  # of the commits, oldest first
@@ -169,11 +170,12 @@ def _plan(repository: Repository, base: str, new_branch: str) -> PushPlan:
         branch=new_branch or current,
         is_new_branch=bool(new_branch),
         base=base,
+        is_base_pushed=repository.as_pushed(base) != base,
         remote=remote,
         address=re.sub(r"(?<=://)[^/]*@", "", address),
         messages=messages,
         files=repository.diffs(f"{start}...{head}"),
-        warnings=_possible_secrets(repository, head, remote, start),
+        warnings=_possible_secrets(repository, head, remote),
         uncommitted=len(repository.uncommitted().names),
         hooks=repository.hooks(["pre-push"]),
     )
@@ -201,13 +203,19 @@ def _check_new_branch(repository: Repository, name: str, current: str) -> None:
         raise UsageError(f"There is a branch {name} already. Choose another name.")
 
 
-def _possible_secrets(repository: Repository, head: str, remote: str, start: str) -> dict[str, str]:
+def _possible_secrets(repository: Repository, head: str, remote: str) -> dict[str, str]:
     """Commit by commit, since a secret that a later commit removes is pushed all the same."""
+    known = [f"--remotes={name}" for name in (remote, repository.base_remote())]
     outgoing = repository.text(
-        "rev-list", "--no-merges", "--min-parents=1", head, "--not", start, f"--remotes={remote}"
+        "rev-list", "--no-merges", "--parents", f"-{MOST_COMMITS}", head, "--not", *known
     )
-    files = (file for id in outgoing.split() for file in repository.diffs(f"{id}^", id))
-    return {file.name: file.warning for file in files if file.warning}
+    empty_tree = repository.text("hash-object", "-t", "tree", "--stdin")
+    warnings: dict[str, str] = {}
+    for line in outgoing.splitlines():
+        commit, _, parent = line.partition(" ")
+        files = repository.diffs(parent or empty_tree, commit)
+        warnings |= {file.name: file.warning for file in files if file.warning}
+    return warnings
 
 
 def _template(repository: Repository) -> str:

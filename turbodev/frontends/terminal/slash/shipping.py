@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING
 import click
 
 from turbodev.errors import CostLimitError, NeedsBranchError, ProviderError, TurbodevError
-from turbodev.events import Activity
+from turbodev.events import Activity, ToolProgress
 from turbodev.frontends.terminal import code, drawing, markdown
 from turbodev.frontends.terminal.chat import Chat
+from turbodev.messages import ToolCall
 from turbodev.text import count_of, spelled_out
 
 if TYPE_CHECKING:
@@ -27,7 +28,10 @@ async def review(chat: Chat, argument: str) -> None:
     """Have a subagent review the changes: /review [BRANCH] [FOCUS]"""
     plan = await chat.session.shipping.reviews.plan(argument)
     chat.out.say(f"Reviewing {plan.subject}: {_totals(plan.files)}", "bold")
-    report = await chat.session.shipping.reviews.run(plan, chat.out.follow("review"))
+    call = ToolCall("", "review", "{}")
+    report = await chat.session.shipping.reviews.run(
+        plan, lambda step: chat.out.emit(ToolProgress(call, step))
+    )
     chat.out.end()
     chat.out.print("reply", markdown.whole(report))
     chat.out.say("The model has this review too, so you can ask it to fix a finding.", "dim")
@@ -80,7 +84,8 @@ def _show_commit(chat: Chat, plan: CommitPlan, message: str) -> None:
             _say_indented(chat, f"{spelled_out(name)} ({reason})", "dim")
         if len(plan.left_out) > _MOST_LEFT_OUT:
             _say_indented(chat, f"and {len(plan.left_out) - _MOST_LEFT_OUT:,} more", "dim")
-    _show_text(chat, "Message:", message, plan.hooks)
+    _show_text(chat, "Message:", message)
+    _show_hooks(chat, plan.hooks)
 
 
 async def _choose_for_commit(chat: Chat, plan: CommitPlan, message: str) -> str:
@@ -164,10 +169,12 @@ def _show_push(chat: Chat, plan: PushPlan) -> None:
     _show_files(chat, plan.files, {})
     for name, warning in plan.warnings.items():
         chat.out.say(f"A commit may expose a secret in {spelled_out(name)}: {warning}.", "red")
+    if not plan.is_base_pushed:
+        chat.out.say(f"{plan.base} was never pushed, so its history is pushed too.", "yellow")
     if plan.uncommitted:
         files = count_of(plan.uncommitted, "file")
         chat.out.say(f"The uncommitted changes in {files} are not pushed.", "yellow")
-    _show_text(chat, "", "", plan.hooks)
+    _show_hooks(chat, plan.hooks)
 
 
 async def _choose_for_pull_request(chat: Chat, plan: PushPlan) -> tuple[str, str]:
@@ -175,7 +182,7 @@ async def _choose_for_pull_request(chat: Chat, plan: PushPlan) -> tuple[str, str
     draft = partial(chat.session.shipping.pull_requests.draft, plan)
     text = await _drafted(chat, draft, "")
     while True:
-        _show_text(chat, "Title and description:", text, [])
+        _show_text(chat, "Title and description:", text)
         choices = {"y": "push and open it", "w": "push and open it as a draft"} if text else {}
         choices |= {"p": "push, and open nothing", "d": "show the diff", "e": "edit the text"}
         choices |= {"r": "have it written again", "n": "do not push"}
@@ -238,10 +245,13 @@ def _show_diffs(chat: Chat, files: Sequence[FileDiff]) -> None:
             _say_indented(chat, f"Only the first {_MOST_DIFF_ROWS} lines are shown.", "dim")
 
 
-def _show_text(chat: Chat, heading: str, text: str, hooks: Sequence[str]) -> None:
+def _show_text(chat: Chat, heading: str, text: str) -> None:
     if text:
         chat.out.say(heading, "bold")
         _say_indented(chat, spelled_out(text))
+
+
+def _show_hooks(chat: Chat, hooks: Sequence[str]) -> None:
     if hooks:
         chat.out.say(f"Git hooks that will run: {', '.join(hooks)}", "dim")
 
