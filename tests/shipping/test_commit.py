@@ -5,9 +5,9 @@ import random
 import pytest
 
 from tests.support.box import interrupt, source
-from tests.support.provider import use
+from tests.support.provider import Say, use
 from tests.support.repository import git
-from turbodev.errors import TurbodevError, UsageError
+from turbodev.errors import ProviderError, TurbodevError, UsageError
 from turbodev.session.shipping import credentials
 
 TOKEN = "ghp_" + "a1B2" * 9
@@ -102,6 +102,14 @@ def test_the_draft_has_the_style_and_the_rules_fits_the_window_and_is_billed(box
     assert all(word in text for word in ("STYLE-EXAMPLE", "COMMIT-RULE", "SMALL-CHANGE"))
     assert "HIDDEN-TEXT" not in text and "Use tabs" not in text and len(text) < 16_000
     assert [row["purpose"] for row in box.json("cost", "--by", "purpose")["rows"]] == ["draft"]
+
+
+@pytest.mark.parametrize("reply", ["", Say("feat: a", finish="length"), "a.py\n@@ -1 +1 @@\n+two"])
+def test_a_useless_draft_is_not_offered(box, provider, reply):
+    box.write("a.py", "two = 2\n")
+    provider.script = lambda seen: reply
+    with pytest.raises(ProviderError, match="draft"):
+        draft(box)
 
 
 def test_names_and_messages_stay_text(box):

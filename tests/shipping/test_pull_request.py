@@ -33,7 +33,7 @@ def test_the_text_follows_the_template_and_reaches_gh_as_text(box, provider, gh)
         return await session.shipping.pull_requests.open(plan, text, as_draft=True)
 
     assert box.do(work) == "https://example.com/pull/7"
-    assert "fill in\n## TEMPLATE-HEADING" in provider.requests[-1].last
+    assert "fill in:\n## TEMPLATE-HEADING" in provider.requests[-1].last
     assert box.read(box.home / "gh-create").splitlines()[2:9] == [
         "--base", "main", "--title", "--title $(touch ran)", "--head", "work", "--draft",
     ]  # fmt: skip

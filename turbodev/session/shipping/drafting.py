@@ -28,6 +28,8 @@ _OUTPUT_PERCENT = 25
 _MOST_OUTPUT_TOKENS = 4000  # a model that reasons needs far more than the message takes
 _TEMPLATE_TOKENS = 100  # that a chat template adds
 _MOST_REQUESTS = 3
+# A small model copies the diff unless the request ends with what it is to do.
+_CLOSING = "Now write it. Say in your own words what the change does, and do not repeat the diff."
 _FENCED = re.compile(r"(?:.*:\s*)?```\w*\n((?s:.*))\n```")
 
 
@@ -60,13 +62,13 @@ async def draft(
     window, count = conversation.window, conversation.estimator.cautious
     longest = min(window.share(_SECTION_PERCENT), _MOST_SECTION_TOKENS) * _CHARACTERS_PER_TOKEN
     diff_tokens = min(window.share(_DIFF_PERCENT), _MOST_DIFF_TOKENS)
+    change = diffs.for_model(files, partial(may_read, runtime), diff_tokens, count)
     parts = [
-        f"# The change\n{diffs.for_model(files, partial(may_read, runtime), diff_tokens, count)}"
+        f"{heading}:\n{credentials.masked(text)[:longest]}"
+        for heading, text in sections.items()
+        if text.strip()
     ]
-    for heading, text in sections.items():
-        if text.strip():
-            parts.append(f"# {heading}\n{credentials.masked(text)[:longest]}")
-    asked = unicode("\n\n".join(parts))
+    asked = unicode("\n\n".join([*parts, f"The change:\n{change}", _CLOSING]))
     request = Request(
         conversation.model,
         (Message.of("system", instructions), Message.of("user", asked)),
@@ -82,5 +84,7 @@ async def draft(
     text = reply.text.strip()
     if reply.cut_off or not text:
         raise ProviderError(f"The model's draft was {'cut off' if reply.cut_off else 'empty'}.")
+    if "\n@@ -" in text:
+        raise ProviderError("The model's draft only repeats the diff.")
     fenced = _FENCED.fullmatch(text)
     return fenced[1].strip() if fenced else text
