@@ -133,6 +133,15 @@ def test_the_first_commit_from_a_subfolder(box):
     assert git(folder.parent, "ls-files") == "app/a\n" and not git(folder, "status", "--short")
 
 
+def test_in_a_worktree_with_the_hooks_of_its_repository(box):
+    worktree = box.project.with_name("branch")
+    git(box.project, "worktree", "add", "-q", str(worktree))
+    hook(box, "commit-msg", 'echo BY-HOOK > "$1"')
+    box.write(worktree / "a.py", "two = 2\n")
+    assert commit(box, cwd=worktree).hooks == ["commit-msg"]
+    assert "BY-HOOK" in git(worktree, "log", "-1") and not git(worktree, "status", "--short")
+
+
 def test_a_hook_that_refuses_changes_nothing_and_the_model_is_told(box, provider):
     box.write("a.py", "two = 2\n")
     hook(box, "pre-commit", 'echo "LINT-FAILED $TURBODEV_API_KEY."; exit 1')
