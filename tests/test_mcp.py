@@ -4,6 +4,7 @@ import asyncio
 import base64
 import io
 import json
+import random
 import subprocess
 import sys
 from pathlib import Path
@@ -120,6 +121,19 @@ def test_a_server_gets_the_environment_less_the_keys_and_ends_with_the_session(
     assert "'FROM_SHELL': 'shell'" in said and "'OWN': 'own'" in said
     assert not any(word in said for word in ("sk-other", "key-for-tests", "UNWANTED"))
     assert not is_running(said.split()[1])
+
+
+def test_any_line_from_a_server_is_a_message_or_is_passed_over():
+    from turbodev.tools.mcp.stdio import _message
+
+    whole = b'{"jsonrpc": "2.0", "id": 1, "result": {"text": "\\ud83d"}}'
+    assert _message(bytearray(whole)).message.id == 1
+    chance, pieces = random.Random(0), [b"\xff", b"[" * 5000, b"9" * 5000, b"NaN", b'"', b"}", b""]
+    for _ in range(300):
+        start = chance.randrange(len(whole))
+        line = whole[:start] + chance.choice(pieces) + whole[start + chance.randrange(3) :]
+        found = _message(bytearray(line))
+        assert found is None or found.message.jsonrpc == "2.0"
 
 
 def test_a_picture_from_a_server_reaches_the_model(box, provider):

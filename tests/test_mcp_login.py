@@ -50,6 +50,41 @@ def test_a_login_is_private_refreshed_and_ended_by_logout(box, authority):
     assert "not logged in" in mcp(box, "logout", "guarded")
 
 
+def test_a_login_that_ends_during_a_session_fails_the_call_and_says_what_to_run(box, authority):
+    mcp(box, "login", "guarded")
+
+    def revoked(seen):
+        authority.access.clear()
+        authority.refresh.clear()
+        return use("mcp__guarded__repeat", text="ab", times=2)
+
+    box.provider.play(revoked)
+    box.turn("go", yes=True)
+    assert "turbodev mcp login guarded" in box.provider.last.last and authority.visits == 1
+
+
+def test_a_server_with_the_older_transport_has_logins_too(box, monkeypatch):
+    monkeypatch.setattr(webbrowser, "open", lambda url: httpx.get(url, follow_redirects=True))
+    with oauth_server.serving(older_transport=True) as running:
+        entry = {"type": "sse", "url": running.url}
+        box.write(box.config / "mcp.json", json.dumps({"mcpServers": {"guarded": entry}}))
+        mcp(box, "login", "guarded")
+        assert repeat(box) == "abab"
+
+
+def test_a_redirect_is_followed_and_a_key_in_an_address_is_never_shown(box, authority, setenv):
+    setenv(SERVER_KEY="STAND-IN")
+    servers = {
+        "guarded": {"url": f"{authority.url}/"},
+        "wrong": {"type": "sse", "url": f"{authority.url}-wrong?key=${{SERVER_KEY}}"},
+    }
+    box.write(box.config / "mcp.json", json.dumps({"mcpServers": servers}))
+    mcp(box, "remove", "guarded")
+    repeat(box)
+    assert "login guarded" in box.front.notices and "wrong failed" in box.front.notices
+    assert "STAND-IN" not in box.front.notices
+
+
 def test_a_token_in_the_entry_is_used_and_a_huge_answer_fails(box, authority, monkeypatch):
     monkeypatch.setattr("turbodev.tools.mcp.remote.MAX_MESSAGE_BYTES", 100_000)
     mcp(box, "login", "guarded")

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import random
 import re
 import shutil
 import socket
@@ -124,7 +125,8 @@ def test_settings_open_more_folders_but_not_the_keys_in_them(box):
     (box.project / "build").symlink_to(box.home / "notes")
     attempts = ["cat ~/notes/a", "touch ~/out/b", "cat ~/.ssh/id_rsa", "touch build/b"]
     assert (
-        passing(box.project, *attempts, readable=["~"], writable=["~/out", "build"]) == attempts[:2]
+        passing(box.project, *attempts, readable=["~"], writable=["$HOME/out", "build"])
+        == attempts[:2]
     )
 
 
@@ -332,6 +334,15 @@ def test_an_ordinary_failure_is_not_blamed_on_the_sandbox(box):
     bounds, _ = Layout(box.project, Allowances()).survey()
     for output in ("cat: /tmp/none: No such file or directory", "FAILED a.py", "x: No such file"):
         assert obstacles.explain(output, True, bounds, box.project) == []
+
+
+def test_any_output_can_be_explained(box):
+    bounds, _ = Layout(box.project, Allowances()).survey()
+    pieces = ["No such file", "~nobody-here", "~", "/", "..", "\0", "\n", "é", "a" * 300, " ", "'"]
+    chance = random.Random(0)
+    for _ in range(300):
+        output = "".join(chance.choices(pieces, k=30))
+        assert all("hides" in one for one in obstacles.explain(output, True, bounds, box.project))
 
 
 def seatbelt_allows(command, operation, path):

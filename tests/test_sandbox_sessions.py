@@ -73,7 +73,7 @@ def test_only_the_user_lets_a_command_out(box):
     (said,) = results(box, leave, yes=True, allow=["bash"])
     assert said.startswith("Not run") and not (box.project.parent / "b.txt").exists()
     (question,) = box.front.asked
-    assert "outside the sandbox" in question.title and not question.rules
+    assert "outside the sandbox" in question.reason and not question.rules
     box.front.answers.append(Answer("yes"))
     results(box, leave)
     assert (box.project.parent / "b.txt").exists()
@@ -195,6 +195,15 @@ def test_an_untrusted_project_that_turns_it_on_gets_no_command_run_unasked(box):
     assert all(said.startswith("Not run") for said in results(box, *calls, sandbox=None))
     results(box, *calls, sandbox=None, yes=True)
     assert (box.project / "a").exists() and not (box.project.parent / "b").exists()
+
+
+def test_a_home_folder_that_is_a_repository_stays_closed(box):
+    (box.home / ".git").mkdir()
+    folder = box.write(box.home / "code/a.txt", "").parent
+    results(box, bash("touch b ../c"), cwd=folder)
+    assert (folder / "b").exists() and not (box.home / "c").exists()
+    with pytest.raises(UsageError, match="would protect nothing"):
+        box.turn("go", sandbox=True, cwd=box.home)
 
 
 def test_another_session_takes_up_a_changed_setting(box):

@@ -77,7 +77,7 @@ class Authority:
 
 
 @contextmanager
-def serving():
+def serving(older_transport=False):
     listener = socket.create_server(("127.0.0.1", 0))
     origin = f"http://127.0.0.1:{listener.getsockname()[1]}"
     authority = Authority(f"{origin}/mcp")
@@ -94,7 +94,10 @@ def serving():
     def repeat(text: str, times: int) -> str:
         return text * times
 
-    app = tools.streamable_http_app(json_response=True)
+    if older_transport:
+        app = tools.sse_app(sse_path="/mcp")
+    else:
+        app = tools.streamable_http_app(json_response=True)
     server = uvicorn.Server(uvicorn.Config(app, log_config=None, timeout_graceful_shutdown=1))
     thread = threading.Thread(target=server.run, args=([listener],))
     thread.start()

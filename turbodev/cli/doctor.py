@@ -143,7 +143,8 @@ class Doctor:
     async def _sandbox(self, launch: Launch) -> None:
         """It is tried even when it is off, but then its lack is no fault."""
         is_on = launch.settings.sandbox
-        if problem := await sandboxing.why_unavailable(launch.workspace.root, launch.settings):
+        root = paths.working_root(launch.workspace.root, launch.workspace.cwd)
+        if problem := await sandboxing.why_unavailable(root, launch.settings):
             self._say("fail" if is_on else "note", "sandbox", problem)
         elif is_on:
             network = "with" if launch.settings.sandbox_network else "without"
@@ -166,7 +167,7 @@ class Doctor:
                     self._say(
                         "fail",
                         "MCP",
-                        f"{name}: {cause} Check it in {paths.shown(link.server.source)}.",
+                        f"{name}: {cause} It is set up in {paths.shown(link.server.source)}.",
                     )
             if not hub.links:
                 self._say("ok", "MCP", "no servers")

@@ -198,7 +198,10 @@ def _separate_rules(text: str) -> list[str]:
 
 
 def names(value: object) -> tuple[str, ...]:
-    return tuple(filter(None, map(name, value if isinstance(value, list) else [value])))
+    listed = tuple(filter(None, map(name, value if isinstance(value, list) else [value])))
+    if any("\0" in one for one in listed):
+        raise ValueError("must not hold a NUL character")
+    return listed
 
 
 Checks = dict[str, Callable[[object], object]]

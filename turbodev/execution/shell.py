@@ -15,8 +15,7 @@ if TYPE_CHECKING:
 class Shell:
     """Loads and starts nothing until it is used, since many sessions run no command."""
 
-    def __init__(self, root: Path, key: str, tell_user: Callable[[str], None]) -> None:
-        self._root = root
+    def __init__(self, key: str, tell_user: Callable[[str], None]) -> None:
         self._key = key
         self._tell_user = tell_user
         self._allowances: Allowances | None = None
@@ -46,7 +45,7 @@ class Shell:
     def _in_use(self) -> list[Commands]:
         return [commands for commands in (self._sandboxed, self._outside) if commands]
 
-    async def confine(self, allowances: Allowances | None) -> None:
+    async def confine(self, root: Path, allowances: Allowances | None) -> None:
         """Opens a sandbox, or with None closes it. After a UsageError, all is as it was."""
         if allowances == self._allowances:
             return
@@ -55,7 +54,7 @@ class Shell:
             from turbodev.execution.commands import Commands
             from turbodev.execution.sandbox.sandbox import Sandbox
 
-            sandbox = Sandbox(self._root, allowances, self._tell_user)
+            sandbox = Sandbox(root, allowances, self._tell_user)
             await sandbox.open()
             commands = Commands(sandbox, self._key)
         previous = self._sandboxed
@@ -65,7 +64,8 @@ class Shell:
 
     async def close(self) -> None:
         try:
-            await self.confine(None)
+            if self._sandboxed:
+                await self._sandboxed.close()
         finally:
             if self._outside:
                 await self._outside.close()

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from turbodev import paths
 from turbodev.config.settings import Settings
 from turbodev.errors import UsageError
 from turbodev.execution.shell import Shell
@@ -17,9 +18,10 @@ if TYPE_CHECKING:
 
 async def confine(shell: Shell, launch: Launch) -> None:
     """Raises UsageError if the settings ask for a sandbox, and there can be none."""
-    settings, added = launch.settings, launch.workspace.added_folders
+    settings, workspace = launch.settings, launch.workspace
+    allowances = _allowances(settings, workspace.added_folders) if settings.sandbox else None
     try:
-        await shell.confine(_allowances(settings, added) if settings.sandbox else None)
+        await shell.confine(paths.working_root(workspace.root, workspace.cwd), allowances)
     except UsageError as error:
         if launch.options.get("sandbox"):
             raise
@@ -28,9 +30,9 @@ async def confine(shell: Shell, launch: Launch) -> None:
 
 async def why_unavailable(root: Path, settings: Settings) -> str:
     """Tries a sandbox for the project. Empty if it works."""
-    shell = Shell(root, "", lambda text: None)
+    shell = Shell("", lambda text: None)
     try:
-        await shell.confine(_allowances(settings))
+        await shell.confine(root, _allowances(settings))
     except UsageError as error:
         return str(error)
     finally:

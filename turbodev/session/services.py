@@ -39,7 +39,7 @@ def start_services(
     providers = Providers()
     given = {server.name: server for server in launch.options.get("mcp_servers") or ()}
     hub = Hub(workspace.servers | given, workspace.root, settings.api_key, events.emit)
-    shell = Shell(workspace.root, settings.api_key, lambda text: events.emit(Notice(text)))
+    shell = Shell(settings.api_key, lambda text: events.emit(Notice(text)))
     for service in (providers, hub, shell):
         closing.push_async_callback(service.close)
     return Services(providers, hub, shell, events, added_tools, clock, closing)

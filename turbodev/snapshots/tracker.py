@@ -10,6 +10,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from turbodev import paths
 from turbodev.errors import TurbodevError
 from turbodev.events import Emit, Notice, shown_if_slow
 from turbodev.snapshots.harmless import only_reads
@@ -58,9 +59,7 @@ class Tracker:
     def recorder(self) -> Recorder:
         from turbodev.snapshots.recorder import Recorder
 
-        # Some people keep their home folder in git, which makes it the root of every project.
-        root = self._cwd if Path.home().resolve().is_relative_to(self._root) else self._root
-        return Recorder(self.vault, self._log.id, root)
+        return Recorder(self.vault, self._log.id, paths.working_root(self._root, self._cwd))
 
     def recover(self) -> None:
         """Completes the record of a command during which an earlier run was killed."""

@@ -78,7 +78,7 @@ class Bash(BuiltInTool):
 
         title = "Run in the background" if background else "Run"
         if outside:
-            title += " outside the sandbox"
+            title += ", unconfined"
         line = command
         if cwd != workspace.cwd:
             folder = cwd.relative_to(workspace.cwd) if workspace.cwd in cwd.parents else cwd

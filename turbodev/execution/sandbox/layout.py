@@ -45,7 +45,8 @@ class Layout:
 
     def _outside_project(self, written: Sequence[str]) -> list[Path]:
         """A name inside the project is left out: as a link, it could lead anywhere."""
-        named = [Path(os.path.normpath(self.root / os.path.expanduser(name))) for name in written]
+        expanded = (os.path.expandvars(os.path.expanduser(name)) for name in written)
+        named = [Path(os.path.normpath(self.root / name)) for name in expanded]
         return [path for path in named if not path.is_relative_to(self.root)]
 
     def make_folders(self) -> None:

@@ -35,13 +35,12 @@ _REFUSED = re.compile(r"no such file|nonexistent|ENOENT|permission denied|not pe
 _PATH = re.compile(r"(?<![\w./~])(?:~|\.\.)?/[^\s'\"`:,;()‘’]+")
 
 CANNOT_WRITE = (
-    "The sandbox lets a command write only the project, $TMPDIR and its own cache, and never git's "
-    "hooks and config or the settings of agents and editors. "
-    "The user can add a folder to `writable` under [sandbox]."
+    "The sandbox lets commands write only the project and $TMPDIR, and not git's hooks and config "
+    "or the settings of agents and editors. `writable` under [sandbox] in config.toml adds folders."
 )
 NO_NETWORK = (
     "The sandbox has no network, and reaches only servers that were started inside it. "
-    "The user can set `network = true` under [sandbox]."
+    "`network = true` under [sandbox] in config.toml allows the rest."
 )
 NO_CREDENTIALS = "The sandbox has none of the user's keys, no sudo, and no socket but its own."
 WAY_OUT = "If the task needs this, run it again with `outside`, which asks the user."
@@ -63,7 +62,7 @@ def explain(output: str, failed: bool, bounds: Bounds, root: Path) -> list[str]:
     if hidden:
         reasons.append(
             f"The sandbox hides {paths.shown(hidden)}. "
-            "The user can add a folder to `readable` or `writable` under [sandbox]."
+            "`readable` or `writable` under [sandbox] in config.toml adds folders."
         )
     if not bounds.network and _NETWORK.search(text):
         reasons.append(NO_NETWORK)

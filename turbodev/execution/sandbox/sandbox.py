@@ -46,6 +46,7 @@ class Sandbox:
         self._sockets: dict[Path, State] = {}
         self._may_have_written = False  # whether a command has run since the last look
         self._notes: list[str] = []
+        self._told: set[str] = set()
         self._starting = asyncio.Lock()
 
     async def open(self) -> None:
@@ -87,7 +88,7 @@ class Sandbox:
     def seen_from_outside(self, written: str) -> str:
         """Commands have a /tmp of their own. This gives the real place of a path in it."""
         path = Path(os.path.normpath(written))
-        if not (system.HAS_OWN_TMP and _TMP in path.parents):
+        if not (system.HAS_OWN_TMP and _TMP in path.parents and self.bounds.hides(_TMP)):
             return written
         name = path.relative_to(_TMP)
         own = self._layout.temp / name
@@ -167,9 +168,11 @@ class Sandbox:
         self._take_out_planted()
         reasons = obstacles.explain(output, failed, self.bounds, self._layout.root)
         for reason in reasons:
-            self._note(reason)
+            if reason not in self._told:  # the model needs it each time, and the user once
+                self._told.add(reason)
+                self._tell_user(reason)
         if reasons:
-            self._notes.append(obstacles.WAY_OUT)
+            self._notes += [*reasons, obstacles.WAY_OUT]
         notes, self._notes = self._notes, []
         return notes
 

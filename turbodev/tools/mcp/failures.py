@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import re
+
 from turbodev.text import one_line
 
 _MOST_CHARACTERS = 200
+_ADDRESS = re.compile(r"(https?://)(?:[^\s/'\"]*@)?([^\s/?#'\"]+)[^\s'\"]*")
 
 
 def first_cause(error: BaseException) -> BaseException:
@@ -14,5 +17,7 @@ def first_cause(error: BaseException) -> BaseException:
 
 
 def described(error: BaseException) -> str:
+    """Of an address, only the host is kept, since the rest may hold a key."""
     cause = first_cause(error)
-    return one_line(str(cause) or type(cause).__name__, _MOST_CHARACTERS).rstrip(".")
+    text = _ADDRESS.sub(r"\1\2", str(cause).partition("\nFor more information")[0])
+    return one_line(text or type(cause).__name__, _MOST_CHARACTERS).rstrip(".")
