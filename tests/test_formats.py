@@ -1,6 +1,8 @@
 """Whole sessions in each wire format, against a server that holds them to its contract."""
 
+import asyncio
 import random
+from contextlib import suppress
 from dataclasses import replace
 from decimal import Decimal
 
@@ -11,6 +13,7 @@ from tests.support.provider import MODEL, Raw, Say, fail, per_token, use
 from tests.support.strict.server import Fails, StrictProvider
 from tests.support.terminal import Terminal
 from tests.test_images import picture
+from turbodev.errors import UsageError
 from turbodev.events import Compacted, Folded, TextDelta
 
 # The provider and model for each format, and the prices that the vendor publishes for that model.
@@ -98,6 +101,41 @@ def test_signed_reasoning_is_left_out_for_good_after_a_change(box, provider, api
     box.turn("And on.", resume=True)
     assert len(provider.last.signatures) == 1 and not provider.refusals
     assert provider.last.cached == provider.requests[-2].tokens
+
+
+def things_to_do(box, session, chance):
+    window, changes = session.window, session.changes
+    return [
+        lambda: window.pin(f"Rule {chance.random()}"),
+        lambda: [window.unpin(name) for name in list(window.pins())[:1]],
+        lambda: [window.drop(saving.source) for saving in window.droppable()[:1]],
+        lambda: box.follow(window.compact()),
+        window.uncompact,
+        window.clear,
+        lambda: changes.carry_out(changes.propose_undo()),
+        lambda: changes.carry_out(changes.propose_redo()),
+        lambda: session.set_mode(chance.choice(["read", "edit"])),
+        lambda: session.project.remember(f"Note {chance.random()}"),
+        lambda: box.write("f0.py", source(3000, chance.random())),
+    ]
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_nothing_that_a_user_does_between_turns_gets_a_signature_refused(box, provider, seed):
+    chance, steps = random.Random(seed), [*reads(box, 4), use("task", prompt="Look around.")]
+
+    async def work(session):
+        for _ in range(10):
+            provider.play(*chance.sample(steps, 2))
+            assert (await box.send(session, "Go on.")).error is None
+            for act in chance.choices(things_to_do(box, session, chance), k=chance.randrange(4)):
+                with suppress(UsageError):  # such as that there is nothing to redo
+                    if asyncio.iscoroutine(acting := act()):
+                        await acting
+
+    box.do(work, api="messages")
+    box.do(work, api="messages", resume=True)
+    assert not provider.refusals and any(len(seen.signatures) > 3 for seen in provider.requests)
 
 
 def test_a_refusal_over_a_signature_is_mended_once_and_for_good(box, provider, api):
