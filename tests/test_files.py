@@ -166,7 +166,7 @@ def test_a_missing_path_gets_near_ones_and_a_folder_lists_itself(box):
     box.write(".turbodevignore", "private/\n")
     elsewhere, absolute, suffix, typo, far, folder = results(
         box,
-        use("read", path="package.json"),
+        use("edit", path="package.json", old_text="x", new_text="y"),
         use("edit", path="/src/parser.py", old_text="x", new_text="y"),
         use("read", path="src/settings.yml"),
         use("search", path="lib/parsr.py", pattern="x"),
@@ -217,3 +217,51 @@ def test_a_notebook_is_read_and_edited_as_its_code(box):
     )
     assert shown == '# %% cell 1, code\ntitle = "é"\ndraw(1)\n#> [image/png, not shown]\n#> 42\n'
     assert box.read("a.ipynb") == notebook("draw(2)") and broken == '{"cells": 3}'
+
+
+def test_a_file_under_other_folders_is_read_when_only_one_can_be_meant(box):
+    for name in "web/package.json", "db.ini", "a/twin.py", "b/twin.py", "vault/key.txt":
+        box.write(name, f"text of {name}\n")
+    nested, made_up, real_folder, twin, guarded, overwritten = results(
+        box,
+        use("read", path="package.json"),
+        use("read", path="/nowhere/project/db.ini"),
+        use("read", path=f"{box.home}/db.ini"),
+        use("read", path="twin.py"),
+        use("read", path="key.txt"),
+        use("write", path="web/package.json", content="{}"),
+        deny=("read(vault/)",),
+    )
+    assert nested == "text of web/package.json\n[This is web/package.json, not package.json.]"
+    assert made_up.startswith("text of db.ini")
+    assert "does not exist" in real_folder and "a/twin.py or b/twin.py" in twin
+    assert guarded.startswith("Not run") and overwritten.startswith("Changed")
+
+
+def test_a_limit_of_one_line_shows_all_of_a_short_file_only(box):
+    box.write("short", "a\nb\nc\n")
+    box.write("long", "line\n" * 500)
+    short, second, long = results(
+        box,
+        use("read", path="short", offset=0, limit=1),
+        use("read", path="short", offset=2, limit=1),
+        use("read", path="long", limit=1),
+    )
+    assert short == "a\nb\nc\n" and second.startswith("b\n[") and long.startswith("line\n[")
+
+
+@pytest.mark.parametrize(
+    ("there", "old", "new", "after"),
+    [
+        ("size = 12\n", "size = 10", "size = 40", "size = 40\n"),
+        ("def area(w):\n    pass\n", "def area(x):", "def size(x):", "def size(w):\n    pass\n"),
+        ("if a:\n\tb()\n", "if a: b()", "if a: c()", "if a:\n\tc()\n"),
+        ('  "debug": true,\n', "debug: true", "debug: false", '  "debug": false,\n'),
+    ],
+)
+def test_a_near_miss_is_told_the_edit_that_would_work(there, old, new, after):
+    with pytest.raises(ToolError) as raised:
+        patching.replaced(there.encode(), old, new, False)
+    suggested = json.loads(str(raised.value).rpartition("call edit again with ")[2][:-1])
+    patch = patching.replaced(there.encode(), suggested["old_text"], suggested["new_text"], False)
+    assert patch.data.decode() == after

@@ -122,3 +122,12 @@ def test_the_results_are_the_same_with_ripgrep_and_without(box, monkeypatch):
     for job, found in zip(jobs(), with_ripgrep, strict=True):
         assert matcher.search(job) == found, job.pattern
     assert ("large", 30_001, "foo", True) in with_ripgrep[0].lines
+
+
+def test_a_pattern_that_is_too_exact_is_shown_where_its_name_is(box):
+    box.write("a.py", "async def fetch_rows():\n")
+    assert call(box, "search", pattern=r"^def fetch_rows\(").endswith(
+        "a.py:1:async def fetch_rows():"
+    )
+    for deliberate in r"\bfetch_row\b", "^def fetch", "fetch_all":
+        assert "a.py" not in call(box, "search", pattern=deliberate)

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import json
 import re
 import unicodedata
 from collections import Counter
 
+from turbodev.tools.corrected_edit import corrected
 from turbodev.tools.diffs import shared_start
 
 _COMPARED_WIDTH = 200
@@ -36,7 +38,11 @@ def explain_mismatch(text: str, old: str, new: str) -> str:
     passage = lines[start : start + len(wanted) + 1]
     shown = "\n".join(line[:_SHOWN_WIDTH] for line in passage[:_MOST_LINES_SHOWN])
     difference = _first_difference(passage, wanted, start + 1)
-    return f"{opening}{difference}The nearest text, from line {start + 1}:\n{shown}"
+    nearest = f"{opening}{difference}The nearest text, from line {start + 1}:\n{shown}"
+    if opening or not (edit := corrected(passage, old, new)):
+        return nearest
+    arguments = json.dumps({"old_text": edit[0], "new_text": edit[1]}, ensure_ascii=False)
+    return f"{nearest}\n[If you meant that place, call edit again with {arguments}]"
 
 
 def _nearest_start(lines: list[str], wanted: list[str]) -> int | None:

@@ -49,7 +49,9 @@ def replaced(data: bytes, old: str, new: str, everywhere: bool) -> Patch:
         _check_is_safe_in_any_encoding(data, matches, old + new)
     if not matches:
         text = _plain(data.decode(errors="replace"))
-        raise ToolError(f"`old_text` is not in the file. {explain_mismatch(text, old, new)}")
+        raise ToolError(
+            f"Failed: `old_text` is not in the file. {explain_mismatch(text, old, new)}"
+        )
     if len(matches) > 1 and not everywhere:
         lines = ", ".join(str(_line_of(match)) for match in matches[:_MOST_LINES_LISTED])
         raise ToolError(

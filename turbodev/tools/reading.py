@@ -16,12 +16,13 @@ from turbodev.text import MAX_TEXT_BYTES, MAX_TEXT_LABEL, count_of
 from turbodev.tools import notebooks, pictures
 from turbodev.tools.base import Action, Arguments, FileUse, Output, Scope, spec
 from turbodev.tools.kit import BuiltInTool
-from turbodev.tools.near_paths import missing, names_in
+from turbodev.tools.near_paths import missing, names_in, surely_meant
 from turbodev.tools.near_paths import name_of as name_of
 from turbodev.tools.patching import SNIFFED_BYTES, is_binary
 from turbodev.workspace.project import Workspace
 
 _MOST_NAMES = 1000
+_SHORT_FILE_BYTES = 1000
 _PIECE_CHARACTERS = 1024 * 1024
 
 
@@ -60,6 +61,8 @@ def read(
         raise ToolError(f"{name} is binary or UTF-16 ({figures.size(size)}), so is not shown.")
     if not size:
         return Output(f"{name} is empty.", "no lines")
+    if (first, limit) == (1, 1) and size <= _SHORT_FILE_BYTES:
+        limit = 0  # models that fill in every number send this, and then answer from one line
     if size <= MAX_TEXT_BYTES:
         return _read_whole(path, name, first, limit, numbered)
     if not limit:
@@ -144,12 +147,12 @@ class Read(BuiltInTool):
 
     spec = spec(
         "read",
-        "Read a file, or list a folder. For a large file, search first and read only that part.",
+        "Read a file, or list a folder.",
         "path",
-        path="string",
-        offset="integer: first line, from 1",
-        limit="integer: number of lines",
-        numbered="boolean: to cite lines",
+        path="string: the file's name, such as src/app.py",
+        offset="integer: first line; only for a large file",
+        limit="integer: lines; only for a large file",
+        numbered="boolean: only to cite lines",
     )
     effect = "read"
     subject = ("path",)
@@ -157,5 +160,25 @@ class Read(BuiltInTool):
 
     def prepare(self, args: Arguments) -> Action:
         first, limit = max(1, args.number("offset", 1)), args.number("limit", 0)
-        numbered = args.flag("numbered")
-        return read_action(self.kit.workspace, args.text("path"), first, limit, numbered)
+        workspace, written, numbered = self.kit.workspace, args.text("path"), args.flag("numbered")
+        action = read_action(workspace, written, first, limit, numbered)
+        meant = surely_meant(workspace, written)
+        if meant is None:
+            return action
+        # The permissions judge the file that is really read.
+        instead = read_action(workspace, meant, first, limit, numbered)
+
+        async def run(scope: Scope) -> Output:
+            return _with_remark(await instead.run(scope), f"[This is {meant}, not {written}.]")
+
+        return replace(instead, run=run)
+
+
+def _with_remark(output: Output, remark: str) -> Output:
+    """Only the last line of a result may be something other than the file's text."""
+    text, file = output.text.removesuffix("\n"), output.file
+    if file and file.lines:
+        return replace(output, text=f"{text} {remark}")
+    if file and file.complete:
+        file = replace(file, complete=False, lines=(1, text.count("\n") + 1))
+    return replace(output, text=f"{text}\n{remark}", file=file)

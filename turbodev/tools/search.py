@@ -6,7 +6,7 @@ import asyncio
 import os
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 _MOST_RESULTS = 200
 _MOST_CONTEXT_LINES = 50
 _MOST_NAMED = 5  # of each kind of thing that was skipped
+_MOST_NEAR = 3  # lines that are shown when only a part of the pattern matches
+_CODE_NAME = re.compile(r"\b(?=\w*(?:[^\W_]_[^\W_]|[a-z][A-Z]))\w+")  # snake_case or camelCase
 _LISTING_SECONDS = 15
 _NARROW = "Narrow the pattern, path or glob."
 
@@ -63,7 +65,7 @@ class Search(BuiltInTool):
         path="string: default: everywhere",
         glob="string: such as *.py",
         context="integer: lines around each match",
-        files_only="boolean",
+        files_only="boolean: for very many matches",
     )
     unlisted = (("ignore_case", "boolean"), ("literal", "boolean"), ("limit", "integer"))
     effect = "read"
@@ -118,13 +120,28 @@ class Search(BuiltInTool):
             query.context,
             most_lines=0 if query.files_only else query.limit,
         )
-        matches = await match(job, self.kit.workspace.root)
+        root = self.kit.workspace.root
+        matches = await match(job, root)
         place.listing.unreadable += matches.unreadable
         rows = list(_rows(query, place, matches))
+        if not matches.counts and (word := _main_word(query.pattern)):
+            near = await match(replace(job, pattern=word, context=0, most_lines=_MOST_NEAR), root)
+            if near.lines:
+                rows.append(f"With only `{word}` as the pattern, the first lines are:")
+                rows += (
+                    f"{place.prefix}{name}:{line}:{text}" for name, line, text, _ in near.lines
+                )
         if matches.flaw:
             rows.append(f"[Taken as plain text: it is not a regular expression ({matches.flaw}).]")
         rows += _skipped(place, len(guarded), found_any=bool(matches.counts))
         return Output(unicode("\n".join(rows)), count_of(sum(matches.counts.values()), "line"))
+
+
+def _main_word(pattern: str) -> str:
+    """The name in a pattern that was spelt out too exactly, as `^def parse_date\\(` may be."""
+    names = _CODE_NAME.findall(re.sub(r"\\.", " ", pattern))
+    is_exact_on_purpose = r"\b" in pattern or "|" in pattern
+    return names[0] if len(names) == 1 and names[0] != pattern and not is_exact_on_purpose else ""
 
 
 def _glob_test(glob: str, folder: Path, prefix: str) -> Callable[[str], bool]:
