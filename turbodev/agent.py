@@ -9,6 +9,7 @@ from dataclasses import replace
 from itertools import groupby
 from typing import Literal
 
+from turbodev.context import follow_through
 from turbodev.context.clipping import Allowance
 from turbodev.context.conversation import Conversation, Prompt
 from turbodev.context.repetition import RepetitionWatch
@@ -46,6 +47,7 @@ class Agent:
         self._hooks = runner.hooks
         self._repetition = RepetitionWatch()
         self._steps = 0  # of the whole turn, which may call `work` more than once
+        self._reminders: set[follow_through.Reminder] = set()  # each is given once
 
     def hear(self, prompt: Prompt, origin: Literal["request", "aside"] = "request") -> None:
         """Stores a message from the user. A request opens the turn; an aside adds to it."""
@@ -75,9 +77,22 @@ class Agent:
 
     async def _is_done(self) -> bool:
         """Once the model has answered. The user may still write while the Stop hooks run."""
-        if self._steering:
+        if self._steering or self._remind():
             return False
         return await self._hooks.may_stop(self._requester.last_text) and not self._steering
+
+    def _remind(self) -> bool:
+        """Whether the answer left the work plainly undone, and the model has been told so."""
+        conversation = self._conversation
+        reminder = follow_through.reminder(
+            conversation.view, conversation.toolset, self._runner.workspace.cwd
+        )
+        if reminder is None or reminder in self._reminders:
+            return False
+        self._reminders.add(reminder)
+        self._listener.emit(Notice(reminder.notice))
+        self.hear(Prompt(reminder.text), "aside")
+        return True
 
     async def _hear_steering(self) -> None:
         while self._steering:

@@ -20,6 +20,8 @@ from turbodev.tools.hooked import HookedCall
 from turbodev.tools.toolbox import Toolset
 from turbodev.workspace.project import Workspace
 
+REFUSED = "refused"  # how the outcome of a call starts that was not permitted
+
 
 @dataclass(frozen=True)
 class Runner:
@@ -84,7 +86,7 @@ class Runner:
         else:
             return None
         self.denied.append(Denied(hooked.call.name, hooked.call.args, reason))
-        return Output(told, f"refused: {reason}", failed=True)
+        return Output(told, f"{REFUSED}: {reason}", failed=True)
 
     async def _refusal(self, hooked: HookedCall) -> str:
         """Why the rules or the user refuse the call. Empty when it may run."""

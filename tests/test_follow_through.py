@@ -1,0 +1,56 @@
+"""A model that answers with its work plainly undone is reminded, and no other is."""
+
+import pytest
+
+from tests.support.provider import use
+
+LOOK = use("read", path="app.py")
+GOOD_EDIT = use("edit", path="app.py", old_text="1", new_text="2")
+BAD_EDIT = use("edit", path="app.py", old_text="absent", new_text="2")
+
+
+def requests_for(box, request, *replies, **options):
+    box.write("app.py", "x = 1\n")
+    box.provider.play(*replies)
+    assert box.turn(request, **{"yes": True} | options).status == "ok"
+    return len(box.provider.served())
+
+
+@pytest.mark.parametrize(
+    ("request_", "replies", "told"),
+    [
+        ("Set x to 2.", ["I have changed x."], "No file has been changed"),
+        ("It is wrong. Fix app.py", [BAD_EDIT, "The file has been updated."], "No file has been"),
+        ("Fix app.py", [LOOK, "Use this:\n```\nx = 2\n```"], "No file has been changed"),
+        ("Run app.py", [LOOK, "It would print nothing."], "Call bash"),
+        ("What is x in app.py?", ["In app.py, x is 7."], "not looked"),
+        ("What is x?", ["I'm sorry, I don't have access to it."], "not looked"),
+    ],
+)
+def test_undone_work_gets_a_reminder(box, provider, request_, replies, told):
+    assert requests_for(box, request_, *replies) == len(replies) + 1
+    assert told in provider.last.last and provider.last.last.endswith(request_)
+    assert "reminded" in box.front.notices
+
+
+@pytest.mark.parametrize(
+    ("request_", "replies", "options"),
+    [
+        ("Fix app.py", [GOOD_EDIT, "It has been fixed:\n```\nx = 2\n```"], {}),
+        ("Remove app.py", [use("bash", command="rm app.py"), "It has been removed."], {}),
+        ("Fix app.py", [use("bash", command="echo 2 > app.py; false"), "I changed it."], {}),
+        ("Fix app.py", [LOOK, "It is right as it is."], {}),
+        ("Fix app.py", [GOOD_EDIT, "I'm sorry, app.py may not be edited."], {"yes": False}),
+        ("Fix app.py", [LOOK, "You need to set:\n```\nx = 2\n```"], {"mode": "plan"}),
+        ("Write a loop that counts to ten", ["```\nfor n in range(10): ...\n```"], {}),
+        ("Has x been changed in app.py?", [LOOK, "Yes, it has been changed."], {}),
+        ("Explain @app.py", ["app.py sets x."], {}),
+        ("What is a setup.py for?", ["A setup.py builds a package."], {}),
+    ],
+)
+def test_a_sound_answer_costs_no_extra_step(box, request_, replies, options):
+    assert requests_for(box, request_, *replies, **options) == len(replies)
+
+
+def test_a_model_that_insists_is_reminded_only_once(box):
+    assert requests_for(box, "Fix app.py", *["It has been fixed."] * 5) == 2
