@@ -19,6 +19,23 @@ _SKILL_LIST_PERCENT = 4  # of the window
 _SKILL_LIST_TOKENS = 4000
 _BYTES_A_TOKEN = 4
 
+# Small models choose the right tool far more often when the prompt ends with this.
+_USES = {
+    "read": "read for what a file holds",
+    "search": "search for where something is",
+    "edit": "edit to change a line",
+    "write": "write with append to add one",
+    "bash": "bash to run a program or to delete or move a file",
+}
+
+
+def _which_tool(toolset: Toolset) -> str:
+    offered = [name for name in _USES if name in toolset.by_name]
+    if "edit" not in offered:  # such a mode is not to change files with commands either
+        offered = [name for name in offered if name in ("read", "search")]
+    uses = ", ".join(_USES[name] for name in offered)
+    return f"You act only by calling tools: {uses}." if uses else "You act only by calling tools."
+
 
 @dataclass(frozen=True)
 class Part:
@@ -74,7 +91,7 @@ class PromptPrefix:
         is_subagent = len(self.toolset.modes) > 1
         if is_subagent and not own_opening:
             paragraphs.append(prompt("subagent"))
-        paragraphs.append(f"Platform: {sys.platform}")
+        paragraphs.append(f"{_which_tool(self.toolset)} Platform: {sys.platform}.")
         if added := ", ".join(map(str, workspace.added_folders)):
             paragraphs.append(f"The user has added these folders to the project: {added}")
         return "\n\n".join(paragraphs)

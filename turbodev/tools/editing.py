@@ -111,8 +111,7 @@ class Edit(BuiltInTool):
 
     spec = spec(
         "edit",
-        "Replace exact text in a file. old_text must match in one place only, whitespace "
-        "included; quote no more than that takes.",
+        "Replace exact text in a file. old_text must match in one place only.",
         "path old_text new_text",
         path="string",
         old_text="string",
@@ -140,12 +139,11 @@ class Write(BuiltInTool):
 
     spec = spec(
         "write",
-        "Create a file, with its folders, or replace one that you have read. To change a part, "
-        "use edit.",
+        "Create a file, add a line to the end of one, or replace one that you have read.",
         "path content",
         path="string",
         content="string",
-        append="boolean: add to the end",
+        append="boolean: true adds to the end",
     )
     effect = "edit"
     subject = ("path",)

@@ -27,14 +27,13 @@ _SIGNAL_STATUS_BASE = 128  # as shells report a signal
 _COMMAND_WIDTH = 60
 
 _ABOUT = (
-    "Run a shell command: a program, tests, git, or rm and mv to delete and move files. "
-    "Each gets a new shell, with no input."
+    "Run a command in a new shell with no input. Also use it to delete a file (rm) or to rename "
+    "one (mv)."
 )
 _PARAMETERS = {
-    "command": "string",
-    "cwd": "string: default: the working folder",
-    "timeout": f"integer: seconds, default {DEFAULT_SECONDS}, at most {MOST_SECONDS}",
-    "background": "boolean: for servers; returns a pid to kill and a log file",
+    "command": "string: the whole command line",
+    "timeout": f"integer: seconds, default {DEFAULT_SECONDS}",
+    "background": "boolean: only for servers; returns a pid to kill and a log file",
 }
 _SANDBOXED = "It runs in a sandbox that writes only the project and $TMPDIR"
 _NO_NETWORK = ", with no network"
@@ -48,7 +47,8 @@ class Bash(BuiltInTool):
     spec = spec("bash", _ABOUT, "command", **_PARAMETERS)
     effect = "run"
     subject = ("command",)
-    unlisted = (("outside", "boolean"),)  # an earlier turn of the session may have had a sandbox
+    # An earlier turn of the session may have had a sandbox, and with it `outside`.
+    unlisted = (("cwd", "string"), ("outside", "boolean"))
 
     def __init__(self, kit: Kit) -> None:
         super().__init__(kit)
