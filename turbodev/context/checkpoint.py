@@ -8,10 +8,10 @@ from dataclasses import replace
 from turbodev.context import record, working_set
 from turbodev.context.clipping import Count, clip
 from turbodev.context.cut import Cut, Situation, user_messages
-from turbodev.context.file_history import FileHistory, histories
+from turbodev.context.file_history import FileHistory, Histories, histories
+from turbodev.context.passages import Reader
 from turbodev.context.steps import Step
 from turbodev.context.tokens import BYTES_PER_TOKEN
-from turbodev.context.working_set import Reader, Terms
 from turbodev.images import sharing, tokens_of
 from turbodev.store.entries import Compaction, Passage, User
 
@@ -50,6 +50,7 @@ _PAST_MESSAGE_LABEL = 4
 _MOST_DROPPED = 6000
 _DROPPED_LATEST = 200
 
+_SHRINK_PERCENT = 80  # of the longest past message, at each try to make them all fit
 _MOST_FILE_NAMES = 200
 _USUAL_WRITE_IN_READS = 12.5  # a free model has no prices, yet reading again costs it time
 
@@ -81,8 +82,8 @@ def plan_compaction(situation: Situation, cut: Cut, summary: str, read: Reader) 
     head = _HEAD.format(_RECALL if view.has_tools else "")
     spent = situation.message_tokens(cut.tail(view)) + count(head + _PAST + _LATEST)
     purse = _Purse(report.share_of_budget(_ALL_PERCENT) - spent - _FRAMING_TOKENS, count)
-    files, now = histories(view)
-    files_read, files_changed = _file_names(files, cut, view.checkpoint)
+    used = histories(view)
+    files_read, files_changed = _file_names(used.files, cut, view.checkpoint)
 
     current = _current(situation, cut, purse)
     latest = _latest(situation, cut, purse)
@@ -91,7 +92,7 @@ def plan_compaction(situation: Situation, cut: Cut, summary: str, read: Reader) 
     lists = {"Files changed": files_changed, "Files read": files_read}
     listing = "\n".join(f"{title}: {', '.join(names)}" for title, names in lists.items() if names)
     listing = purse.spend_on(listing, report.share_of_budget(_FILE_NAMES_PERCENT))
-    kept = _code_in_hand(situation, cut, purse, files, now, read)
+    kept = _code_in_hand(situation, cut, purse, used, read)
 
     said = [head]
     if past:
@@ -191,7 +192,7 @@ def _shortened(texts: list[str], tokens: int, count: Count) -> tuple[str, ...]:
     sizes = [count(text) + _PAST_MESSAGE_LABEL for text in texts]
     longest = tokens
     while longest > _SHORTEST_PAST_MESSAGE and sum(min(size, longest) for size in sizes) > tokens:
-        longest = longest * 4 // 5
+        longest = longest * _SHRINK_PERCENT // 100
     # The first message usually sets the task. After it, the newer the better.
     places = list(range(len(texts)))
     kept = []
@@ -216,25 +217,21 @@ def _file_names(
 
 
 def _code_in_hand(
-    situation: Situation,
-    cut: Cut,
-    purse: _Purse,
-    files: Sequence[FileHistory],
-    now: int,
-    read: Reader,
+    situation: Situation, cut: Cut, purse: _Purse, used: Histories, read: Reader
 ) -> tuple[Passage, ...]:
     """The files being changed and, in the middle of a request, the one that was used last."""
     view, report = situation.view, situation.report
-    in_hand = [file for file in files if file.changed or (file is files[0] and not cut.idle)]
-    if cut.oversized or not view.has_tools:
+    if cut.oversized or not view.has_tools or not used.files:
         return ()
+    newest = None if cut.idle else used.files[0]
+    in_hand = [file for file in used.files if file.changed or file is newest]
     tokens = min(
         purse.share(_CODE_PERCENT_OF_REST),
         report.share_of_budget(_CODE_PERCENT),
         report.categories["messages"] * _PERCENT_OF_HISTORY // 100,
     )
-    terms = Terms(_USUAL_WRITE_IN_READS, view.shape.size, tokens * BYTES_PER_TOKEN)
-    kept = working_set.choose(in_hand, now, cut.keep_from - 1, read, terms)
+    terms = working_set.Terms(cut.keep_from - 1, _USUAL_WRITE_IN_READS, tokens * BYTES_PER_TOKEN)
+    kept = working_set.choose(replace(used, files=in_hand), terms, read)
     # The choice was made in bytes, and some text has far more tokens to the byte than is usual.
     while kept and purse.count(record.kept_text(kept)) > purse.left:
         kept = kept[1:]

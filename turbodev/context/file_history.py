@@ -1,16 +1,20 @@
-"""What the model has seen of each file, and how it has used it."""
+"""What the model has seen of each file, and how it has used it. Time is counted in requests."""
 
 from __future__ import annotations
 
+import os
+from collections import deque
 from dataclasses import dataclass, field
-from itertools import pairwise
 
+from turbodev.context import attachments
 from turbodev.context.steps import Step
 from turbodev.context.view import View
 from turbodev.messages import ToolCall
-from turbodev.store.entries import Result
+from turbodev.store.entries import Compaction, Result, User
 
-VISIT_GAP = 12  # after a longer pause, work on a file counts as a return to it
+# An edit is *from memory* if the model last saw the replaced text more than so many requests ago.
+_JUST_SEEN = 12
+_MOST_STEPS = 1500  # older ones are left out, so that planning stays quick in any session
 
 
 @dataclass(frozen=True)
@@ -18,99 +22,123 @@ class Sighting:
     """Some text of a file that the model read or wrote."""
 
     step: int
-    time: int  # see `histories`
+    time: int
     text: str
     complete: bool  # it was the whole file
     changed: bool  # the model wrote it
-    replaced: str = ""  # the text that an edit took out
     lines: tuple[int, int] | None = None
 
 
 @dataclass
 class FileHistory:
-    """The sightings of one file, oldest first."""
+    """The uses of one file."""
 
     name: str
-    sightings: list[Sighting] = field(default_factory=list)
-
-    @property
-    def changed(self) -> bool:
-        return any(sighting.changed for sighting in self.sightings)
-
-    @property
-    def edited(self) -> bool:
-        """Whether the model changed a part of it. Many files are written once and then left."""
-        return any(sighting.changed and not sighting.complete for sighting in self.sightings)
+    needed_whole_at: int  # when it was last seen whole, or edited outside the regions in use
+    sightings: list[Sighting] = field(default_factory=list)  # oldest first
+    changed: bool = False
+    edited: bool = False  # a part was changed. Many files are written once and then left alone.
+    edits: int = 0
+    edits_from_memory: int = 0
+    first_change_from_memory: bool = False
+    longest_wait: int = 0  # that the whole text lay unneeded before an edit from memory
 
     @property
     def last_used(self) -> int:
         return self.sightings[-1].time
 
-    def absences(self) -> list[int]:
-        """How long the model stayed away, each time that it came back to change the file."""
-        times = [sighting.time for sighting in self.sightings if sighting.changed]
-        return [
-            later - earlier for earlier, later in pairwise(times) if later - earlier > VISIT_GAP
-        ]
 
-    def last_needed_whole(self) -> int:
-        """When the model last saw all of it, or edited a part that it had not just looked at."""
-        for place in reversed(range(len(self.sightings))):
-            sighting = self.sightings[place]
-            if sighting.complete or (sighting.replaced and not self._had_just_seen(place)):
-                return sighting.time
-        return self.sightings[0].time
+@dataclass(frozen=True)
+class Histories:
+    """Those of all files, the most recently used first, and the time now."""
 
-    def _had_just_seen(self, place: int) -> bool:
-        edit = self.sightings[place]
-        longest_line = max(edit.replaced.split("\n"), key=len)
-        for earlier in reversed(self.sightings[:place]):
-            if edit.time - earlier.time > VISIT_GAP:
-                break
-            if not earlier.complete and longest_line in earlier.text:
-                return True
-        return False
+    files: list[FileHistory]
+    now: int
 
 
-def histories(view: View) -> tuple[list[FileHistory], int]:
-    """Every file's history, the most recently used first, and the time now.
+def histories(view: View) -> Histories:
+    observer = _Observer(view.dropped)
+    if view.checkpoint:
+        observer.take_checkpoint(view.checkpoint)
+    for step in view.steps[-_MOST_STEPS:]:
+        observer.take_step(step)
+    return Histories(list(reversed(observer.files.values())), observer.now)
 
-    Time is counted in requests. Those that only read files count half: a model that is looking
-    around has not yet had the chance to use what it read.
-    """
-    files: dict[str, FileHistory] = {}
 
-    def note(name: str, sighting: Sighting) -> None:
-        if name in view.dropped and sighting.step < view.dropped[name]:
-            return
-        history = files.pop(name, None) or FileHistory(name)
-        history.sightings.append(sighting)
-        files[name] = history
+class _Observer:
+    """Follows a conversation from its start, and notes each use of a file."""
 
-    if checkpoint := view.checkpoint:
+    def __init__(self, dropped: dict[str, int]) -> None:
+        self.files: dict[str, FileHistory] = {}  # the most recently used last
+        self.now = 0
+        self._dropped = dropped
+        self._just_seen: deque[list[str]] = deque(maxlen=_JUST_SEEN + 1)  # texts, by request
+        self._attached: dict[str, Sighting] = {}
+
+    def take_checkpoint(self, checkpoint: Compaction) -> None:
         for passage in checkpoint.kept:
             changed = passage.file in checkpoint.files_changed
-            note(passage.file, Sighting(0, 0, passage.text, passage.complete, changed))
-    halves = 0
-    for step in view.steps:
-        if step.is_reply:
-            halves += 1 if _only_reads(step) else 2
+            self._note(passage.file, Sighting(0, 0, passage.text, passage.complete, changed))
+
+    def take_step(self, step: Step) -> None:
+        if isinstance(step.entry, User) and step.entry.shown:
+            self._take_attachments(step.entry)
+        if not step.is_reply:
+            return
+        self.now += 1
+        texts = []
         for call, result in step.answered():
             if result.file and not result.images:
-                note(result.file, _sighting(call, result, step.seq, halves // 2))
-    return list(reversed(files.values())), halves // 2
+                texts.append(self._take_use(call, result, step.seq).text)
+            else:
+                texts.append(result.text)  # a command or a search can show a file's lines too
+        self._just_seen.append(texts)
 
+    def _take_attachments(self, user: User) -> None:
+        for source, text in attachments.sections(user):
+            sighting = Sighting(user.seq, self.now, text, complete=False, changed=False)
+            self._attached[os.path.normpath(source.name)] = sighting
 
-def _only_reads(step: Step) -> bool:
-    results = step.results.values()
-    return bool(results) and all(result.file and not result.changed for result in results)
+    def _take_use(self, call: ToolCall, result: Result, step: int) -> Sighting:
+        # An attachment is not folded, so its file needs keeping only once it has been changed.
+        if result.changed and result.file in self._attached:
+            self._note(result.file, self._attached.pop(result.file))
+        if (replaced := call.args.get("old_text")) and result.file in self.files:
+            self._note_edit(self.files[result.file], str(replaced))
+        sighting = _sighting(call, result, step, self.now)
+        self._note(result.file, sighting)
+        return sighting
+
+    def _note(self, name: str, sighting: Sighting) -> None:
+        if sighting.step < self._dropped.get(name, 0):
+            return
+        file = self.files.pop(name, None) or FileHistory(name, needed_whole_at=sighting.time)
+        self.files[name] = file
+        file.sightings.append(sighting)
+        file.changed |= sighting.changed
+        file.edited |= sighting.changed and not sighting.complete
+        if sighting.complete:
+            file.needed_whole_at = sighting.time
+
+    def _note_edit(self, file: FileHistory, replaced: str) -> None:
+        file.edits += 1
+        line = max(replaced.split("\n"), key=len)  # the one least likely to match by chance
+        seen = next((s for s in reversed(file.sightings) if line in s.text), None)
+        if not seen:
+            return
+        is_from_memory = not any(line in text for texts in self._just_seen for text in texts)
+        if is_from_memory:
+            file.edits_from_memory += 1
+            file.first_change_from_memory |= not file.changed
+            file.longest_wait = max(file.longest_wait, self.now - file.needed_whole_at)
+        if is_from_memory or seen.complete:
+            file.needed_whole_at = self.now
 
 
 def _sighting(call: ToolCall, result: Result, step: int, time: int) -> Sighting:
-    if "new_text" in call.args:
-        new, old = str(call.args["new_text"]), str(call.args.get("old_text", ""))
-        return Sighting(step, time, new, False, True, old, result.lines)
+    if not result.changed and call.name not in ("edit", "write"):  # format 1 lacks `changed`
+        return Sighting(step, time, result.text, result.complete, False, result.lines)
     if "content" in call.args:
-        return Sighting(step, time, str(call.args["content"]), not call.args.get("append"), True)
-    text = "" if result.changed else result.text
-    return Sighting(step, time, text, result.complete, result.changed, lines=result.lines)
+        is_whole = not call.args.get("append")
+        return Sighting(step, time, str(call.args["content"]), is_whole, changed=True)
+    return Sighting(step, time, str(call.args.get("new_text", "")), False, True, result.lines)

@@ -1,4 +1,4 @@
-"""When to fold old tool steps, and how far. It is rent or buy: see docs/cost.md.
+"""When to fold old tool steps, and how far. It is rent or buy: see docs/context.md.
 
 Text that is no longer needed costs a cache read on every request: the rent. Taking it out costs
 one cache write of all that follows it: the price. Sizes are in bytes, since only ratios matter.
@@ -11,35 +11,35 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from turbodev.billing.prices import Rates
-from turbodev.context import record, working_set
+from turbodev.context import passages, record, working_set
 from turbodev.context.file_history import histories
 from turbodev.context.items import size_of
+from turbodev.context.passages import Reader
 from turbodev.context.steps import Step, requests_in
 from turbodev.context.tokens import BYTES_PER_TOKEN
 from turbodev.context.view import View
-from turbodev.context.working_set import Reader, Terms
 from turbodev.store.entries import Fold
 
 SHORT_SESSION = 24  # requests; up to here nothing is folded
-_LEAST_INTERVAL = 3  # requests between two folds while the cache is warm
+_WEIGHED_EVERY = 3  # requests, while the cache is warm
 
 # The newest tool steps stay whole: the least number in any case, and more while they are small.
-_LEAST_LIVE_STEPS, _MOST_LIVE_STEPS = 4, 8
-_LIVE_BYTES = 16_000
+_LEAST_LIVE_STEPS, _MOST_LIVE_STEPS = 2, 6
+_LIVE_BYTES = 8000
 
 # A smaller gain is not worth a line on the screen.
 _LEAST_GAIN_BYTES = 8000
 _LEAST_GAIN_PERCENT = 10  # of the messages
 
-# What a fold would free has piled up bit by bit, so it has paid rent for about half of the time
-# since the last fold.
-_RENT_PAID_SHARE = 0.5
+# For how much of the time since the last fold the average freed byte has paid rent. Most of them
+# have piled up bit by bit, which would make it half, but some were there from the start.
+_RENT_PAID_SHARE = 0.7
 
 _KEPT_PERCENT = 25  # of the window, for the text of files
 
 # Steps age once they lie behind so many turns and so many requests, or very far back in any case.
-_FRESH_TURNS = 4
-_FRESH_REQUESTS = 30
+_FRESH_TURNS = 3
+_FRESH_REQUESTS = 16
 _MOST_FRESH_REQUESTS = 200
 
 
@@ -60,6 +60,7 @@ class Cache:
 
     def pays(self, freed: int, rewritten: int, requests: int) -> bool:
         """Whether the rent of the bytes freed, over so many requests, has reached the price."""
+        # The rewritten bytes would otherwise have been read once, so that is not part of the price.
         price = rewritten * (self.write_in_reads - 1) if self.is_warm else 0
         return freed > 0 and freed * requests * _RENT_PAID_SHARE >= price
 
@@ -75,8 +76,7 @@ def plan_fold(
     4. The cache breaks then anyway, so it is the cheap moment to let the oldest steps age.
     """
     requests = requests_in(view.steps_after(view.folds[-1].seq if view.folds else 0))
-    too_early = requests <= SHORT_SESSION if not view.folds else requests < _LEAST_INTERVAL
-    if too_early and not forced and (cache.is_warm or not view.folds):
+    if not (forced or _is_time_to_weigh(view, cache, requests)):
         return None
     sizes = Counter[int]()
     for item in view.items[view.live_start :]:
@@ -85,25 +85,22 @@ def plan_fold(
     if not old:
         return None
 
-    upto = old[-1].seq
-    old_bytes = sum(sizes[step.seq] for step in old)
-    removable = old_bytes + size_of(item for item in view.items if item.source.kind == "kept")
-    cached = size_of(
-        item for item in view.items[view.record_end :] if item.born <= cache.holds_upto
-    )
+    kept_so_far = size_of(item for item in view.items if item.source.kind == "kept")
+    removable = kept_so_far + sum(sizes[step.seq] for step in old)
+    after_record = view.items[view.record_end :]
+    cached = size_of(item for item in after_record if item.born <= cache.holds_upto)
+    least_gain = max(_LEAST_GAIN_BYTES, view.shape.size * _LEAST_GAIN_PERCENT // 100)
 
     def is_worth_it(freed: int) -> bool:
-        least = max(_LEAST_GAIN_BYTES, view.shape.size * _LEAST_GAIN_PERCENT // 100)
-        return forced or (freed >= least and cache.pays(freed, cached - freed, requests))
+        return forced or (freed >= least_gain and cache.pays(freed, cached - freed, requests))
 
     if not is_worth_it(removable):
         return None  # not even if no file stayed
-    most_bytes = window * BYTES_PER_TOKEN * _KEPT_PERCENT // 100
-    files, now = histories(view)
-    terms = Terms(cache.write_in_reads, view.shape.size, most_bytes)
-    kept = working_set.choose(files, now, upto, read, terms)
-    lines_bytes = sum(len(step.folded().encode()) for step in old)
-    if not is_worth_it(removable - working_set.size_of(kept) - lines_bytes):
+    upto, most_bytes = old[-1].seq, window * BYTES_PER_TOKEN * _KEPT_PERCENT // 100
+    terms = working_set.Terms(upto, cache.write_in_reads, most_bytes)
+    kept = working_set.choose(histories(view), terms, read)
+    record_bytes = sum(len(step.folded().encode()) for step in old)
+    if not is_worth_it(removable - passages.size_of(kept) - record_bytes):
         return None
     return Fold(upto, kept=kept, aged_upto=_age_upto(view, upto, cache))
 
@@ -115,10 +112,17 @@ def plan_renewal(view: View, read: Reader) -> Fold | None:
     newer text follows in the live steps.
     """
     doubtful = [passage for passage in view.kept if passage.file in view.changed_unseen]
-    if all(working_set.is_on_disk(passage, read) for passage in doubtful):
+    if all(passages.is_on_disk(passage, read) for passage in doubtful):
         return None
-    kept = working_set.as_on_disk(view.kept, read)
+    kept = passages.as_on_disk(view.kept, read)
     return Fold(view.folded_upto, kept=kept, aged_upto=view.aged_upto)
+
+
+def _is_time_to_weigh(view: View, cache: Cache, requests_since_fold: int) -> bool:
+    if not view.folds and requests_since_fold <= SHORT_SESSION:
+        return False
+    is_due = requests_since_fold > 0 and requests_since_fold % _WEIGHED_EVERY == 0
+    return is_due or not cache.is_warm
 
 
 def _without_the_newest(steps: list[Step], sizes: Counter[int]) -> list[Step]:

@@ -22,7 +22,7 @@ _KEPT_HEAD = (
     "that are not here must be read before you edit them.]"
 )
 # Characters that stay of an aged answer, and of what was attached to an aged message.
-_AGED_ANSWER = 400
+_AGED_ANSWER = 300
 _AGED_ATTACHMENT = 600
 
 
