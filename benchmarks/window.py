@@ -2,7 +2,7 @@
 
 from benchmarks import new_box, report
 from tests.support.box import source
-from tests.test_window import TASK, assert_finished_whole, reads
+from tests.support.sessions import TASK, assert_finished_whole, reads
 
 
 def main():

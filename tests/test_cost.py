@@ -9,7 +9,7 @@ import pytest
 
 from tests.support.box import interrupt, source
 from tests.support.provider import MODEL, SMALL_MODEL, Say, per_token, use
-from tests.test_window import grow, reads
+from tests.support.sessions import grow, reads
 from turbodev.billing.prices import rates
 from turbodev.config.settings import Settings
 from turbodev.context.window import window_for

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from tests.support.box import inside, interrupt, source
 from tests.support.provider import MODEL, SMALL_MODEL, Provider, Say, use
-from tests.test_cache import breaks
+from tests.support.sessions import breaks
 from turbodev.config.load import load
 from turbodev.store.entries import Note
 from turbodev.tools import references, registry

@@ -4,8 +4,8 @@ import re
 from pathlib import Path
 
 from tests.support.provider import SMALL_MODEL, use
+from tests.support.sessions import grow
 from tests.support.terminal import TURN, Terminal
-from tests.test_window import grow
 from tests.test_workspace import SKILL
 from turbodev import figures
 from turbodev.frontends.terminal import slash

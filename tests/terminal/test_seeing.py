@@ -8,8 +8,8 @@ import pytest
 
 from tests.support.provider import Say, use
 from tests.support.repository import commit_all
+from tests.support.sessions import grow
 from tests.support.terminal import CTRL_O, ESC, TURN, Terminal
-from tests.test_window import grow
 from turbodev.events import CallDelta
 from turbodev.frontends.terminal import toolbar
 from turbodev.frontends.terminal.calls import ArrivingCall

@@ -1,0 +1,72 @@
+"""The provider's prompt cache stays warm."""
+
+import json
+
+import pytest
+
+from tests.support.provider import Say, use
+from tests.support.sessions import breaks, grow, reads
+
+
+@pytest.mark.parametrize("model", ["anthropic/claude-test", "~anthropic/claude-latest", "qwen/q"])
+def test_markers_cover_the_growing_history(box, provider, model):
+    provider.models[model] = {}
+    reads(box, 10, 2000)
+    box.turn("go", model=model)
+    served = provider.served()
+    assert [seen.cached for seen in served[1:]] == [seen.tokens for seen in served[:-1]]
+    assert len({seen.body["session_id"] for seen in served}) == 1
+    assert served[0].body["plugins"] == [{"id": "context-compression", "enabled": False}]
+
+
+@pytest.mark.parametrize(
+    ("name", "model"),
+    [("compatible", "anthropic/claude-test"), ("openai", "gpt"), ("openrouter", "google/gemini")],
+)
+def test_others_get_no_markers(box, provider, name, model):
+    provider.models[model] = {}
+    box.turn("hi", provider=name, model=model, effort="low")
+    body = provider.last.body
+    assert "cache_control" not in json.dumps(body)
+    assert (
+        ("session_id" in body)
+        == ("plugins" in body)
+        == ("reasoning" in body)
+        == (name == "openrouter")
+    )
+    assert ("max_completion_tokens" in body) == (name == "openai")
+    if name != "openrouter":
+        assert (body["reasoning_effort"], body["stream_options"]) == (
+            "low",
+            {"include_usage": True},
+        )
+
+
+def test_a_step_with_many_calls_still_hits_the_cache(box, provider):
+    box.write("a", "text")
+    provider.play(use("read", path="a"), Say(calls=[("read", {"path": "a"})] * 25))
+    box.turn("go")
+    assert provider.last.cached == provider.served()[-2].tokens
+
+
+def test_the_one_hour_lifetime(box, provider):
+    box.configure('[cost]\ncache_ttl = "1h"')
+    box.turn("hi")
+    assert provider.last.body["cache_control"] == {"type": "ephemeral", "ttl": "1h"}
+
+
+@pytest.mark.parametrize("automatic", [False, True])
+def test_the_summary_request_is_read_from_the_cache(box, provider, automatic):
+    provider.window = 32_000
+    if automatic:
+        reads(box, 9, 12_000)
+        box.turn("go")
+    else:
+        grow(box, 10_000)
+        box.turn("go", resume=True)
+        box.compact()
+    summary = provider.served("summary")[0]
+    before = provider.requests[provider.requests.index(summary) - 1]
+    assert breaks([before, summary]) == 0
+    assert summary.body["tools"] == before.body["tools"]
+    assert (summary.cached, summary.written) == (before.tokens, 0)

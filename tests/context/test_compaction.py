@@ -1,0 +1,147 @@
+"""A compaction keeps the task, the rules and the code in hand."""
+
+import pytest
+
+from tests.support.box import inside, source
+from tests.support.provider import SMALL_MODEL, Say, plain, use
+from tests.support.sessions import TASK, assert_finished_whole, grow, reads
+from turbodev.events import Compacted
+from turbodev.store.entries import Note
+
+
+@pytest.mark.parametrize("automatic", [True, False])
+def test_a_summary_keeps_the_file_that_is_being_edited(box, provider, automatic):
+    provider.window = 24_000
+    box.write("main.py", f"stage = 1\n{source(3000)}")
+    box.write("other.py", "# only read")
+    provider.play(use("read", path="other.py"), use("read", path="main.py"))
+    provider.play(use("edit", path="main.py", old_text="stage = 1", new_text="stage = 2"))
+    for n in range(11 if automatic else 4):
+        provider.play(Say(source(7000, n + 1), [("search", {"pattern": f"nothing {n}"})]))
+    box.turn(TASK, yes=True)
+    if not automatic:
+        box.compact()
+    box.turn("go on", resume=True)
+    assert box.front.of(Compacted) and "# only read" not in provider.last.text
+    assert box.read("main.py").strip() in provider.last.text
+
+    box.write("main.py", "stage = 3\n")
+    box.turn("and now?", resume=True)
+    assert "stage = 3" in provider.last.text and "stage = 2" not in provider.last.text
+
+
+def test_rules_pins_skills_and_limits_survive_once(box, provider):
+    provider.window = 16_000
+    box.write("AGENTS.md", "RULE-MARK")
+    box.write("sub/AGENTS.md", "NESTED-MARK")
+    box.write("sub/a.py", "a = 1")
+    box.write(".agents/skills/ship/SKILL.md", "---\ndescription: Ships\n---\nSKILL-MARK")
+    provider.play(
+        use("skill", name="ship"), use("read", path="sub/a.py"), use("skill", name="ship")
+    )
+    box.turn("USER-MARK: never edit X")
+    box.do(
+        lambda session: inside(session).conversation.add_note(Note("pin", "1", "PIN-MARK")),
+        resume=True,
+    )
+    reads(box, 14, 12_000)
+    provider.play(use("read", path="sub/a.py"), use("skill", name="ship"))
+    box.turn(TASK, resume=True)
+    assert len(box.front.of(Compacted)) >= 3
+    box.compact()
+    box.turn("hi", resume=True)
+    for seen in provider.served()[4:]:
+        for mark in ("RULE", "NESTED", "SKILL", "USER", "PIN"):
+            assert seen.text.count(f"{mark}-MARK") == 1
+    assert "sub/a.py" in provider.last.text and "f0.py" in provider.last.text
+
+
+def test_work_goes_on_after_compacting_and_an_idle_one_starts_none(box, provider):
+    provider.window = 16_000
+    reads(box, 6, 14_000)
+    assert_finished_whole(box, box.turn(TASK), 6)
+    assert "It compacts by itself at 85%" in box.front.notices
+    before = len(provider.requests)
+    box.compact("the file names")
+    assert [seen.purpose for seen in provider.requests[before:]] == ["summary"]
+    assert "the file names" in provider.requests[-1].last
+    assert "## Failed attempts" in provider.requests[-1].last
+
+
+def test_a_finished_request_is_marked_as_past(box, provider):
+    provider.window = 16_000
+    box.turn("Task A")
+    reads(box, 6, 14_000)
+    box.turn("Task B", resume=True)
+    users = [plain(m) for m in provider.last.messages if m["role"] == "user"]
+    assert users[-1] == "Task B"
+    assert "Past message: Task A" in users[0]
+    assert "# file 5 begins" in provider.last.last
+
+
+def test_compacting_again_changes_nothing(box, provider):
+    grow(box, 5000)
+    box.compact()
+    after = box.report()
+    box.compact()
+    box.compact()
+    assert len(provider.requests) == 1
+    assert box.report() == after
+
+
+def test_a_compaction_is_saved_at_once(box, provider):
+    grow(box, 20_000)
+    box.turn("hi", resume=True)
+
+    async def compact(session):
+        await box.follow(session.window.compact())
+        return session.window.report(), session.budget.cost().session
+
+    assert box.do(compact, resume=True) == (box.report(), box.cost()[0])
+    box.turn("next", resume=True)
+    assert "Carry on with the task" in provider.last.text
+    assert "Answer 3:" not in provider.last.text
+
+
+def test_uncompact_brings_the_conversation_back_with_what_followed(box, provider):
+    grow(box, 10_000)
+    box.compact()
+    box.turn("after", resume=True)
+    box.do(lambda session: session.window.uncompact(), resume=True)
+    box.turn("next", resume=True)
+    assert "Answer 3:" in provider.last.text and "after" in provider.last.text
+    assert "Carry on with the task" not in provider.last.text
+
+
+def test_a_summary_model_and_switching_compaction_off(box, provider):
+    grow(box, 125_000)
+    box.configure(f'[context]\nauto_compact = false\nsummary_model = "{SMALL_MODEL}"')
+    assert "/compact" in str(box.turn("hi", resume=True, context_limit=64_000).error)
+    assert not provider.requests
+    box.compact()
+    assert {seen.body["model"] for seen in provider.requests} == {SMALL_MODEL}
+    assert not provider.refusals
+
+
+def test_an_unfinished_task_stays_current_after_go_on(box, provider):
+    provider.window = 16_000
+    reads(box, 8, 14_000)
+    assert box.turn(TASK, max_steps=2).status == "step_limit"
+    box.turn("go on", resume=True)
+    users = [plain(message) for message in provider.last.messages if message["role"] == "user"]
+    assert box.front.of(Compacted) and [
+        text for text in users[1:] if not text.startswith("Today is")
+    ] == [TASK, "go on"]
+
+
+def test_oversized_steps_are_summarised_and_pieces_know_the_task(box, provider):
+    provider.window = provider.models[SMALL_MODEL]["context_length"] = 8000
+    box.configure(f'[context]\nsummary_model = "{SMALL_MODEL}"')
+    box.write("a", source(9000))
+    for n in range(6):
+        calls = [("write", {"path": "b", "content": source(8000, n)}), ("read", {"path": "a"})]
+        provider.play(Say(f"Finding {n}.", calls))
+    assert box.turn(TASK, yes=True).status == "ok"
+    summaries = [seen.text for seen in provider.served("summary")]
+    assert all(TASK in text for text in summaries)
+    assert all(f"Finding {n}." in "".join(summaries) + provider.last.text for n in range(6))

@@ -1,0 +1,92 @@
+"""A summary that fails, or does not help, never jams the window."""
+
+import pytest
+
+from tests.support.box import source
+from tests.support.provider import Say, fail, use
+from tests.support.sessions import TASK, assert_finished_whole, grow, reads
+from turbodev.events import Compacted
+
+BAD_SUMMARIES = {
+    "blank": Say(" \n"),
+    "reasoning only": Say(deltas=[{"reasoning": "Let me think."}]),
+    "cut off": Say("## Goal\nTo", finish="length"),
+    "a tool call": use("read", path="f0.py"),
+    "an error": fail(400, "no"),
+    "a server error": fail(500, "down", retry_after=0),
+}
+
+
+@pytest.mark.parametrize("window", [8000, 32_000])
+@pytest.mark.parametrize("kind", BAD_SUMMARIES)
+def test_the_turn_finishes_when_every_summary_fails(box, provider, kind, window):
+    provider.window, provider.summary = window, BAD_SUMMARIES[kind]
+    reads(box, 40, 12_000)
+    assert_finished_whole(box, box.turn(TASK))
+    assert {event.method for event in box.front.of(Compacted)} == {"drop"}
+    assert len(provider.served("summary")) <= 4
+
+
+@pytest.mark.parametrize("summary", [*BAD_SUMMARIES.values(), Say(source(12_000))])
+def test_a_bad_summary_leaves_the_history(box, provider, summary):
+    grow(box, 3000)
+    before, provider.summary = box.report(), summary
+    box.compact()
+    assert 1 <= len(provider.requests) <= 2
+    assert not box.front.of(Compacted)
+    assert "unchanged" in box.front.notices
+    assert box.report() == before
+    assert box.cost()[0] == provider.bill
+
+
+def test_a_summary_longer_than_its_input_is_not_asked_for_again_and_again(box, provider):
+    provider.window, provider.summary = 8000, lambda seen: source(len(seen.text) * 2)
+    reads(box, 20, 6000)
+    assert_finished_whole(box, box.turn(TASK), 20)
+    assert len(provider.served("summary")) <= 4
+
+
+def test_a_compaction_loop_is_stopped(box, provider):
+    provider.window = 16_000
+    reads(box, 3, 14_000)
+    provider.replies *= 40
+    outcome = box.turn(TASK)
+    assert outcome.error.kind == "compaction_loop"
+    assert len(provider.served("summary")) <= 4
+    assert "not a request" in provider.last.text
+
+
+def test_a_compaction_loop_is_a_loop_even_when_its_output_varies(box, provider):
+    provider.window = 16_000
+
+    def read_again(seen):
+        step = len(provider.served())
+        box.write(f"f{step % 3}", source(14_000, step))
+        return use("read", path=f"f{step % 3}")
+
+    provider.script = read_again
+    assert box.turn(TASK, max_steps=40).error.kind == "compaction_loop"
+
+
+@pytest.mark.parametrize("works", [True, False])
+def test_history_larger_than_the_window(box, provider, works):
+    provider.window = 32_000
+    grow(box, 48_000)
+    if not works:
+        provider.summary = fail(400, "no")
+    box.compact()
+    assert not provider.refusals
+    assert [event.method for event in box.front.of(Compacted)] == ["summary" if works else "drop"]
+    if works:
+        pieces = provider.served("summary")
+        assert "Answer 0:" in pieces[0].text and "Answer 47:" in pieces[-1].text
+        assert "Earlier summary" in pieces[1].text
+    assert box.report().percent < 50
+    assert box.turn("hi", resume=True).status == "ok"
+
+
+def test_a_refused_key_does_not_cost_the_history(box, provider):
+    grow(box, 125_000)
+    provider.summary = fail(401, "bad key")
+    assert box.turn("hi", resume=True).error.kind == "auth"
+    assert not box.front.of(Compacted)

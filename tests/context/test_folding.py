@@ -1,0 +1,115 @@
+"""Folding saves money without starving the model."""
+
+import json
+from decimal import Decimal
+from itertools import pairwise
+
+from tests.support.box import source
+from tests.support.provider import PRICES, Say, use
+from tests.support.sessions import breaks, reads
+from turbodev.events import Folded
+
+
+def outputs(box, steps):
+    """Steps whose results are worth folding, and that start no process."""
+    for n in range(steps):
+        box.write(f"log{n}", f"log {n} says\n{source(2400, n)}")
+        search = {"pattern": f"log {n}|limit", "path": f"log{n}"}
+        box.provider.play(Say(f"Note {n}.", [("search", search)]))
+
+
+def test_folds_are_few_announced_and_cheaper(box, provider):
+    box.configure("[context]\nfold = false")
+    outputs(box, 80)
+    box.turn("go", yes=True)
+    unfolded, count = provider.bill, len(provider.requests)
+    assert breaks(provider.requests) == 0
+    box.configure("")
+    outputs(box, 80)
+    provider.play(use("recall", query="log 3 says"))
+    box.turn("again", yes=True)
+    folded = provider.requests[count:]
+    assert 1 <= breaks(folded) == len(box.front.of(Folded)) <= 7
+    assert provider.bill - unfolded < unfolded * Decimal("0.75")
+    before_recall = folded[-2].text
+    assert "Note 3." in before_recall and "search log 3" in before_recall
+    assert "log 3 says" not in before_recall and "log 79 says" in before_recall
+    assert "log 3 says" in folded[-1].last
+
+
+def test_a_fold_keeps_the_earlier_record_cached_also_after_a_restart(box, provider):
+    outputs(box, 80)
+    box.turn("go", yes=True)
+    served = provider.served()
+    after_folds = [b for a, b in pairwise(served) if b.tokens < a.tokens]
+    assert after_folds[-1].cached > after_folds[0].cached + 100
+    box.turn("more", resume=True)
+    assert breaks(provider.served()[-2:]) == 0
+
+
+def test_short_sessions_and_free_models_are_never_folded(box, provider):
+    reads(box, 22, 15_000)
+    box.turn("go")
+    provider.models["free"] = {"pricing": dict.fromkeys(PRICES, "0")}
+    outputs(box, 60)
+    box.turn("go", yes=True, model="free")
+    assert not box.front.of(Folded)
+
+
+def test_a_file_that_is_being_edited_stays_in_view_as_it_reads_now(box, provider):
+    box.write("main.py", "def first():\n    return 'old value'\n\ndef second():\n    pass\n")
+    provider.play(use("read", path="main.py"))
+    provider.play(use("edit", path="main.py", old_text="'old value'", new_text="'new value'"))
+    outputs(box, 50)
+    box.turn("go", yes=True)
+    assert box.front.of(Folded)
+    assert box.read("main.py") in provider.last.text and "old value" not in provider.last.text
+    calls = [c["function"] for m in provider.last.messages for c in m.get("tool_calls", ())]
+    assert {call["name"] for call in calls} == {"search", "recall"}  # no edit with a placeholder
+
+
+def test_a_file_that_is_no_longer_used_leaves_the_window(box, provider):
+    box.write("once.py", "# read only once\n" + source(12_000, 500))
+    outputs(box, 18)
+    provider.play(use("read", path="once.py"))
+    outputs(box, 70)
+    box.turn("go", yes=True)
+    served = provider.served()
+    after_folds = [b for a, b in pairwise(served) if breaks([a, b])]
+    assert "# read only once" in after_folds[0].text
+    assert "# read only once" not in provider.last.text
+
+
+def test_a_file_that_is_edited_across_folds_is_kept_once(box, provider):
+    box.write("main.py", "# the head of main\nstage = 0\n" + source(9000, 500))
+    for stage in range(8):
+        provider.play(use("read", path="main.py"))
+        old, new = f"stage = {stage}", f"stage = {stage + 1}"
+        provider.play(use("edit", path="main.py", old_text=old, new_text=new))
+        outputs(box, 10)
+    box.turn("go", yes=True)
+    assert len(box.front.of(Folded)) >= 3
+    assert 1 <= provider.last.text.count("# the head of main") <= 3
+
+
+def test_the_lines_of_a_ranged_read_stay_in_view(box, provider):
+    lines = source(20_000, 500).splitlines(keepends=True)
+    box.write("big.py", "".join(lines))
+    outputs(box, 15)
+    provider.play(use("read", path="big.py", offset=100, limit=20))
+    outputs(box, 14)
+    box.turn("go", yes=True)
+    assert not any("big.py" in json.dumps(m.get("tool_calls")) for m in provider.last.messages)
+    assert all(line.strip() in provider.last.text for line in lines[99:119])
+    assert lines[200].strip() not in provider.last.text
+
+
+def test_a_cold_cache_is_the_moment_to_fold(box, provider):
+    now = 0
+    outputs(box, 26)
+    box.configure("[context]\nfold = false")
+    box.turn("go", yes=True, clock=lambda: now)
+    box.configure("")
+    now = 301
+    box.turn("more", resume=True, clock=lambda: now)
+    assert [event.steps for event in box.front.of(Folded)] == [24]

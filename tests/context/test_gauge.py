@@ -1,0 +1,95 @@
+"""The gauge shows what the provider will count."""
+
+from dataclasses import replace
+
+import pytest
+
+from tests.support.box import inside
+from tests.support.provider import Say
+from tests.support.sessions import TASK, assert_finished_whole, chinese, grow, reads
+from turbodev.context.view import View
+from turbodev.messages import ToolCall
+from turbodev.store.entries import Assistant, Clear, Result, User
+
+
+@pytest.mark.parametrize("window", [8000, 32_000])
+@pytest.mark.parametrize("rate", [0.8, 2])
+def test_chinese_text(box, provider, window, rate):
+    provider.window = window
+    provider.count = lambda text: int(sum(0.28 if c.isascii() else rate for c in text))
+    reads(box, 40, 12_000, chinese)
+    gauge = []
+    script = list(provider.replies)
+
+    async def work(session):
+        def reply(seen):
+            gauge.append(session.window.report().used / seen.tokens)
+            return script.pop(0) if script else "Done."
+
+        provider.script = reply
+        return await box.send(session, TASK)
+
+    assert_finished_whole(box, box.do(work), refusals=1)
+    assert all(0.88 < ratio < 1.12 for ratio in gauge[4:]), gauge
+
+
+def test_the_gauge_counts_a_reply_as_the_provider_did(box, provider):
+    provider.play("word " * 5500)
+    box.turn("go")
+    shown = box.report().used
+    box.turn("ok", resume=True)
+    assert shown == pytest.approx(provider.last.tokens, rel=0.01)
+
+
+def test_the_figures_of_the_fixed_parts_stay_the_same(box, provider):
+    box.turn("hi")
+    first = box.report().categories
+    reads(box, 3, 9000, chinese)
+    box.turn("go", resume=True)
+    assert box.report().categories | {"messages": 0} == first | {"messages": 0}
+
+
+def test_a_result_is_added_without_measuring_its_neighbours_again():
+    calls = tuple(ToolCall(f"call{n}", "read", "{}") for n in range(3))
+    entries = [User("Go", seq=1), replace(Assistant.of("", calls), seq=2)]
+    view = View(entries)
+    for seq, call in enumerate(reversed(calls), 3):
+        before = list(view.items)
+        entries.append(Result(call.id, f"text {seq}", seq=seq))
+        view.add(entries[-1])
+        assert sum(old is not new for old, new in zip(before, view.items, strict=True)) == 1
+    anew = View(entries)
+    assert [item.message.text for item in view.items] == [item.message.text for item in anew.items]
+    assert view.shape == anew.shape
+
+
+def test_cached_tokens_are_counted_once(box, provider):
+    provider.window = 200_000
+    cached = {"cached_tokens": 95_000}
+    provider.play(Say("Hi", usage={"prompt_tokens": 100_000, "prompt_tokens_details": cached}))
+    assert box.ask("hi")["context"]["percent"] == 50
+    assert box.ask("again", "--continue")["compactions"] == 0
+
+
+@pytest.mark.parametrize(
+    "usage", [None, {"prompt_tokens": 0, "completion_tokens": 0, "cost": None}]
+)
+def test_missing_usage_does_not_empty_the_gauge(box, provider, usage):
+    grow(box, 20_000)
+    box.turn("hi", resume=True)
+    before = box.report().used
+    provider.play(Say("Hello", usage=usage))
+    box.turn("hi again", resume=True)
+    assert before < box.report().used < before + 100
+
+
+def test_clear_leaves_the_standing_context_and_the_spend(box, provider):
+    box.turn("hi")
+    grow(box, 10_000, resume=True)
+    box.turn("hi", resume=True)
+    box.do(lambda session: inside(session).conversation.add(Clear()), resume=True)
+    cleared = box.report()
+    box.turn("next", resume=True)
+    assert cleared.categories["messages"] == 0
+    assert cleared.used == pytest.approx(provider.last.tokens, rel=0.1)
+    assert box.cost()[0] == provider.bill

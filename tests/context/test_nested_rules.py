@@ -1,0 +1,33 @@
+"""The rules of subfolders stay in view, within a share of the window."""
+
+import pytest
+
+from tests.support.box import source
+from tests.support.provider import Say, use
+from tests.support.sessions import TASK
+
+
+@pytest.mark.parametrize("together", [False, True])
+def test_nested_rules_do_not_fill_the_window(box, provider, together):
+    provider.window, calls = 32_000, []
+    for n in range(40):
+        box.write(f"pkg{n}/AGENTS.md", f"Rules of package {n}.\n{source(4000, n)}")
+        box.write(f"pkg{n}/a.py", "x = 1")
+        calls.append(("read", {"path": f"pkg{n}/a.py"}))
+    provider.play(*([Say(calls=calls)] if together else [Say(calls=[call]) for call in calls]))
+    provider.play(Say(calls=calls[:1]))
+    assert box.turn(TASK).status == "ok"
+    assert box.report().categories["rules"] <= 32_000 // 5 + 500
+    assert "Rules of package 0." in provider.last.text
+    if not together:
+        served = provider.served()
+        assert all(f"Rules of package {n}." in served[n + 1].text for n in range(40))
+
+
+def test_a_nested_rule_that_was_edited_is_replaced_when_it_is_met_again(box, provider):
+    box.write("sub/a.py", "a = 1")
+    for text in ("Use tabs.", "Use spaces."):
+        box.write("sub/AGENTS.md", text)
+        provider.play(use("read", path="sub/a.py"))
+        box.turn("go", resume=text == "Use spaces.")
+    assert "Use spaces." in provider.last.text and "Use tabs." not in provider.last.text
