@@ -17,7 +17,7 @@ def test_a_summary_keeps_the_file_that_is_being_edited(box, provider, automatic)
     provider.play(use("read", path="other.py"), use("read", path="main.py"))
     provider.play(use("edit", path="main.py", old_text="stage = 1", new_text="stage = 2"))
     for n in range(11 if automatic else 4):
-        provider.play(Say(source(7000, n + 1), [("search", {"pattern": f"nothing {n}"})]))
+        provider.play(Say(source(7000, n + 1), [("recall", {"query": f"nothing {n}"})]))
     box.turn(TASK, yes=True)
     if not automatic:
         box.compact()

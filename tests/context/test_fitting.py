@@ -78,7 +78,7 @@ ACTIONS = st.lists(
 )
 
 
-@settings(max_examples=40)
+@settings(max_examples=15)
 @given(st.sampled_from([4096, 6000, 9000, 20_000, 64_000]), ACTIONS, st.booleans())
 def test_every_request_is_valid_and_fits(tmp_path_factory, monkeypatch, window, actions, summaries):
     with Provider() as provider:

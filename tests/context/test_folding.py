@@ -5,44 +5,37 @@ from decimal import Decimal
 from itertools import pairwise
 
 from tests.support.box import source
-from tests.support.provider import PRICES, Say, use
-from tests.support.sessions import breaks, reads
+from tests.support.provider import PRICES, use
+from tests.support.sessions import breaks, listings, reads
 from turbodev.events import Folded
-
-
-def outputs(box, steps):
-    """Steps whose results are worth folding, and that start no process."""
-    for n in range(steps):
-        box.write(f"log{n}", f"log {n} says\n{source(2400, n)}")
-        search = {"pattern": f"log {n}|limit", "path": f"log{n}"}
-        box.provider.play(Say(f"Note {n}.", [("search", search)]))
 
 
 def test_folds_are_few_announced_and_cheaper(box, provider):
     box.configure("[context]\nfold = false")
-    outputs(box, 80)
+    listings(box, 80)
     box.turn("go", yes=True)
     unfolded, count = provider.bill, len(provider.requests)
     assert breaks(provider.requests) == 0
     box.configure("")
-    outputs(box, 80)
+    listings(box, 80)
     provider.play(use("recall", query="log 3 says"))
     box.turn("again", yes=True)
     folded = provider.requests[count:]
     assert 1 <= breaks(folded) == len(box.front.of(Folded)) <= 7
     assert provider.bill - unfolded < unfolded * Decimal("0.75")
     before_recall = folded[-2].text
-    assert "Note 3." in before_recall and "search log 3" in before_recall
-    assert "log 3 says" not in before_recall and "log 79 says" in before_recall
+    assert "Note 3." in before_recall and "read logs/3 " in before_recall
+    assert "log 3 says 0" not in before_recall and "log 79 says" in before_recall
     assert "log 3 says" in folded[-1].last
 
 
 def test_a_fold_keeps_the_earlier_record_cached_also_after_a_restart(box, provider):
-    outputs(box, 80)
+    listings(box, 80)
     box.turn("go", yes=True)
     served = provider.served()
     after_folds = [b for a, b in pairwise(served) if b.tokens < a.tokens]
     assert after_folds[-1].cached > after_folds[0].cached + 100
+    box.configure("[context]\nfold = false")  # or the next fold might be due
     box.turn("more", resume=True)
     assert breaks(provider.served()[-2:]) == 0
 
@@ -51,7 +44,7 @@ def test_short_sessions_and_free_models_are_never_folded(box, provider):
     reads(box, 22, 15_000)
     box.turn("go")
     provider.models["free"] = {"pricing": dict.fromkeys(PRICES, "0")}
-    outputs(box, 60)
+    listings(box, 60)
     box.turn("go", yes=True, model="free")
     assert not box.front.of(Folded)
 
@@ -60,19 +53,19 @@ def test_a_file_that_is_being_edited_stays_in_view_as_it_reads_now(box, provider
     box.write("main.py", "def first():\n    return 'old value'\n\ndef second():\n    pass\n")
     provider.play(use("read", path="main.py"))
     provider.play(use("edit", path="main.py", old_text="'old value'", new_text="'new value'"))
-    outputs(box, 50)
+    listings(box, 50)
     box.turn("go", yes=True)
     assert box.front.of(Folded)
     assert box.read("main.py") in provider.last.text and "old value" not in provider.last.text
     calls = [c["function"] for m in provider.last.messages for c in m.get("tool_calls", ())]
-    assert {call["name"] for call in calls} == {"search", "recall"}  # no edit with a placeholder
+    assert {call["name"] for call in calls} == {"read", "recall"}  # no edit with a placeholder
 
 
 def test_a_file_that_is_no_longer_used_leaves_the_window(box, provider):
     box.write("once.py", "# read only once\n" + source(12_000, 500))
-    outputs(box, 18)
+    listings(box, 18)
     provider.play(use("read", path="once.py"))
-    outputs(box, 70)
+    listings(box, 70)
     box.turn("go", yes=True)
     served = provider.served()
     after_folds = [b for a, b in pairwise(served) if breaks([a, b])]
@@ -86,7 +79,7 @@ def test_a_file_that_is_edited_across_folds_is_kept_once(box, provider):
         provider.play(use("read", path="main.py"))
         old, new = f"stage = {stage}", f"stage = {stage + 1}"
         provider.play(use("edit", path="main.py", old_text=old, new_text=new))
-        outputs(box, 10)
+        listings(box, 10)
     box.turn("go", yes=True)
     assert len(box.front.of(Folded)) >= 3
     assert 1 <= provider.last.text.count("# the head of main") <= 3
@@ -95,9 +88,9 @@ def test_a_file_that_is_edited_across_folds_is_kept_once(box, provider):
 def test_the_lines_of_a_ranged_read_stay_in_view(box, provider):
     lines = source(20_000, 500).splitlines(keepends=True)
     box.write("big.py", "".join(lines))
-    outputs(box, 15)
+    listings(box, 15)
     provider.play(use("read", path="big.py", offset=100, limit=20))
-    outputs(box, 14)
+    listings(box, 14)
     box.turn("go", yes=True)
     assert not any("big.py" in json.dumps(m.get("tool_calls")) for m in provider.last.messages)
     assert all(line.strip() in provider.last.text for line in lines[99:119])
@@ -106,10 +99,10 @@ def test_the_lines_of_a_ranged_read_stay_in_view(box, provider):
 
 def test_a_cold_cache_is_the_moment_to_fold(box, provider):
     now = 0
-    outputs(box, 26)
+    listings(box, 26)
     box.configure("[context]\nfold = false")
     box.turn("go", yes=True, clock=lambda: now)
     box.configure("")
     now = 301
     box.turn("more", resume=True, clock=lambda: now)
-    assert [event.steps for event in box.front.of(Folded)] == [24]
+    assert [event.steps for event in box.front.of(Folded)] == [23]

@@ -4,7 +4,7 @@ import random
 from itertools import pairwise
 
 from tests.support.box import inside, source
-from tests.support.provider import plain, use
+from tests.support.provider import Say, plain, use
 from turbodev.store.entries import Assistant, User
 
 TASK = "Read every file, and never touch the vendor folder."
@@ -52,3 +52,11 @@ def breaks(requests):
     """How many requests do not extend the one before."""
     pairs = pairwise(requests)
     return sum(conversation(b)[: len(a.messages)] != conversation(a) for a, b in pairs)
+
+
+def listings(box, steps):
+    """Steps whose results are worth folding, but that show no file's text and start no process."""
+    for n in range(steps):
+        for line in range(10):
+            box.write(f"logs/{n}/log {n} says {line} {'and so on ' * 23}", "")
+        box.provider.play(Say(f"Note {n}.", [("read", {"path": f"logs/{n}"})]))

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 from turbodev.context.file_history import FileHistory, Histories
 
-_LEAST_PATIENCE = 16  # requests
+_LEAST_PATIENCE, _MOST_PATIENCE = 16, 300  # requests
 
 # What it takes to read text again: the part that is needed, and a request with the usual context.
 _PART_READ_AGAIN_BYTES = 12_000
@@ -76,15 +76,15 @@ def patience(file: FileHistory, size: int, habit: Habit, write_in_reads: float) 
     cost_in_reads = write_in_reads * min(size, _PART_READ_AGAIN_BYTES) + _USUAL_CONTEXT_BYTES
     cost_in_rents = cost_in_reads / max(1, size)
     requests = max(_LEAST_PATIENCE, _CHANCE_OF_NEED * cost_in_rents)
-    if not file.edited:
-        return requests
-    chance = _blend(file.edits_from_memory, file.edits, habit.share, _FILE_ASSUMPTION_EDITS)
-    return max(
-        requests,
-        chance * _MISSED_EDIT_WEIGHT * cost_in_rents,
-        _OWN_WAIT_FACTOR * file.longest_wait,
-        _USUAL_WAIT_FACTOR * habit.share * habit.usual_wait,
-    )
+    if file.edited:
+        chance = _blend(file.edits_from_memory, file.edits, habit.share, _FILE_ASSUMPTION_EDITS)
+        requests = max(
+            requests,
+            chance * _MISSED_EDIT_WEIGHT * cost_in_rents,
+            _OWN_WAIT_FACTOR * file.longest_wait,
+            _USUAL_WAIT_FACTOR * habit.share * habit.usual_wait,
+        )
+    return min(requests, _MOST_PATIENCE)
 
 
 def _blend(events: int, trials: int, assumed: float, assumption_trials: int) -> float:
