@@ -91,6 +91,14 @@ def test_the_model_is_told_once_when_a_file_that_it_read_changes(box, provider):
     assert provider.last.last.startswith(f"[{CHANGED}") and provider.last.last.endswith("again")
 
 
+def test_the_model_is_told_when_an_attached_file_changes(box, provider):
+    box.write("a.py", "one = 1\n")
+    box.turn("Look at @./a.py")
+    box.write("a.py", "two = 2\n")
+    box.turn("again", resume=True)
+    assert provider.last.last.startswith(f"[{CHANGED}") and '"a.py"' in provider.last.last
+
+
 def test_an_edit_does_not_hide_a_change_made_while_the_model_was_writing(box, provider):
     def edit_after_the_user(request):
         box.write("a.py", "one = 1\ntwo = 2\n")

@@ -14,7 +14,7 @@ from turbodev.messages import Image
 from turbodev.permissions.file_policy import Place
 from turbodev.session.runtime import Runtime
 from turbodev.session.templates import Invocation, command_outputs, invocation_of
-from turbodev.store.entries import Note
+from turbodev.store.entries import FileVersion, Note
 from turbodev.tools import pictures, reading, references
 from turbodev.tools.base import Output
 from turbodev.tools.references import Reference
@@ -91,6 +91,7 @@ def _with_files(runtime: Runtime, text: str, named: list[Reference]) -> Prompt:
     attachments: list[str] = []
     notes: list[Note] = []
     images: list[Image] = []
+    files: list[FileVersion] = []
     for reference in dict.fromkeys(named):
         try:
             output, rules = _attach(runtime, reference)
@@ -100,7 +101,9 @@ def _with_files(runtime: Runtime, text: str, named: list[Reference]) -> Prompt:
         attachments.append(f"{heading(reference.path)}\n{output.text}")
         notes += rules
         images += output.images
-    return Prompt(text, tuple(attachments), tuple(notes), tuple(images))
+        if output.file:
+            files.append(FileVersion(output.file.name, output.file.digest))
+    return Prompt(text, tuple(attachments), tuple(notes), tuple(images), tuple(files))
 
 
 def _attach(runtime: Runtime, reference: Reference) -> tuple[Output, list[Note]]:
