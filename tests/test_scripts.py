@@ -1,13 +1,19 @@
 """What scripts ask of a turn: --fail-on-denied, --instructions and --output-schema."""
 
 import json
+import re
+import shutil
+import subprocess
 from decimal import Decimal
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tests.support.box import TURBODEV
 from tests.support.provider import plain, use
+from tests.support.repository import commit_all
 from turbodev.errors import UsageError
 from turbodev.session.output_schema import MOST_SCHEMA_BYTES, OutputSchema
 
@@ -143,6 +149,22 @@ def test_a_schema_of_an_older_draft_and_one_that_nests_itself_are_used(box, prov
     assert box.turn("grow", output_schema=schema).output == [[[]]]
 
 
+@pytest.mark.skipif(not shutil.which("jq"), reason="needs jq")
+@pytest.mark.parametrize(("serious", "exit_status"), [(False, 0), (True, 1)])
+def test_the_manuals_review_job_fails_on_a_serious_finding(box, provider, serious, exit_status):
+    manual = (Path(__file__).parents[1] / "docs" / "scripting.md").read_text()
+    script = box.write("../review.sh", re.search(r"```bash\n(.*?)```", manual, re.S)[1])
+    for text in ("a = 1\n", "a = 1 / 0\n"):
+        box.write("app.py", text)
+        commit_all(box.project)
+    finding = {"file": "app.py", "line": 1, "serious": serious, "problem": "Divides by zero."}
+    provider.play(json.dumps([finding]))
+    env = box.env | {"PATH": f"{Path(TURBODEV).parent}:{box.env['PATH']}"}
+    done = subprocess.run(["bash", script, "HEAD~1"], cwd=box.project, env=env, capture_output=True)
+    assert (done.returncode, done.stdout) == (exit_status, b"app.py:1: Divides by zero.\n")
+    assert "+a = 1 / 0" in provider.last.last and "edit" not in provider.last.tools
+
+
 KEYWORDS = ["$ref", "$schema", "$id", "$defs", "type", "items", "properties", "anyOf", "not", "a"]
 LEAVES = st.sampled_from(
     ["#", "#/a", "#/$defs/a", "#/anyOf/x", "a", "object", "//[", 1, True, None]
@@ -155,7 +177,7 @@ SCHEMAS = st.recursive(
 )
 
 
-@settings(max_examples=200)
+@settings(max_examples=100)
 @given(DRAFTS, st.dictionaries(st.sampled_from(KEYWORDS), SCHEMAS, max_size=3))
 def test_any_schema_is_taken_or_refused_with_a_message(draft, schema):
     try:

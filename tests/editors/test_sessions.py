@@ -10,6 +10,7 @@ from acp import RequestError, schema
 from tests.support import mcp_server
 from tests.support.editor import connected, drive, until
 from tests.support.provider import MODEL, SMALL_MODEL, Say, use
+from tests.support.repository import commit_all
 from tests.test_images import picture
 from turbodev.frontends.acp import server
 
@@ -210,3 +211,40 @@ def test_commands_report_compact_and_undo(box, provider):
         assert "AGENTS.md" in provider.last.last and "talk" not in provider.last.text
 
     drive(box, work, yes=True)
+
+
+def test_a_plan_is_built_in_edit_mode(box, provider):
+    async def work(editor, id):
+        await editor.prompt(id, "plan it")
+        await editor.prompt(id, "/build")
+
+    editor = drive(box, work, mode="plan")
+    assert editor.updates("current_mode_update")[-1]["currentModeId"] == "edit"
+    assert "edit" in provider.last.tools and "I approve" in provider.last.last
+
+
+def test_a_review_can_be_cancelled_and_run_again(box, provider):
+    box.write("app.py", "a = 1\n")
+    commit_all(box.project)
+    box.write("app.py", "a = 2\n")
+    provider.play(Say("Hm", stall_after=0), "No faults.")
+
+    async def work(editor, id):
+        review = asyncio.create_task(editor.prompt(id, "/review"))
+        await until(provider.stalled.is_set)
+        await editor.agent.cancel(session_id=id)
+        assert await review == "cancelled"
+        await editor.prompt(id, "/review")
+
+    assert drive(box, work).text().strip() == "No faults."
+
+
+def test_the_editors_other_folders_count_as_the_project(box, provider):
+    notes = box.write(box.project.parent / "library" / "notes.txt", "LIBRARY NOTES")
+    provider.play(use("read", path=str(notes)))
+
+    async def work(editor, unused):
+        made = await editor.agent.new_session(str(box.project), [str(notes.parent)], [])
+        await editor.prompt(made.session_id, "read it")
+
+    assert not drive(box, work).asked and "LIBRARY NOTES" in provider.last.last

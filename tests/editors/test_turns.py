@@ -1,6 +1,7 @@
 """A turn as an editor sees it: text, calls, questions, figures, cancelling and limits."""
 
 import asyncio
+import json
 from decimal import Decimal
 
 import pytest
@@ -9,6 +10,7 @@ from acp import RequestError, schema
 from tests.support.box import is_running
 from tests.support.editor import drive, until
 from tests.support.provider import Say, fail, use
+from tests.test_sandbox import needs_bubblewrap
 from turbodev.frontends.acp.calls import MOST_DIFF_BYTES
 
 
@@ -172,3 +174,24 @@ def test_a_providers_failure_is_an_error_and_the_session_lives_on(box, provider)
         assert await editor.prompt(id, "go") == "end_turn"
 
     drive(box, work)
+
+
+def test_hooks_run_and_what_they_print_is_no_message(box, provider):
+    guard = {"type": "command", "command": "echo noise; echo 'Not today.' >&2; exit 2"}
+    hooks = {"hooks": {"PreToolUse": [{"matcher": "Bash", "hooks": [guard]}]}}
+    box.write(box.config / "hooks.json", json.dumps(hooks))
+    provider.play(use("bash", command="touch made"))
+    [call] = one_turn(box, yes=True).calls()
+    assert call["status"] == "failed" and "Not today." in texts(call["content"])
+    assert not (box.project / "made").exists()
+
+
+@needs_bubblewrap
+def test_the_sandbox_confines_commands_and_leaving_it_asks(box, provider):
+    provider.play(use("bash", command=f"touch inside; touch {box.home}/outside"))
+    provider.play(use("bash", command=f"touch {box.home}/outside", outside=True))
+    editor = one_turn(box, "no", sandbox=True, yes=True)
+    assert (box.project / "inside").exists() and not (box.home / "outside").exists()
+    [(question, options)] = editor.asked
+    assert "sandbox" in texts(question.model_dump()["content"])
+    assert [option.kind for option in options] == ["allow_once", "reject_once"]

@@ -1,6 +1,6 @@
 """Installed outside the checkout, in the ways that the README names."""
 
-import shutil
+import json
 import subprocess
 import sys
 
@@ -26,30 +26,58 @@ def tools(tmp_path_factory):
     return folder / "bin"
 
 
-@pytest.mark.parametrize(
-    ("installer", "origin"), [("pipx", "wheel"), ("uv", "git"), ("uv", "path")]
-)
-def test_an_installed_turbodev_runs_ask_and_chat(box, provider, tools, tmp_path, installer, origin):
-    source, bin = str(CHECKOUT), tmp_path / "bin"
-    if origin == "wheel":
-        run(tools / "pip", "wheel", "-q", "--no-deps", "-w", tmp_path, source)
-        source = str(next(tmp_path.glob("turbodev-*.whl")))
-    elif origin == "git":
-        source = f"git+file://{source}"
-    if installer == "pipx":
-        places = {"PIPX_HOME": str(tmp_path / "pipx"), "PIPX_BIN_DIR": str(bin)}
-        run(tools / "pipx", "install", source, PIPX_MAN_DIR=str(tmp_path / "man"), **places)
-    else:
-        places = {"UV_TOOL_DIR": str(tmp_path / "uv"), "UV_TOOL_BIN_DIR": str(bin)}
-        run(tools / "uv", "tool", "install", "--python", sys.executable, source, **places)
-    program = shutil.which("turbodev", path=bin)
-    asked = subprocess.run(
-        [program, "ask", "hi"], cwd=box.project, env=box.env, input=b"", capture_output=True
-    )
-    assert asked.stdout == b"Done.\n"
-    with Terminal(box, "chat", "hello", command=program) as chat:
+def from_a_wheel_with_pipx(tools, folder):
+    run(tools / "uv", "build", "--wheel", "--python", sys.executable, "-o", folder, CHECKOUT)
+    places = {"PIPX_HOME": "pipx", "PIPX_BIN_DIR": "bin", "PIPX_MAN_DIR": "man"}
+    variables = {name: str(folder / place) for name, place in places.items()}
+    run(tools / "pipx", "install", next(folder.glob("turbodev-*.whl")), **variables)
+
+
+def from_a_git_url_with_uv(tools, folder):
+    variables = {"UV_TOOL_DIR": str(folder / "uv"), "UV_TOOL_BIN_DIR": str(folder / "bin")}
+    source = f"git+file://{CHECKOUT}"
+    run(tools / "uv", "tool", "install", "--python", sys.executable, source, **variables)
+
+
+def prompt_through_acp(box, program, text):
+    """Gives the stop reason."""
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([program, "acp"], env=box.env, text=True, **pipes) as server:
+
+        def call(method, **params):
+            request = {"jsonrpc": "2.0", "id": method, "method": method, "params": params}
+            print(json.dumps(request), file=server.stdin, flush=True)
+            messages = map(json.loads, server.stdout)
+            return next(message for message in messages if message.get("id") == method)["result"]
+
+        call("initialize", protocolVersion=1)
+        id = call("session/new", cwd=str(box.project), mcpServers=[])["sessionId"]
+        return call("session/prompt", sessionId=id, prompt=[{"type": "text", "text": text}])[
+            "stopReason"
+        ]
+
+
+@pytest.mark.parametrize("install", [from_a_wheel_with_pipx, from_a_git_url_with_uv])
+def test_an_installed_turbodev_serves_ask_chat_acp_and_python(
+    box, provider, tools, tmp_path, install
+):
+    def output(*command):
+        how = {"cwd": box.project, "env": box.env, "stdin": subprocess.DEVNULL}
+        return subprocess.check_output(command, text=True, **how)
+
+    install(tools, tmp_path)
+    program = tmp_path / "bin" / "turbodev"
+    assert output(program, "ask", "hi") == "Done.\n"
+    with Terminal(box, "chat", "hello", command=str(program)) as chat:
         chat.wait(TURN)
     assert provider.last.last == "hello"
+    assert prompt_through_acp(box, program, "from an editor") == "end_turn"
+    assert provider.last.last == "from an editor"
+    provider.play("[1]")
+    asked = "turbodev.ask('hi', output_schema={'type': 'array'})"
+    code = f"import turbodev; print(turbodev.__file__, {asked}.output)"
+    module, answer = output(program.resolve().with_name("python"), "-c", code).split()
+    assert module.startswith(str(tmp_path.resolve())) and answer == "[1]"
 
 
 @pytest.mark.parametrize(

@@ -120,6 +120,19 @@ def _carried_out(session: Session, proposal: Proposal) -> str:
     return fenced("\n".join(lines))
 
 
+async def build(session: Session, argument: str) -> Reply:
+    """Approve the plan from plan mode, and build it"""
+    if argument.lower() not in ("", "fresh"):
+        raise UsageError("Write /build, or /build fresh for a window that holds only the plan.")
+    return await session.build_plan(fresh=bool(argument))
+
+
+async def review(session: Session, argument: str) -> Reply:
+    """Have a subagent review the uncommitted change, or a branch"""
+    reviews = session.shipping.reviews
+    return await reviews.run(await reviews.plan(argument), lambda progress: None)
+
+
 async def init(session: Session, argument: str) -> Reply:
     """Write an AGENTS.md for this project"""
     return session.run(session.project.request_for_a_guide())
@@ -127,13 +140,28 @@ async def init(session: Session, argument: str) -> Reply:
 
 COMMANDS: dict[str, Callable[[Session, str], Awaitable[Reply]]] = {
     command.__name__: command
-    for command in (context, cost, budget, compact, clear, pin, unpin, undo, redo, init)
+    for command in (
+        context,
+        cost,
+        budget,
+        compact,
+        clear,
+        pin,
+        unpin,
+        undo,
+        redo,
+        build,
+        review,
+        init,
+    )
 }
 _HINTS = {
     "budget": "dollars, or off",
     "compact": "what to focus on",
     "pin": "the note",
     "unpin": "the pin's number",
+    "build": "fresh, for a window that holds only the plan",
+    "review": "a branch, and what to look at",
 }
 
 

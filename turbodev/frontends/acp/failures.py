@@ -7,7 +7,6 @@ from pydantic import ValidationError
 
 from turbodev.crashes import as_error
 from turbodev.errors import NoSuchSessionError, UsageError
-from turbodev.text import one_line
 
 PARSE_ERROR = -32700
 INVALID_REQUEST = -32600
@@ -16,7 +15,7 @@ INTERNAL_ERROR = -32603
 AUTH_REQUIRED = -32000
 NOT_FOUND = -32002
 
-_MESSAGE_WIDTH = 300
+_LONGEST_MESSAGE = 2000  # characters; a message may quote what the editor sent
 
 
 def as_request_error(raised: Exception) -> RequestError:
@@ -27,7 +26,7 @@ def as_request_error(raised: Exception) -> RequestError:
         # The SDK's own answer would repeat all of the input, pictures included.
         first = raised.errors()[0]
         where = ".".join(map(str, ("params", *first["loc"])))
-        return RequestError(INVALID_PARAMS, one_line(f"{where}: {first['msg']}.", _MESSAGE_WIDTH))
+        return RequestError(INVALID_PARAMS, f"{where}: {first['msg']}.")
     error = as_error(raised)
     if error.kind == "not_set_up":
         code = AUTH_REQUIRED
@@ -35,4 +34,4 @@ def as_request_error(raised: Exception) -> RequestError:
         code = NOT_FOUND
     else:
         code = INVALID_PARAMS if isinstance(error, UsageError) else INTERNAL_ERROR
-    return RequestError(code, str(error), {"kind": error.kind})
+    return RequestError(code, str(error)[:_LONGEST_MESSAGE], {"kind": error.kind})

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from typing import TypedDict
 
 from acp import schema
 
@@ -15,8 +16,18 @@ Option = schema.SessionConfigOptionSelect | schema.SessionConfigOptionBoolean
 _MODELS_OWN_EFFORT = "default"
 
 
-def modes(session: Session) -> schema.SessionModeState:
-    """For editors that do not know `options` yet."""
+class Menus(TypedDict):
+    """An editor that does not know `config_options` yet shows `modes`."""
+
+    config_options: list[Option]
+    modes: schema.SessionModeState
+
+
+def at_opening(session: Session) -> Menus:
+    return Menus(config_options=options(session), modes=_modes(session))
+
+
+def _modes(session: Session) -> schema.SessionModeState:
     return schema.SessionModeState(
         current_mode_id=session.status().mode,
         available_modes=[
@@ -60,4 +71,4 @@ async def select(session: Session, id: str, value: str) -> None:
     elif id == "effort":
         session.models.set_effort(None if value == _MODELS_OWN_EFFORT else value)
     else:
-        raise UsageError(f"There is no option {id[:80]!r}. The options are mode, model and effort.")
+        raise UsageError(f"There is no option {id!r}. The options are mode, model and effort.")

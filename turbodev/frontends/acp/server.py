@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import asyncio
 import os
-from collections.abc import Sequence
 from datetime import UTC, datetime
+from typing import TypedDict, Unpack
 
 from acp import PROTOCOL_VERSION, schema
 from acp.connection import Connection
@@ -30,6 +30,7 @@ _CAPABILITIES = schema.AgentCapabilities(
         list=schema.SessionListCapabilities(),
         resume=schema.SessionResumeCapabilities(),
         close=schema.SessionCloseCapabilities(),
+        additional_directories=schema.SessionAdditionalDirectoriesCapabilities(),
     ),
 )
 _SET_UP = schema.TerminalAuthMethod(
@@ -39,6 +40,14 @@ _SET_UP = schema.TerminalAuthMethod(
     description="Choose how to reach a model: a key, a local server or a download",
     args=["--setup"],
 )
+
+
+class Place(TypedDict):
+    """Where a session works, as the editor says each time that it opens one."""
+
+    cwd: str
+    additional_directories: list[str] | None
+    mcp_servers: list[EditorsServer] | None
 
 
 class Server:
@@ -59,14 +68,10 @@ class Server:
             auth_methods=[_SET_UP] if auth and auth.terminal else [],
         )
 
-    async def new_session(
-        self, cwd: str, mcp_servers: list[EditorsServer], **others: object
-    ) -> schema.NewSessionResponse:
-        thread = await self._open(None, cwd, mcp_servers)
+    async def new_session(self, **place: Unpack[Place]) -> schema.NewSessionResponse:
+        thread = await self._open(None, place)
         return schema.NewSessionResponse(
-            session_id=thread.id,
-            modes=selectors.modes(thread.session),
-            config_options=selectors.options(thread.session),
+            session_id=thread.id, **selectors.at_opening(thread.session)
         )
 
     async def introduce(self, session_id: str) -> None:
@@ -74,28 +79,29 @@ class Server:
             await thread.introduce()
 
     async def load_session(
-        self, session_id: str, cwd: str, mcp_servers: list[EditorsServer], **others: object
+        self, session_id: str, **place: Unpack[Place]
     ) -> schema.LoadSessionResponse:
-        thread = await self._open(session_id, cwd, mcp_servers)
+        thread = await self._open(session_id, place)
         await thread.replay()
         await thread.introduce()
-        return schema.LoadSessionResponse(
-            modes=selectors.modes(thread.session), config_options=selectors.options(thread.session)
-        )
+        return schema.LoadSessionResponse(**selectors.at_opening(thread.session))
 
     async def resume_session(
-        self, session_id: str, cwd: str, mcp_servers: list[EditorsServer] | None, **others: object
+        self, session_id: str, **place: Unpack[Place]
     ) -> schema.ResumeSessionResponse:
-        thread = await self._open(session_id, cwd, mcp_servers or [])
+        """As `load_session`, for an editor that has kept the messages itself."""
+        thread = await self._open(session_id, place)
         await thread.introduce()
-        return schema.ResumeSessionResponse(
-            modes=selectors.modes(thread.session), config_options=selectors.options(thread.session)
-        )
+        return schema.ResumeSessionResponse(**selectors.at_opening(thread.session))
 
-    async def _open(self, id: str | None, cwd: str, servers: Sequence[EditorsServer]) -> Thread:
-        """A session that is open already is opened anew, since its servers may have changed."""
+    async def _open(self, id: str | None, place: Place) -> Thread:
+        """A session that is open already is opened anew, since its place may have changed."""
+        added = map(_absolute, place["additional_directories"] or ())
         options = self._options | Options(
-            cwd=_absolute(cwd), session=id, mcp_servers=[_mcp_server(one) for one in servers]
+            session=id,
+            cwd=_absolute(place["cwd"]),
+            add_dir=[*(self._options.get("add_dir") or ()), *added],
+            mcp_servers=[_mcp_server(given) for given in place["mcp_servers"] or ()],
         )
         if id in self._threads:
             if not self._threads[id].session.status().stored:
@@ -162,14 +168,14 @@ class Server:
 
     def _thread(self, id: str) -> Thread:
         if id not in self._threads:
-            raise NoSuchSessionError(f"The session {id[:80]!r} is not open. Load it, or start one.")
+            raise NoSuchSessionError(f"The session {id!r} is not open. Load it, or start one.")
         return self._threads[id]
 
 
-def _absolute(cwd: str) -> str:
-    if not os.path.isabs(cwd):
-        raise UsageError(f"cwd must be an absolute path, not {cwd[:200]!r}.")
-    return cwd
+def _absolute(folder: str) -> str:
+    if not os.path.isabs(folder):
+        raise UsageError(f"A folder must be given by its absolute path, not as {folder!r}.")
+    return folder
 
 
 def _mcp_server(given: EditorsServer) -> McpServer:

@@ -12,8 +12,9 @@ from acp.connection import Connection
 
 from turbodev import events
 from turbodev.api import Options, Session, Status, open_session
-from turbodev.errors import UsageError
+from turbodev.errors import CostLimitError, UsageError
 from turbodev.frontends.acp import commands, selectors
+from turbodev.frontends.acp.markup import quoted
 from turbodev.frontends.acp.prompts import Message
 from turbodev.frontends.acp.transcript import Transcript
 from turbodev.result import Result
@@ -41,8 +42,9 @@ class Thread:
         self.id, self.session = id, session
         self._out, self._closing = out, closing
         self._busy = asyncio.Lock()
-        self._cancels = 0  # a prompt that sees this grow was cancelled, even while it waited
-        self._is_stopping = False
+        self._cancels = 0  # a prompt that sees this grow while it waits is cancelled too
+        self._is_cancelled = False  # the prompt that is under way
+        self._command: asyncio.Task[commands.Reply] | None = None
         self._told, self._told_title = session.status(), ""  # what the editor shows
 
     async def introduce(self) -> None:
@@ -62,24 +64,29 @@ class Thread:
         async with self._busy:
             if self._cancels != cancels_before:
                 return "cancelled"
-            self._is_stopping = False
+            self._is_cancelled = False
             try:
                 result = await self._carry_out(message)
             finally:
                 await self._tell_state()
-            if self._cancels != cancels_before:
+            if self._is_cancelled:
                 return "cancelled"
             return await self._stop_reason(result) if result else "end_turn"
 
     async def _carry_out(self, message: Message) -> Result | None:
         if not (command := commands.parse(message.text, self.session)):
             return await self._follow(self.session.run(message.text, files=message.files))
+        self._command = asyncio.create_task(commands.run(self.session, *command))
         try:
-            reply = await commands.run(self.session, *command)
+            reply = await self._command
             if not isinstance(reply, str):
-                return await self._follow(reply)
-        except UsageError as error:
-            reply = str(error)
+                return None if self._is_cancelled else await self._follow(reply)
+        except (UsageError, CostLimitError) as error:
+            reply = quoted(str(error))
+        except asyncio.CancelledError:
+            if not self._is_cancelled:
+                raise
+            return None
         for notice in self.session.take_notices():
             await self._out.show(notice)
         await self._out.say(reply)
@@ -113,8 +120,12 @@ class Thread:
 
     def cancel(self) -> None:
         self._cancels += 1
-        if not self._is_stopping:  # a second cancel would cut the turn's cleaning up short
-            self._is_stopping = self.session.cancel()
+        if self._is_cancelled:
+            return  # a second cancel would cut the turn's cleaning up short
+        self._is_cancelled = True
+        self.session.cancel()
+        if self._command:
+            self._command.cancel()
 
     async def select(self, selector: str, value: str) -> None:
         """A new mode holds from the turn's next step. A new model waits for the turn's end."""
