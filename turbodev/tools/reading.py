@@ -149,7 +149,7 @@ class Read(BuiltInTool):
         "read",
         "Read a file, or list a folder.",
         "path",
-        path="string: the file's name, such as src/app.py",
+        path="string: the file's name",
         offset="integer: first line; only for a large file",
         limit="integer: lines; only for a large file",
         numbered="boolean: only to cite lines",

@@ -27,12 +27,12 @@ _SIGNAL_STATUS_BASE = 128  # as shells report a signal
 _COMMAND_WIDTH = 60
 
 _ABOUT = (
-    "Run a command in a new shell with no input. Also use it to delete a file (rm) or to rename "
-    "one (mv)."
+    "Run a command in a new shell with no input. Also use it to delete a file (rm FILE) or to "
+    "rename one (mv OLD NEW)."
 )
 _PARAMETERS = {
     "command": "string: the whole command line",
-    "timeout": f"integer: seconds, default {DEFAULT_SECONDS}",
+    "timeout": f"integer: seconds, default {DEFAULT_SECONDS}, at most {MOST_SECONDS}",
     "background": "boolean: only for servers; returns a pid to kill and a log file",
 }
 _SANDBOXED = "It runs in a sandbox that writes only the project and $TMPDIR"
