@@ -122,6 +122,8 @@ def _json_at(text: str, position: int) -> tuple[object, int]:
 
 
 def _in_json(text: str, position: int) -> _Found | None:
+    if text[position] not in "{[":
+        return None  # a failed parse counts the lines before it, which is slow for many calls
     value, end = _json_at(text, position)
     calls = []
     for item in value if isinstance(value, list) else [value]:
