@@ -52,7 +52,8 @@ def test_a_hook_formats_after_each_edit_and_undo_takes_both_back(box, provider):
     edit = use("edit", path="old.py", old_text="a", new_text="a=1")
     result = turn(box, edit, use("write", path="new.py", content="b=2\n"), yes=True, trust=True)
     assert (box.read("old.py"), box.read("new.py")) == ("a = 1\n", "b = 2\n")
-    assert "Changed on disk" in provider.last.last
+    for seen, name in zip(provider.requests[1:], ("old.py", "new.py"), strict=True):
+        assert "Changed on disk" in seen.last and name in seen.last
     assert [file.path for file in result.changes] == ["new.py", "old.py"]
     assert box.run("undo", "--yes").returncode == 0
     assert box.read("old.py") == "a\n" and not exists(box, "new.py")

@@ -266,7 +266,7 @@ def test_an_undo_killed_half_way_is_rolled_back_at_the_next_start(box):
 
 def test_diff_undo_and_redo_in_the_terminal(box, provider):
     box.write(".gitignore", "*.log\n"), box.write("old", "x\n")
-    provider.play(bash("rm old; seq 3 > new; touch run.log"), "Done.")
+    provider.play(bash("rm old; seq 3 > new; touch run.log; mkdir .ruff_cache"), "Done.")
     with Terminal(box, "chat", "--yes") as chat:
         chat.idle()
         chat.say("go", "Done.")
@@ -275,7 +275,7 @@ def test_diff_undo_and_redo_in_the_terminal(box, provider):
         chat.wait("not covered: run.log")
         chat.say("/undo", "Removed new")
         chat.say("/redo", "Removed old")
-    assert sorted(tree(box.project)) == [".gitignore", "new", "run.log"]
+    assert sorted(tree(box.project)) == [".gitignore", ".ruff_cache", "new", "run.log"]
 
 
 def stored_files(box):

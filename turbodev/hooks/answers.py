@@ -63,6 +63,16 @@ class Decision:
         objection = (self.reason or "It objects, and gives no reason.") if self.blocks else ""
         return _joined([objection, self.context])
 
+    @property
+    def gist(self) -> str:
+        """The feedback in one line for the user. A report has its point first or last."""
+        first, *others = self.feedback.strip().splitlines() or [""]
+        if not others:
+            return one_line(first, _COMPLAINT_WIDTH)
+        return " … ".join(
+            one_line(line.strip("=-_ "), _COMPLAINT_WIDTH // 2) for line in (first, others[-1])
+        )
+
 
 def together(decisions: list[Decision]) -> Decision:
     """Block beats ask beats allow. Where several hooks replace something, the last one counts."""

@@ -18,7 +18,6 @@ from turbodev.hooks.transcript import Transcript
 from turbodev.messages import Json
 from turbodev.snapshots.tracker import Tracker
 from turbodev.store.log import Log
-from turbodev.text import one_line
 from turbodev.workspace.hooks import HookEvent
 
 MOST_BLOCKED_STOPS = 8  # in one turn
@@ -32,7 +31,6 @@ _NOT_FINISHED = (
 )
 # Their hooks format, lint and test the agent's work, so what those change is part of the turn.
 _PART_OF_THE_WORK = ("PostToolUse", "PostToolUseFailure", "Stop", "SubagentStop")
-_REASON_WIDTH = 200
 
 
 class Hooks:
@@ -142,7 +140,7 @@ class Hooks:
             self._emit(Notice(f"A {event} hook says: {decision.halt}"))
         if decision.halt is not None or not decision.feedback:
             return True
-        reason = one_line(decision.feedback, _REASON_WIDTH)
+        reason = decision.gist
         if self._blocked_stops == MOST_BLOCKED_STOPS:
             tries = f"after {MOST_BLOCKED_STOPS} more tries, so the work ends here"
             self._emit(Notice(f"A {event} hook still objects {tries}: {reason}"))
@@ -189,8 +187,7 @@ class Hooks:
         decision = await self.fire("PreCompact", fields, [trigger])
         if decision.blocks:
             result = "objects, but the window is full" if is_full else "put off the compaction"
-            reason = one_line(decision.feedback, _REASON_WIDTH)
-            self._emit(Notice(f"A PreCompact hook {result}: {reason}"))
+            self._emit(Notice(f"A PreCompact hook {result}: {decision.gist}"))
         return is_full or not decision.blocks
 
     async def compacted(self, trigger: Trigger, summary: str) -> None:

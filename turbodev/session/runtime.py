@@ -74,7 +74,6 @@ class Runtime:
             self.permissions,
             services.shell,
             services.hub,
-            lambda change: None,
             self._spawn,
             services.added_tools,
         )

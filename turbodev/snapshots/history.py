@@ -10,6 +10,7 @@ from pathlib import Path
 
 from turbodev.errors import StoreError, TurbodevError
 from turbodev.snapshots import journal
+from turbodev.snapshots.ignored import CACHES
 from turbodev.snapshots.objects import id_of
 from turbodev.snapshots.vault import Vault
 from turbodev.snapshots.versions import Change, Version, version_at
@@ -33,6 +34,7 @@ def work_since(log: Log, vault: Vault, seq: int) -> Work:
     standing = [record for record in records if record.kind == "work" and log.stands(record.seq)]
     changes = [*_stored_by_format_1(log, vault, seq), *journal.changes_in(standing)]
     uncovered = {path for record in standing for path in record.uncovered}
+    uncovered = {path for path in uncovered if path.name not in CACHES}  # nobody misses those
     return Work(
         changes,
         sorted(uncovered - {change.path for change in changes}),

@@ -13,14 +13,8 @@ from turbodev.snapshots.objects import Objects
 from turbodev.text import write_atomically
 
 # Made by tools and made again at will. Many projects have no ignore file that names them.
-_ALWAYS_IGNORED = b"""\
-__pycache__/
-node_modules/
-.venv/
-.mypy_cache/
-.pytest_cache/
-.ruff_cache/
-"""
+CACHES = ("__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache")
+_ALWAYS_IGNORED = (*CACHES, "node_modules", ".venv")
 
 
 class IgnoreRules:
@@ -35,7 +29,7 @@ class IgnoreRules:
             return set()
         own_rules = self._objects.folder / "info" / "exclude"
         if not own_rules.exists():
-            write_atomically(own_rules, _ALWAYS_IGNORED)
+            write_atomically(own_rules, "".join(f"{name}/\n" for name in _ALWAYS_IGNORED).encode())
         local_rules = self._root / ".git" / "info" / "exclude"
         # The "./" keeps git from taking a name that starts with a colon for a pattern.
         printed = self._objects.git(

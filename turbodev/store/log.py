@@ -23,7 +23,7 @@ E = TypeVar("E", bound=Entry)
 
 
 @dataclass(frozen=True)
-class Change:
+class Format1Edit:
     """One file before and after an edit, as format 1 stored it. Snapshots have taken over."""
 
     path: Path
@@ -221,11 +221,11 @@ class Log:
         rows = self.db.rows("SELECT whole FROM entries WHERE session = ? AND seq = ?", self.id, seq)
         return rows[0][0].decode() if rows and rows[0][0] is not None else None
 
-    def format_1_edits(self, since: int = 0) -> Iterator[Change]:
+    def format_1_edits(self, since: int = 0) -> Iterator[Format1Edit]:
         for seq, path, before, after in self.db.each(
             "SELECT seq, path, before, after FROM changes WHERE session = ? AND seq >= ? "
             "ORDER BY id",
             *(self.id, since),
         ):
             if self.stands(seq):
-                yield Change(Path(os.fsdecode(path)), before, after)
+                yield Format1Edit(Path(os.fsdecode(path)), before, after)

@@ -9,7 +9,6 @@ from pathlib import Path
 
 from turbodev.errors import ToolError
 from turbodev.events import FileEdit
-from turbodev.store.log import Change
 from turbodev.text import MAX_TEXT_BYTES, MAX_TEXT_LABEL, write_atomically
 from turbodev.tools import diffs, notebooks, patching, syntax
 from turbodev.tools.base import Action, Arguments, FileUse, Output, Scope, spec
@@ -83,7 +82,6 @@ class _FileChange:
         patch = self.patch(before)
         if self.replaces_all and before and patch.data != before:
             check_seen(scope.log, self.name, before)
-        self.kit.record_change(Change(self.path, before, patch.data))
         write_atomically(self.path, patch.data)
         return self._report(before, patch)
 

@@ -124,8 +124,7 @@ class HookedCall:
         if decision.feedback:
             self._remarks.append(str(Remark.of(event, decision.feedback)))
         if decision.blocks:
-            objection = one_line(decision.feedback, _REASON_WIDTH)
-            output = replace(output, outcome=f"{output.outcome}; a hook objects: {objection}")
+            output = replace(output, outcome=f"{output.outcome}; a hook objects: {decision.gist}")
         return output
 
     def with_remarks(self, output: Output) -> Output:

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from turbodev.messages import Json
-from turbodev.store.log import Change
 from turbodev.tools.base import Output, Tool
 from turbodev.workspace.project import Workspace
 
@@ -27,7 +26,6 @@ class Kit:
     shell: Shell
     may_read: Callable[[Path], bool]  # for files that a tool comes across, with no way to ask
     guarded: Callable[[Path, Sequence[str]], set[str]]  # those in a folder that it may not read
-    record_change: Callable[[Change], None]  # for undo
     spawn: Spawn | None  # None within a subagent, which starts no others
 
 

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
 from turbodev.execution.shell import Shell
 from turbodev.messages import ToolCall
 from turbodev.permissions.policy import Permissions
-from turbodev.store.log import Change
 from turbodev.tools import arguments
 from turbodev.tools.base import Tool
 from turbodev.tools.kit import Kit, Spawn
@@ -60,7 +59,6 @@ class Toolbox:
     permissions: Permissions
     shell: Shell
     hub: Hub
-    record_change: Callable[[Change], None]
     spawn: Spawn | None
     added: Sequence[Tool] = ()
 
@@ -72,7 +70,7 @@ class Toolbox:
 
         may_read = partial(self.permissions.may_read, modes=list(modes))
         guarded = partial(self.permissions.guarded, modes=modes)
-        kit = Kit(self.workspace, self.shell, may_read, guarded, self.record_change, self.spawn)
+        kit = Kit(self.workspace, self.shell, may_read, guarded, self.spawn)
         tools = [*(make(kit) for make in BUILT_IN), *self.added]
         available = [tool for tool in tools if tool.is_available]
         own = tuple(tool for tool in available if is_offered(tool.spec.name, tool.effect))

@@ -74,7 +74,9 @@ class HookFile:
                     if hook := self._hook(event, matcher, handler):
                         yield hook
                 except ValueError as error:
-                    self._report(written, f"a {event} hook is left out: {error}.")
+                    command = one_line(str(handler.get("command") or ""), _NAME_WIDTH)
+                    which = f"the {event} hook `{command}`" if command else f"a {event} hook"
+                    self._report(written, f"{which} is left out: {error}.")
 
     def _event(self, written: str) -> HookEvent | None:
         plain = re.sub(r"[\s_-]", "", written).lower()
@@ -98,7 +100,7 @@ class HookFile:
 
     def _hook(self, event: HookEvent, matcher: object, handler: Json) -> Hook | None:
         """None for a kind of hook that turbodev lacks. Raises ValueError for a mistake."""
-        kind = str(handler.get("type", "command")).lower()
+        kind = str(handler.get("type", "command")).strip().lower()
         if kind in _OTHER_TYPES or handler.get("shell", "bash") != "bash":
             what = f"of the type {kind}" if kind in _OTHER_TYPES else "for a shell other than bash"
             self._reader.note_unused(f"hooks {what}", self._path)
