@@ -17,8 +17,8 @@ ACPX = CHECKOUT / ".real/acpx/node_modules/.bin/acpx"
 
 @contextmanager
 def acpx(box, *arguments):
-    """`--ttl 1` ends the agent's process a second after a turn, so that the next must load."""
-    command = [ACPX, "--agent", f"{TURBODEV} acp", "--format", "json", "--ttl", "1", *arguments]
+    """For each prompt, acpx starts the agent anew and has it load the session."""
+    command = [ACPX, "--agent", f"{TURBODEV} acp", "--format", "json", *arguments]
     pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE}
     with subprocess.Popen(command, cwd=box.project, env=box.env, text=True, **pipes) as process:
         yield process
@@ -53,11 +53,10 @@ def test_acpx_drives_a_permission_an_edit_a_cancel_and_a_reload(box, provider):
             assert json.loads(list(waiting.stdout)[-1])["result"] == {"stopReason": "cancelled"}
         assert not is_running(int(pid))
 
-        wait_until(lambda: wire(box, "status")[0]["status"] == "dead", 120)
         provider.play(use("bash", command="touch made"))
         reloaded = wire(box, "--deny-all", "prompt", "one more thing")
     finally:
-        wire(box, "sessions", "close")
+        wire(box, "sessions", "close")  # this ends the process that acpx leaves in the background
     [load] = params(reloaded, "session/load")
     assert load["sessionId"] == question["sessionId"] and not params(reloaded, "session/new")
     assert "raise the limit" in provider.last.text and "the user declined" in provider.last.last
