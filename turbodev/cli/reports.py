@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 @format_option("text", "json")
 @options.window_options
 def context(id: str | None, timeline: bool, format: str, **flags: Any) -> None:
-    """Show what fills a session's context window. With no ID, that of a new session."""
+    """Show what fills the context window. With no ID, that of a new session."""
     if timeline:
         _show_timeline(id, format, flags)
     else:

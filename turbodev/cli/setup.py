@@ -13,7 +13,7 @@ from turbodev.errors import UsageError
 
 @click.command(epilog=example("turbodev setup"))
 def setup() -> None:
-    """Choose how to reach a model, and whether commands run in the sandbox."""
+    """Choose a provider, and whether to use the sandbox."""
     from turbodev.cli.first_run import guide
     from turbodev.cli.sandbox import offer_sandbox
     from turbodev.session.launch import prepare
@@ -32,7 +32,7 @@ def setup() -> None:
 @window_options
 @sandbox_option
 def doctor(**flags: Any) -> int:
-    """Check the settings, the key, the provider, the store, the sandbox and MCP servers."""
+    """Check your setup: settings, key, provider, sandbox and more."""
     import asyncio
 
     from turbodev.cli.doctor import Doctor

@@ -37,7 +37,7 @@ def _options(command: F) -> F:
 @click.command(epilog=example("turbodev undo", "turbodev undo k3f9 --yes --changed keep"))
 @_options
 def undo(id: str | None, yes: bool, changed: str | None, cwd: str | None) -> None:
-    """Take back the last turn of a session, by default this project's newest."""
+    """Take back a session's last turn. With no ID, that of this project's newest."""
     changes = _changes_of(id, cwd)
     _carry_out(changes, changes.propose_undo(), yes, changed)
 
