@@ -172,7 +172,7 @@ def test_on_an_older_linux_a_socket_file_is_covered_instead(box, monkeypatch):
 @needs_bubblewrap
 def test_a_socket_that_appears_while_a_command_runs_is_out_of_reach(box):
     if not can_refuse_socket_files():
-        pytest.skip("needs the Landlock of Linux 7.1")
+        pytest.skip("needs version 9 of Landlock")
 
     async def work():
         async with sandboxed(box.project) as run:

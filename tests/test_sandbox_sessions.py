@@ -6,10 +6,13 @@ import socket
 import sys
 
 import pytest
+from click.testing import CliRunner
 
 from tests.support.provider import use
 from tests.support.repository import commit_all, git
 from tests.test_sandbox import connect, listening
+from turbodev.cli.sandbox import offer_sandbox
+from turbodev.config.load import load
 from turbodev.errors import UsageError
 from turbodev.events import Answer
 
@@ -170,6 +173,15 @@ def test_the_setting_turns_it_on_and_the_option_off(box, text):
     box.configure(text)
     assert box.do(lambda session: session.status().sandbox)
     assert not box.do(lambda session: session.status().sandbox, sandbox=False)
+
+
+def test_set_up_offers_it_and_enter_changes_nothing(box):
+    box.configure("# my comment\n")
+    for typed, is_on in [("", False), ("y", True), ("", True), ("n", False)]:
+        with CliRunner().isolation(input=f"{typed}\n"):
+            offer_sandbox(load(box.project, {}, trusted=False).settings)
+        assert load(box.project, {}, trusted=False).settings.sandbox == is_on
+    assert "# my comment" in (box.config / "config.toml").read_text()
 
 
 def test_an_unclear_setting_is_refused(box):

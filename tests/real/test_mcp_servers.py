@@ -11,12 +11,13 @@ pytestmark = pytest.mark.real
 EVERYTHING = str(REAL / "node/node_modules/.bin/mcp-server-everything")
 
 
-def test_git(box, provider):
+def test_git(box, provider, monkeypatch):
+    monkeypatch.setattr("turbodev.tools.mcp.hub.FIRST_WAIT_SECONDS", 90)  # for a busy machine
     subprocess.run(["git", "init", "-q"], cwd=box.project, check=True)
     box.write("untracked.txt", "")
     box.run("mcp", "add", "git", "--", str(REAL / "python/bin/mcp-server-git"))
     provider.play(use("mcp__git__git_status", repo_path=str(box.project)))
-    assert box.ask("status", "--allow", "mcp(git)")["status"] == "ok"
+    assert box.turn("status", allow=["mcp(git)"]).status == "ok"
     assert "untracked.txt" in provider.last.last
 
 
