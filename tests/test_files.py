@@ -259,9 +259,22 @@ def test_a_limit_of_one_line_shows_all_of_a_short_file_only(box):
         ('  "debug": true,\n', "debug: true", "debug: false", '  "debug": false,\n'),
     ],
 )
-def test_a_near_miss_is_told_the_edit_that_would_work(there, old, new, after):
-    with pytest.raises(ToolError) as raised:
-        patching.replaced(there.encode(), old, new, False)
-    suggested = json.loads(str(raised.value).rpartition("call edit again with ")[2][:-1])
-    patch = patching.replaced(there.encode(), suggested["old_text"], suggested["new_text"], False)
-    assert patch.data.decode() == after
+def test_a_near_miss_is_offered_a_correction_and_takes_it_by_repeating(box, there, old, new, after):
+    path = box.write("a", there)
+    edit = use("edit", path="a", old_text=old, new_text=new)
+    offer, untouched, taken = results(box, edit, use("read", path="a"), edit)
+    assert "with the same arguments" in offer and untouched == there
+    assert path.read_text() == after and "It changed" in taken
+
+
+def test_an_offered_correction_lapses_when_the_file_changes(box):
+    box.write("a", "size = 12\n")
+    edit = use("edit", path="a", old_text="size = 10", new_text="size = 40")
+    *_, again = results(box, edit, use("bash", command="echo 'size = 13' > a"), edit)
+    assert '"size = 13" to "size = 40"' in again and box.read("a") == "size = 13\n"
+
+
+def test_a_repeated_edit_does_not_spread_to_similar_lines(box):
+    box.write("a", "left = 10\nleft = 11\n")
+    results(box, *[use("edit", path="a", old_text="left = 10", new_text="width = 40")] * 3)
+    assert box.read("a") == "width = 40\nleft = 11\n"

@@ -22,7 +22,7 @@ def test_it_stays_small_with_the_sandbox_and_the_skill_tool(box, provider):
 
 def test_a_mode_is_told_only_of_the_tools_that_it_has(box, provider):
     box.turn("hi")
-    assert "edit to change a line" in fixed_part(provider.last)
+    assert "edit to change" in fixed_part(provider.last)
     for mode in "read", "plan":
         box.turn("hi", mode=mode)
         last_paragraph = plain(provider.last.messages[0]).split("You act only")[1].split("\n")[0]

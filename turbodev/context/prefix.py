@@ -23,7 +23,7 @@ _BYTES_A_TOKEN = 4
 _USES = {
     "read": "read for what a file holds",
     "search": "search for where something is",
-    "edit": "edit to change a line",
+    "edit": "edit to change or correct a line",
     "write": "write with append to add one",
     "bash": "bash to run a program or to delete or move a file",
 }

@@ -1,18 +1,42 @@
 """The edit that a model probably meant, when the text that it quoted is a little off.
 
-It is only ever suggested. The model decides whether to send it.
+It is first only offered. The model takes the offer by sending its edit again.
 """
 
 from __future__ import annotations
 
+import json
 import re
+from typing import NamedTuple
+
+from turbodev.errors import ToolError
 
 _LONGEST = 400  # characters. Suggesting more would cost as much as the model's next try
 _LEAST_LIKENESS = 0.55
 _WORD = re.compile(r"\w+|\s+|.")
 
 
-def corrected(passage: list[str], old: str, new: str) -> tuple[str, str] | None:
+class Correction(NamedTuple):
+    """An edit's two texts, where the first is really in the file."""
+
+    old: str
+    new: str
+
+    def __str__(self) -> str:
+        old, new = (json.dumps(text, ensure_ascii=False) for text in self)
+        return f"{old} to {new}"
+
+
+class NearMissError(ToolError):
+    """A failed edit, which offers its correction."""
+
+    def __init__(self, why: str, correction: Correction) -> None:
+        offer = "If that is the place, call edit again with the same arguments to change"
+        super().__init__(f"{why}\n[{offer} {correction}]")
+        self.correction = correction
+
+
+def corrected(passage: list[str], old: str, new: str) -> Correction | None:
     """`old` as the file has it, and the same change made to that. `passage` is the nearest lines.
 
     This is a three-way merge by words: `old` is the base, and the file and `new` each changed it.
@@ -46,4 +70,4 @@ def corrected(passage: list[str], old: str, new: str) -> tuple[str, str] | None:
             return None  # the change is in the middle of what differs
         merged[start : max(start, stop)] = wanted[first_wanted:end_wanted]
     result = "".join(merged)
-    return (real, result) if result != real else None
+    return Correction(real, result) if result != real else None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from turbodev.errors import ToolError
@@ -12,6 +12,7 @@ from turbodev.events import FileEdit
 from turbodev.text import MAX_TEXT_BYTES, MAX_TEXT_LABEL, write_atomically
 from turbodev.tools import diffs, notebooks, patching, syntax
 from turbodev.tools.base import Action, Arguments, FileUse, Output, Scope, spec
+from turbodev.tools.corrected_edit import Correction, NearMissError
 from turbodev.tools.kit import BuiltInTool, Kit
 from turbodev.tools.near_paths import contents_of, missing, name_of
 from turbodev.tools.patching import Patch
@@ -95,6 +96,8 @@ class _FileChange:
         else:
             done = f"Changed at line {patch.line}" if patch.line else "Changed"
         text = f"{done} ({outcome})."
+        if patch.remark:
+            text += f" {patch.remark}"
         if fault := syntax.new_fault(self.name, before, patch.data):
             text, outcome = f"{text} {fault}", f"{outcome}, syntax error"
         last_line = patch.line + self.new_text.rstrip("\n").count("\n")
@@ -119,15 +122,28 @@ class Edit(BuiltInTool):
     effect = "edit"
     subject = ("path",)
 
+    def __init__(self, kit: Kit) -> None:
+        super().__init__(kit)
+        # For each failed edit, by its file and its two texts, the correction that it was offered.
+        self._offers: dict[tuple[Path, str, str], Correction] = {}
+
     def prepare(self, args: Arguments) -> Action:
         written, old, new = args.text("path"), args.text("old_text"), args.text("new_text")
         path = locate(self.kit.workspace, written)
         replaced = notebooks.replaced if notebooks.is_notebook(path) else patching.replaced
+        offered = self._offers.pop((path, old, new), None)
 
         def patch(before: bytes | None) -> Patch:
             if before is None:
                 raise missing(self.kit.workspace, path)
-            return replaced(before, old, new, args.flag("all"))
+            try:
+                return replaced(before, old, new, args.flag("all"))
+            except NearMissError as miss:
+                if miss.correction != offered:
+                    self._offers[path, old, new] = miss.correction
+                    raise
+                taken = replaced(before, *miss.correction, False)
+                return replace(taken, remark=f"It changed {miss.correction}.")
 
         return _FileChange(self.kit, path, patch, new).action("Edit", written)
 

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import json
 import re
 import unicodedata
 from collections import Counter
 
-from turbodev.tools.corrected_edit import corrected
+from turbodev.tools.corrected_edit import Correction, corrected
 from turbodev.tools.diffs import shared_start
 
 _COMPARED_WIDTH = 200
@@ -38,11 +37,19 @@ def explain_mismatch(text: str, old: str, new: str) -> str:
     passage = lines[start : start + len(wanted) + 1]
     shown = "\n".join(line[:_SHOWN_WIDTH] for line in passage[:_MOST_LINES_SHOWN])
     difference = _first_difference(passage, wanted, start + 1)
-    nearest = f"{opening}{difference}The nearest text, from line {start + 1}:\n{shown}"
-    if opening or not (edit := corrected(passage, old, new)):
-        return nearest
-    arguments = json.dumps({"old_text": edit[0], "new_text": edit[1]}, ensure_ascii=False)
-    return f"{nearest}\n[If you meant that place, call edit again with {arguments}]"
+    return f"{opening}{difference}The nearest text, from line {start + 1}:\n{shown}"
+
+
+def likely_edit(text: str, old: str, new: str) -> Correction | None:
+    """The same change, made to the nearest text. None unless that text is there just once."""
+    if new not in old and new in text:
+        return None  # the edit may have been made already, and is not to go to a similar place
+    lines, wanted = text.split("\n"), old.strip("\n").split("\n")
+    start = _nearest_start(lines, wanted)
+    if start is None or all(map(_LINE_NUMBER.match, wanted)):
+        return None
+    edit = corrected(lines[start : start + len(wanted) + 1], old, new)
+    return edit if edit and text.count(edit.old) == 1 else None
 
 
 def _nearest_start(lines: list[str], wanted: list[str]) -> int | None:

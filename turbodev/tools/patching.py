@@ -7,9 +7,10 @@ import re
 from dataclasses import dataclass
 
 from turbodev.errors import ToolError
+from turbodev.tools.corrected_edit import NearMissError
 from turbodev.tools.diffs import diff as diff
 from turbodev.tools.diffs import shared_start
-from turbodev.tools.mismatch import explain_mismatch
+from turbodev.tools.mismatch import explain_mismatch, likely_edit
 
 _ENDING = re.compile(rb"\r?\n")
 _BOM = "\ufeff"
@@ -25,6 +26,7 @@ class Patch:
     data: bytes
     line: int = 0  # where the first change is; 0 when the whole file is new
     places: int = 1
+    remark: str = ""  # for the model, where the change is not quite the one that it wrote
 
 
 def is_binary(data: bytes) -> bool:
@@ -49,9 +51,9 @@ def replaced(data: bytes, old: str, new: str, everywhere: bool) -> Patch:
         _check_is_safe_in_any_encoding(data, matches, old + new)
     if not matches:
         text = _plain(data.decode(errors="replace"))
-        raise ToolError(
-            f"Failed: `old_text` is not in the file. {explain_mismatch(text, old, new)}"
-        )
+        why = f"Failed: `old_text` is not in the file. {explain_mismatch(text, old, new)}"
+        correction = likely_edit(text, old, new)
+        raise NearMissError(why, correction) if correction else ToolError(why)
     if len(matches) > 1 and not everywhere:
         lines = ", ".join(str(_line_of(match)) for match in matches[:_MOST_LINES_LISTED])
         raise ToolError(
