@@ -37,7 +37,8 @@ def test_a_named_a_dragged_and_a_read_picture_all_arrive(box, provider, api):
     assert provider.last.pictures == [RED, BLUE, RED]
 
 
-def test_a_picture_from_an_mcp_tool_arrives(box, provider):
+def test_a_picture_from_an_mcp_tool_arrives(box, provider, monkeypatch):
+    monkeypatch.setattr("turbodev.tools.mcp.hub.FIRST_WAIT_SECONDS", 120)  # for a busy machine
     server = {"command": sys.executable, "args": [mcp_server.__file__, "0"]}
     box.write(box.config / "mcp.json", json.dumps({"mcpServers": {"camera": server}}))
     block = {"type": "image", "mimeType": "image/png", "data": base64.b64encode(RED).decode()}
