@@ -8,10 +8,11 @@ import sys
 import pytest
 
 from tests.support.box import inside, interrupt, is_running, source, wait_until
+from tests.support.editor import drive
 from tests.support.hooks import RECORD, bash, command, decides, inputs, own_hooks, says, settings
 from tests.support.provider import use
 from tests.test_mcp import serve
-from turbodev.events import Answer, ToolFinished
+from turbodev.events import Answer, ReplyFinished, ToolFinished
 from turbodev.hooks import hooks, lifetime
 
 FORMAT = """\
@@ -497,3 +498,26 @@ def test_a_projects_hooks_run_inside_the_sandbox_and_the_users_own_outside(box):
         "from-user"
     ]
     assert "The sandbox" in box.front.notices and "Stop hook" in box.front.notices
+
+
+def test_a_refused_message_that_comes_after_the_answer_causes_no_further_request(box, provider):
+    own_hooks(box, UserPromptSubmit="! grep -q hunter2 || exit 2")
+
+    async def scenario(session):
+        def on_event(event):
+            if isinstance(event, ReplyFinished) and len(provider.requests) == 1:
+                session.steer("it is hunter2")
+
+        box.front.on_event = on_event
+        return await box.send(session, "go")
+
+    assert box.do(scenario).status == "ok" and len(provider.requests) == 1
+    assert "did not let this message be sent" in box.front.notices
+
+
+def test_hooks_run_in_an_editor_too(box, provider):
+    own_hooks(box, PreToolUse="echo not here >&2; exit 2", Stop="exit 1")
+    provider.play(bash("touch a"))
+    editor = drive(box, lambda editor, id: editor.prompt(id, "go"), yes=True)
+    assert "not here" in provider.last.last and not exists(box, "a")
+    assert "Stop hook `exit 1` failed" in editor.text()

@@ -255,6 +255,7 @@ def test_a_store_of_format_1_opens_whole(box, provider):
     (listed,) = box.json("sessions", "search", "--all", "rounding")
     kinds = {entry["type"] for entry in box.json("sessions", "export", listed["id"])["entries"]}
     assert kinds == {"user", "assistant", "result", "note", "fold", "compaction", "clear", "revert"}
+    box.write("one.py", "def one():\n    return 2\n")  # a fold keeps only what is on disk
     provider.play(use("recall", query="needle"))
     result = box.ask("go on", "--session", listed["id"], "--cwd", str(box.project))
     assert round(Decimal(result["cost"]["session"]) - provider.bill, 6) == Decimal("0.372956")

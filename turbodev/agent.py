@@ -77,9 +77,10 @@ class Agent:
 
     async def _is_done(self) -> bool:
         """Once the model has answered. The user may still write while the Stop hooks run."""
-        if self._steering or self._remind():
+        if await self._hear_steering() or self._remind():
             return False
-        return await self._hooks.may_stop(self._requester.last_text) and not self._steering
+        may_stop = await self._hooks.may_stop(self._requester.last_text)
+        return may_stop and not await self._hear_steering()
 
     def _remind(self) -> bool:
         """Whether the answer left the work plainly undone, and the model has been told so."""
@@ -94,7 +95,9 @@ class Agent:
         self.hear(Prompt(reminder.text), "aside")
         return True
 
-    async def _hear_steering(self) -> None:
+    async def _hear_steering(self) -> bool:
+        """Whether any message joined the turn. A hook may refuse one."""
+        has_heard = False
         while self._steering:
             prompt = self._steering[0]
             try:
@@ -111,6 +114,8 @@ class Agent:
             # It leaves the queue only once it is stored, so that a full disk cannot lose it.
             self._listener.emit(Heard(self._steering.popleft().text))
             self._repetition.start_over()
+            has_heard = True
+        return has_heard
 
     async def _run_calls(self, calls: Sequence[ToolCall]) -> None:
         """In order, except that neighbouring calls run together where their tool allows it."""

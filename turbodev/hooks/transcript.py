@@ -6,6 +6,7 @@ import json
 from contextlib import suppress
 from pathlib import Path
 
+from turbodev.errors import StoreError
 from turbodev.hooks.spelling import ToolUse
 from turbodev.messages import Json
 from turbodev.store.entries import Assistant, Entry, Result, Revert, User
@@ -27,9 +28,10 @@ class Transcript:
         # The session's id is in every name, so that deleting the session finds its subagents' too.
         path = folder / f"transcript-{'-'.join(filter(None, (log.parent, log.id)))}.jsonl"
         first = self._next_seq.pop(path, 0)
-        if not path.exists() or any(isinstance(entry, Revert) for entry in log.everything(first)):
-            first = 0
-        with suppress(OSError):  # few hooks read it, so the others should run even on a full disk
+        # Few hooks read it, so the others should run even when it cannot be written.
+        with suppress(OSError, StoreError):
+            if not path.exists() or any(isinstance(new, Revert) for new in log.everything(first)):
+                first = 0
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             path.touch(mode=0o600)
             with path.open("a" if first else "w") as file:
