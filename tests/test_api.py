@@ -230,3 +230,35 @@ def test_another_session_gets_the_permissions_that_the_settings_have_now(box, pr
 
     earlier = box.turn("hi").session
     assert box.do(work, yes=True).denied and not (box.project / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("approve", "said"),
+    [
+        (lambda approval: turbodev.Answer("deny"), "one of 'once', 'always', 'edits', 'no'"),
+        (lambda approval: 1 / 0, "`approve` raised ZeroDivisionError"),
+    ],
+)
+def test_a_fault_in_approve_runs_nothing_and_is_named(box, provider, approve, said):
+    provider.play(use("bash", command="touch made"))
+    result = turbodev.ask("go", approve=approve)
+    assert result.error.kind == "usage" and said in str(result.error)
+    assert not (box.project / "made").exists()
+
+
+def test_arguments_of_the_wrong_type_are_named(provider):
+    with pytest.raises(turbodev.UsageError, match="must be a string, not bytes"):
+        turbodev.ask("review", b"a diff")
+    with pytest.raises(turbodev.UsageError, match="JSON schema as a dict"):
+        turbodev.Tool("say", "Says it.", print, '{"type": "object"}')
+    assert not provider.requests
+
+
+def test_a_closed_session_says_so():
+    async def run():
+        async with turbodev.open_session() as session:
+            pass
+        return [event async for event in session.run("go")]
+
+    with pytest.raises(turbodev.UsageError, match="closed"):
+        asyncio.run(run())

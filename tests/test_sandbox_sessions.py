@@ -77,7 +77,7 @@ def test_only_the_user_lets_a_command_out(box):
     assert said.startswith("Not run") and not (box.project.parent / "b.txt").exists()
     (question,) = box.front.asked
     assert "outside the sandbox" in question.reason and not question.rules
-    box.front.answers.append(Answer("yes"))
+    box.front.answers.append(Answer("once"))
     results(box, leave)
     assert (box.project.parent / "b.txt").exists()
 

@@ -81,7 +81,7 @@ def open_session(
     offered beside the built-in ones. Raises UsageError for a wrong option or setting, and another
     TurbodevError when the store or the provider cannot be opened.
     """
-    return opened(checked(options), approve, tuple(tools), time.time)
+    return opened(checked(options), approve, tuple(tools or ()), time.time)
 
 
 def stored_sessions(cwd: str | None, most: int) -> list[Listing]:

@@ -11,9 +11,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from decimal import Decimal
 from pathlib import Path
-from typing import Literal, Protocol
+from typing import Literal, Protocol, get_args
 
 from turbodev import figures
+from turbodev.errors import UsageError
 from turbodev.messages import Json, Purpose, ToolCall, Usage
 from turbodev.result import Result, json_dollars
 from turbodev.text import count_of
@@ -226,12 +227,21 @@ class Approval:
     edit: FileEdit | None = None  # what a "diff" preview shows
 
 
+Choice = Literal["once", "always", "edits", "no"]
+
+
 @dataclass(frozen=True)
 class Answer:
     """The user's answer to an Approval. The model is told the reason for a "no"."""
 
-    choice: Literal["once", "always", "edits", "no"]
+    choice: Choice
     reason: str = ""
+
+    def __post_init__(self) -> None:
+        """Anything but "no" lets the call run, so a refusal in other words must not get through."""
+        if self.choice not in get_args(Choice):
+            known = ", ".join(map(repr, get_args(Choice)))
+            raise UsageError(f"An Answer's choice is one of {known}, not {self.choice!r}.")
 
 
 class Listener(Protocol):

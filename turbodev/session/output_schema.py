@@ -139,7 +139,8 @@ def _check_form(schema: Any, kind: type[Validator]) -> None:
     try:
         kind.check_schema(schema)
     except SchemaError as error:
-        raise ValueError(_described(error)) from None
+        # Of several forms that a keyword may take, the first is the usual one.
+        raise ValueError(_described(error.context[0] if error.context else error)) from None
 
 
 def _check_references(schema: Json, kind: type[Validator], registry: Registry[Any]) -> None:

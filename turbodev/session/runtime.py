@@ -87,6 +87,7 @@ class Runtime:
         self._offered_servers = services.hub.states
         self._tools_are_fixed = False
         self.log.state.instructions = workspace.instructions or None
+        self.is_closed = False
         self._remember_given_limits()
         self._remember_setup()
 
@@ -198,6 +199,7 @@ class Runtime:
         return await subagents.run(self.as_parent(), kind, prompt, progress)
 
     async def close(self, reason: EndReason = "other") -> None:
+        self.is_closed = True
         await self.events.close()
         await self.billed.close()
         await self.lifetime.close(reason)

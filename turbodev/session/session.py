@@ -88,6 +88,8 @@ class Session:
         `attachment` is added to the prompt as piped input is, and `files` as if it named them
         with @. Leaving the loop cancels the turn.
         """
+        if not isinstance(attachment, str):
+            raise UsageError(f"An attachment must be a string, not {type(attachment).__name__}.")
         if not isinstance(prompt, str) or not (prompt.strip() or attachment.strip()):
             raise UsageError('There is nothing to ask. Give a prompt, such as "explain @main.py".')
         return self._turn(partial(opening_prompt, self._runtime, prompt, attachment, files))
@@ -108,6 +110,8 @@ class Session:
     async def _turn(
         self, make_prompt: Callable[[], Awaitable[Prompt]] | None
     ) -> AsyncGenerator[Event, None]:
+        if self._runtime.is_closed:
+            raise UsageError(f"This session is closed. Open it again with session={self.id!r}.")
         turn = Turn(self._runtime, make_prompt, self._steering)
         try:
             async with aclosing(self._runtime.events.follow(turn.run)) as events:

@@ -6,7 +6,7 @@ import asyncio
 import inspect
 from collections.abc import AsyncGenerator, Awaitable, Callable
 
-from turbodev.errors import UsageError
+from turbodev.errors import TurbodevError, UsageError
 from turbodev.events import Answer, Approval, Event, Notice
 
 # True is short for Answer("once") and False for Answer("no"). None means that no one answered.
@@ -39,9 +39,14 @@ class EventStream:
         if not self._approve:
             return None
         await self.caught_up()
-        answer = self._approve(approval)
-        if inspect.isawaitable(answer):
-            answer = await answer
+        try:
+            answer = self._approve(approval)
+            if inspect.isawaitable(answer):
+                answer = await answer
+        except (TurbodevError, OSError):
+            raise
+        except Exception as error:  # in the caller's code, so it is not reported as turbodev's bug
+            raise UsageError(f"`approve` raised {error!r}, so the call was not run.") from error
         if isinstance(answer, bool):
             return Answer("once" if answer else "no")
         if answer is None or isinstance(answer, Answer):

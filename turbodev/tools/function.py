@@ -33,10 +33,12 @@ class FunctionTool(Tool):
         *,
         needs_approval: bool = False,
     ) -> None:
-        if not _NAME.fullmatch(name):
+        if not (isinstance(name, str) and _NAME.fullmatch(name)):
             raise UsageError(f"A tool's name is up to 64 letters, digits, _ and -, not {name!r}.")
         if not callable(function):
             raise UsageError(f"The tool {name} needs a function to call, not {function!r}.")
+        if not isinstance(description, str) or not isinstance(parameters, dict | None):
+            raise UsageError(f"The tool {name} needs a description, and a JSON schema as a dict.")
         self.spec = ToolSpec(name, description, parameters or {"type": "object", "properties": {}})
         self.effect = "run" if needs_approval else "read"
         self._function, self._needs_approval = function, needs_approval

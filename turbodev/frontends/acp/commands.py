@@ -30,12 +30,15 @@ async def context(session: Session, argument: str) -> Reply:
     report = details.report
     parts = [(title, report.categories[name]) for name, title in CATEGORIES.items()]
     parts += [("Reserved for response", report.window.reserved), ("Available", report.available)]
-    largest = [(one_line(row.label, _LABEL_WIDTH), row.tokens) for row in details.rows]
+    largest = [
+        (one_line(f"{CATEGORIES[row.category]}: {row.label}", _LABEL_WIDTH), row.tokens)
+        for row in details.rows[:_LARGEST_ITEMS]
+    ]
     return "\n\n".join(
         [
             f"**{report.fill}** of {details.model}, compacting at {figures.tokens(report.trigger)}",
             _token_table("Part", parts),
-            _token_table("Largest items", largest[:_LARGEST_ITEMS]),
+            _token_table("Largest items", largest),
             f"The next request's input costs {figures.money(details.next_input_cost, True)}.",
         ]
     )
