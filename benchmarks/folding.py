@@ -41,7 +41,8 @@ def main():
     print("  workload    discount pauses   never  folded  saved  edits in view   worst excess")
     for kind in KINDS:
         for discount, prices in DISCOUNTS.items():
-            for pauses in (False, True):
+            has_cache = "input_cache_read" in prices  # or else a pause changes nothing
+            for pauses in (False, True) if has_cache else (False,):
                 (never, plain), (folded, work) = (
                     play(kind, prices, pauses, f) for f in (False, True)
                 )

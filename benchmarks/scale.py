@@ -38,7 +38,8 @@ def seconds_a_step(tokens):
         for n in range((tokens - 1000) // 500):
             add_step(inside(session).conversation, n, 1700)
         await box.send(session, "Warm up")
-        box.provider.play(*[use("read", path="small")] * (STEPS - 1))
+        # Each read is of another line, since a model that repeats itself is stopped.
+        box.provider.play(*(use("read", path="small", offset=n, limit=1) for n in range(1, STEPS)))
         start = time.thread_time()
         await box.send(session, "Go")
         seconds = time.thread_time() - start
@@ -48,7 +49,7 @@ def seconds_a_step(tokens):
     with new_box() as box:
         box.provider.window = 1_000_000
         box.configure("[context]\nfold = false\nlimit = 0")  # so that the context stays that large
-        box.write("small", "a = 1")
+        box.write("small", "a = 1\n" * STEPS)
         return box.do(work)
 
 

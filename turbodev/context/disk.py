@@ -102,7 +102,7 @@ class Disk:
         return versions
 
     def readable(self, name: str) -> Snapshot | None:
-        """The file, if the model could read it now without asking. Leave to read may lapse."""
+        """The file, if the model could read it now without asking. Permissions can change."""
         return self._snapshot(name) if self._may_read(name) else None
 
     def _snapshot(self, name: str) -> Snapshot | None:

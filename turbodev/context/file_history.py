@@ -40,8 +40,8 @@ class FileHistory:
     edited: bool = False  # a part was changed. Many files are written once and then left alone.
     edits: int = 0
     edits_from_memory: int = 0
-    first_change_from_memory: bool = False
-    longest_wait: int = 0  # that the whole text lay unneeded before an edit from memory
+    first_change_from_memory: bool = False  # until then, the file had only been read
+    longest_wait: int = 0  # in requests, between one need of its text and an edit from memory
 
     @property
     def last_used(self) -> int:

@@ -30,7 +30,7 @@ _SESSION_ASSUMPTION_EDITS = 15
 _FILE_ASSUMPTION_EDITS = 8
 
 # There is one budget for files that were only read, and one for those that were changed. Each
-# grows with the edits from memory, for each request, that text of its kind would have served.
+# grows with the rate, in edits for each request, at which such files are edited from memory.
 _LEAST_READ_BYTES = 44_000
 _LEAST_CHANGED_BYTES = 20_000
 _BYTES_PER_RATE = 1_500_000
@@ -45,7 +45,7 @@ class Habit:
     share: float  # of its edits, those from memory
     usual_wait: float  # requests that a file's text lies unneeded before such an edit
     read_bytes: int  # the budget for files that were only read
-    changed_bytes: int
+    changed_bytes: int  # and for those that were changed
 
 
 def habit_of(histories: Histories) -> Habit:

@@ -24,6 +24,7 @@ _KEPT_HEAD = (
 # Characters that stay of an aged answer, and of what was attached to an aged message.
 _AGED_ANSWER = 300
 _AGED_ATTACHMENT = 600
+_LONG_ANSWER = 2 * _AGED_ANSWER  # cutting a shorter one would gain too little
 
 
 def summary_items(compaction: Compaction, has_tools: bool) -> list[Item]:
@@ -110,7 +111,7 @@ def _aged(step: Step) -> Step:
         if entry.images:
             attached += f"\n[Pictures set aside: recall id={entry.seq}]"
         return Step(replace(entry, attached=attached, images=()))
-    if isinstance(entry, Assistant) and len(entry.text.strip()) > 2 * _AGED_ANSWER:
+    if isinstance(entry, Assistant) and len(entry.text.strip()) > _LONG_ANSWER:
         # No mark of the cut goes into the answer, since a model imitates its own messages.
         opening = entry.text.strip()[:_AGED_ANSWER]
         whole_lines, whole_words = opening.rpartition("\n")[0], opening.rpartition(" ")[0]

@@ -23,6 +23,7 @@ _DENSER_THAN_LIMIT = 1.1
 # With no limit named, the new window is the larger of these shares of what was refused.
 _SHARE_OF_PROMPT = 0.9
 _SHARE_OF_PROMPT_AND_REPLY = 0.6
+_LEAST_WINDOW_FACTOR = 2  # times the fixed part of a request
 
 # Signs that a server cut the prompt.
 _FULL_WINDOW = 0.92  # its count is this share of the window, or more
@@ -98,7 +99,8 @@ class Recovery:
         if not conversation.model.truncates and (not error.limit or again):
             # All we know is that prompt and reply together were too much.
             guess = max(used * _SHARE_OF_PROMPT, (used + max_output) * _SHARE_OF_PROMPT_AND_REPLY)
-            window = min(conversation.window.size, max(int(guess), conversation.report().fixed * 2))
+            least = conversation.report().fixed * _LEAST_WINDOW_FACTOR
+            window = min(conversation.window.size, max(int(guess), least))
             self._set_window(window)
             how = f"Going on with a window of {figures.tokens(window)}; /model NAME resets that."
         if self._must_reduce:
@@ -129,7 +131,10 @@ class Recovery:
         raise ContextOverflowError(message, window, min(conversation.size().at_most, longer))
 
     def _least_true_count(self, used: int) -> float:
-        """A server that counts fewer tokens than this has not read the whole prompt."""
+        """A server that counts fewer tokens than this has not read the whole prompt.
+
+        What it counted before is sure. Of an estimate, half is taken as sure.
+        """
         anchor = self._conversation.estimator.anchor
         if anchor and self._conversation.extends_last_request and anchor.tokens <= used:
             return (anchor.tokens + used) // 2 * _LOW_COUNT

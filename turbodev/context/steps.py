@@ -18,6 +18,8 @@ _LONGEST_PATH = 300
 _OUTCOME_WIDTH = 60
 _LAST_LINE_WIDTH = 80
 
+_LAST_LINES_TRIED = 3
+
 Shorten = Callable[[str, int], str]  # takes a text and its id for `recall`
 
 
@@ -120,7 +122,7 @@ def _whole_words(subject: str) -> str:
 
 def _last_line(result: Result) -> str:
     """Where a command usually sums up. A line that only repeats the outcome is passed over."""
-    for line in reversed(result.text.rstrip().rsplit("\n", 3)):
+    for line in reversed(result.text.rstrip().rsplit("\n", _LAST_LINES_TRIED)):
         if line.strip() and line.strip("[] ") != result.outcome:
             return one_line(line, _LAST_LINE_WIDTH)
     return ""

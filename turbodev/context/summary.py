@@ -26,6 +26,7 @@ _LEAST_TOKENS, _MOST_TOKENS = 100, 4000
 _PERCENT_OF_WINDOW = 8  # of the model that writes it
 _PERCENT_OF_BUDGET = 20
 _WORDS_PER_TOKEN = 0.6
+_WORDS_ROUNDED_TO = 10
 _TOO_LONG_PERCENT_OF_BUDGET = 40
 
 _ATTEMPTS = 2  # dropping steps is better than a long wait
@@ -70,7 +71,7 @@ class Summariser:
         window = window_for(self._model, self._conversation.settings)
         budget = self._conversation.report().share_of_budget(_PERCENT_OF_BUDGET)
         target = max(_LEAST_TOKENS, min(_MOST_TOKENS, window.share(_PERCENT_OF_WINDOW), budget))
-        words = int(target * _WORDS_PER_TOKEN) // 10 * 10
+        words = int(target * _WORDS_PER_TOKEN) // _WORDS_ROUNDED_TO * _WORDS_ROUNDED_TO
         text = prompt("summary").format(words=words) + self._focus + self._complaint
         return Instruction(text, target)
 
