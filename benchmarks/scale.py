@@ -22,6 +22,7 @@ from turbodev.store.ledger import Ledger, Payer
 from turbodev.store.log import Log
 
 STEPS = 60
+STEPS_BETWEEN_CHECKS = 24  # in a long session, of whether to fold or compact
 
 
 def add_step(context, n, size):
@@ -62,6 +63,8 @@ def long_session(box, messages):
             if n % 10 == 0:
                 context.add(User(f"Now the parts from {n} on."))
             add_step(context, n, 1500)
+            if n % STEPS_BETWEEN_CHECKS:
+                continue
             cache = folding.Cache.priced_at(context.rates(), True, context.log.next_seq)
             read = context.disk.readable
             if fold := folding.plan_fold(context.view, cache, context.window.size, read):

@@ -4,10 +4,12 @@ import json
 from decimal import Decimal
 from itertools import pairwise
 
-from tests.support.box import source
+from tests.support.box import inside, source
 from tests.support.provider import PRICES, use
 from tests.support.sessions import breaks, listings, reads
 from turbodev.events import Folded
+from turbodev.messages import ToolCall
+from turbodev.store.entries import Assistant, Fold, Result, User
 
 
 def test_folds_are_few_announced_and_cheaper(box, provider):
@@ -106,3 +108,27 @@ def test_a_cold_cache_is_the_moment_to_fold(box, provider):
     now = 301
     box.turn("more", resume=True, clock=lambda: now)
     assert [event.steps for event in box.front.of(Folded)] == [23]
+
+
+def test_old_tool_steps_age_and_a_resume_does_without_them(box, provider, monkeypatch):
+    def build(session):
+        conversation = inside(session).conversation
+        for n in range(6):
+            conversation.add(User(f"Question {n}: " + "my own words " * 100))
+            call = ToolCall(f"call{n}", "bash", '{"command": "make"}')
+            conversation.add(Assistant.of("Building.", (call,)))
+            conversation.add(Result(call.id, "built"))
+            answer = conversation.add(Assistant.of(f'Answer {n}, "type":"call"\n{source(2000)}'))
+        conversation.add(Fold(answer.seq, aged_upto=answer.seq - 4))
+        return shown(session)
+
+    def shown(session):
+        view = inside(session).conversation.view
+        return [item.message.text for item in view.items], len(view.steps)
+
+    texts, steps = box.do(build)
+    assert texts[0] == "Question 0: " + "my own words " * 100
+    assert texts[1] == "[Folded: your tool calls #3-#3, and most of your answer #4]"
+    assert texts[2].startswith("Answer 0") and len(texts[2]) <= 300
+    monkeypatch.setattr("turbodev.store.log.RECENT_ENTRIES", 2)
+    assert box.do(shown, resume=True) == (texts, steps - 5)

@@ -11,10 +11,10 @@ from turbodev.context.steps import Step
 from turbodev.context.view import View
 from turbodev.messages import ToolCall
 from turbodev.store.entries import Compaction, Result, User
+from turbodev.store.log import RECENT_ENTRIES
 
 # An edit is *from memory* if the model last saw the replaced text more than so many requests ago.
 _JUST_SEEN = 12
-_MOST_STEPS = 1500  # older ones are left out, so that planning stays quick in any session
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,8 @@ def histories(view: View) -> Histories:
     observer = _Observer(view.dropped)
     if view.checkpoint:
         observer.take_checkpoint(view.checkpoint)
-    for step in view.steps[-_MOST_STEPS:]:
+    newest = view.steps[-1].seq if view.steps else 0
+    for step in view.steps_after(newest - RECENT_ENTRIES):
         observer.take_step(step)
     return Histories(list(reversed(observer.files.values())), observer.now)
 

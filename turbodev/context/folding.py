@@ -33,7 +33,7 @@ _LEAST_GAIN_PERCENT = 10  # of the messages
 
 # For how much of the time since the last fold the average freed byte has paid rent. Most of them
 # have piled up bit by bit, which would make it half, but some were there from the start.
-_RENT_PAID_SHARE = 0.7
+_RENT_PAID_SHARE = 0.55
 
 _KEPT_PERCENT = 25  # of the window, for the text of files
 
@@ -140,7 +140,7 @@ def _age_upto(view: View, folded_upto: int, cache: Cache) -> int:
     upto = min(folded_upto, _last_stale_entry(view.steps))
     steps = view.shown_steps(view.aged_upto, upto)
     as_folded = size_of(record.folded_items(steps, 0, view.has_tools))
-    freed = as_folded - size_of(record.aged_items(steps, 0, view.has_tools))
+    freed = as_folded - size_of(record.aged_items(steps, upto, 0, view.has_tools))
     rewritten = size_of(view.items[view.settled_end : view.record_end]) - freed
     last_aging = next((f.seq for f in view.folds if 0 < f.aged_upto == view.aged_upto), 0)
     if cache.pays(freed, rewritten, requests_in(view.steps_after(last_aging))):

@@ -25,6 +25,7 @@ _KEPT_HEAD = (
 _AGED_ANSWER = 300
 _AGED_ATTACHMENT = 600
 _LONG_ANSWER = 2 * _AGED_ANSWER  # cutting a shorter one would gain too little
+_ENTRIES_OF_A_TOOL_STEP = 2  # at least: the reply and one result
 
 
 def summary_items(compaction: Compaction, has_tools: bool) -> list[Item]:
@@ -75,7 +76,7 @@ def folded_items(steps: Sequence[Step], born: int, has_tools: bool) -> list[Item
             run.append(step)
             continue
         if run:
-            made.append(_gap(run, None, born))
+            made += _gap(range(run[0].seq, run[-1].last_seq + 1), 0, born)
             run = []
         made += items.step_items(step, has_tools)
     if lines := [step.folded() for step in steps if step.calls]:
@@ -84,23 +85,23 @@ def folded_items(steps: Sequence[Step], born: int, has_tools: bool) -> list[Item
     return made
 
 
-def aged_items(steps: Sequence[Step], born: int, has_tools: bool) -> list[Item]:
-    """Steps of long ago: the user's words, the start of each answer, and the ids of the rest."""
+def aged_items(steps: Sequence[Step], upto: int, born: int, has_tools: bool) -> list[Item]:
+    """Steps of long ago: the user's words, the start of each answer, and the ids of the rest.
+
+    The ids are those that lie between the messages, up to the entry `upto`. So the items are the
+    same whether or not the tool steps were loaded from the log.
+    """
     made: list[Item] = []
-    run: list[Step] = []
-    for step in steps:
-        if step.calls:
-            run.append(step)
-            continue
+    messages = [step for step in steps if not step.calls]
+    after = messages[0].seq if messages else upto
+    for step in messages:
         aged = _aged(step)
-        cut_answer = step if step.is_reply and aged is not step else None
-        if run or cut_answer:
-            made.append(_gap(run, cut_answer, born))
-            run = []
+        cut_answer = step.seq if step.is_reply and aged is not step else 0
+        made += _gap(range(after + 1, step.seq), cut_answer, born)
         made += items.step_items(aged, has_tools)
-    if run:
-        made.append(_gap(run, None, born))
-    return made
+        after = step.seq
+    first_result_of_last_step = upto + 1
+    return made + _gap(range(after + 1, first_result_of_last_step + 1), 0, born)
 
 
 def _aged(step: Step) -> Step:
@@ -120,13 +121,15 @@ def _aged(step: Step) -> Step:
     return step
 
 
-def _gap(run: Sequence[Step], cut_answer: Step | None, born: int) -> Item:
+def _gap(entries: range, cut_answer: int, born: int) -> list[Item]:
     """Marks where work was done, so that an answer does not seem to come from nothing."""
     parts = []
-    if run:
-        parts.append(f"your tool calls #{run[0].seq + 1}-#{run[-1].last_seq}")
+    if len(entries) >= _ENTRIES_OF_A_TOOL_STEP:
+        parts.append(f"your tool calls #{entries[1]}-#{entries[-1]}")  # a result's id names a call
     if cut_answer:
-        parts.append(f"most of your answer #{cut_answer.seq}")
-    step = cut_answer or run[-1]
+        parts.append(f"most of your answer #{cut_answer}")
+    if not parts:
+        return []
     text = f"[Folded: {', and '.join(parts)}]"
-    return items.in_user_role(text, step.seq, born, _FOLDED_STEPS, Source("folded"))
+    step = cut_answer or entries[0]
+    return [items.in_user_role(text, step, born, _FOLDED_STEPS, Source("folded"))]

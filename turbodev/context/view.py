@@ -216,7 +216,7 @@ class View:
     def _lay_out_folds(self) -> None:
         done = self.aged_upto
         aged_at = next(fold.seq for fold in self.folds if fold.aged_upto == done)
-        self.items += record.aged_items(self.shown_steps(0, done), aged_at, self.has_tools)
+        self.items += record.aged_items(self.shown_steps(0, done), done, aged_at, self.has_tools)
         self.settled_end = len(self.items)
         for fold in self.folds:
             if fold.upto > done:

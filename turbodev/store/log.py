@@ -15,11 +15,16 @@ from typing import IO, TypeVar, cast
 from turbodev.errors import StoreError
 from turbodev.store import codec, entries, images, titles
 from turbodev.store.database import Database
-from turbodev.store.entries import Assistant, Clear, Compaction, Entry, Revert, User
+from turbodev.store.entries import Assistant, Clear, Compaction, Entry, Fold, Revert, User
 from turbodev.store.state import SessionState
 from turbodev.text import one_line, printable, unicode
 
 E = TypeVar("E", bound=Entry)
+
+# Aged tool steps are not shown, but so many of the newest entries tell how files are being used.
+RECENT_ENTRIES = 2500
+# In text, JSON escapes the quotation marks, so only a call's own block can match.
+_IS_OF_A_TOOL_STEP = """kind = 'result' OR kind = 'assistant' AND instr(data, '"type":"call"')"""
 
 
 @dataclass(frozen=True)
@@ -210,11 +215,15 @@ class Log:
         return (entry for entry in found if isinstance(entry, kind))
 
     def current(self) -> Iterator[Entry]:
-        """What the window is made of. Its cost does not grow with what was compacted away."""
+        """What the window is made of, without what was compacted away or aged long ago."""
         clear, compaction = next(self.of_kind(Clear), None), next(self.of_kind(Compaction), None)
-        if compaction and not (clear and clear.seq > compaction.seq):
-            return self.since(min(compaction.keep_from, compaction.seq))
-        return self.since(clear.seq if clear else 0)
+        start = clear.seq if clear else 0
+        if compaction and compaction.seq > start:
+            start = min(compaction.keep_from, compaction.seq)
+        fold = next(self.of_kind(Fold), None)
+        long_ago = min(fold.aged_upto, self.next_seq - RECENT_ENTRIES) if fold else 0
+        condition = f"seq >= ? AND (seq > ? OR NOT ({_IS_OF_A_TOOL_STEP})) ORDER BY seq"
+        return self._select(condition, start, long_ago)
 
     def whole(self, seq: int) -> str | None:
         """The full text behind an entry that was clipped."""
