@@ -12,7 +12,7 @@ from benchmarks.snapshots import make_project
 from benchmarks.timing import medians
 from tests.support.provider import Say, use
 
-PATTERNS = {"a rare word": "needle_in_the_hay", "a match in every file": r"self\.\w+\(index"}
+PATTERNS = {"a rare word": "needle_in_the_hay", "a match in every file": r"^# \d+ \d+$"}
 EMPTY_FOLDERS, FILES_EACH = 1600, 100  # with those that are searched, 200,000 files
 
 

@@ -51,7 +51,7 @@ def replaced(data: bytes, old: str, new: str, everywhere: bool) -> Patch:
         _check_is_safe_in_any_encoding(data, matches, old + new)
     if not matches:
         text = _plain(data.decode(errors="replace"))
-        why = f"Failed: `old_text` is not in the file. {explain_mismatch(text, old, new)}"
+        why = f"Failed: `old_text` is not in the file.\n{explain_mismatch(text, old, new)}"
         correction = likely_edit(text, old, new)
         raise NearMissError(why, correction) if correction else ToolError(why)
     if len(matches) > 1 and not everywhere:
