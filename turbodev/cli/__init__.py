@@ -15,6 +15,8 @@ from turbodev.cli.completion import print_completions
 from turbodev.cli.options import example
 from turbodev.cli.shortcuts import MainGroup
 
+_INTERRUPTED = 130  # the exit status after Ctrl-C, as shells report it
+
 
 @click.group(
     "turbodev",
@@ -33,15 +35,31 @@ def main() -> None:
     """A coding agent that shows what fills its context window and what it costs."""
 
 
-for _command in (
-    *(agent.chat, agent.resume, agent.ask, acp.acp, reports.context, cost.cost, reports.models),
-    *(sessions.sessions, undo.undo, undo.redo, mcp.mcp, setup.setup, setup.doctor, setup.trust),
-):
+_COMMANDS = (
+    agent.chat,
+    agent.resume,
+    agent.ask,
+    acp.acp,
+    reports.context,
+    cost.cost,
+    reports.models,
+    sessions.sessions,
+    undo.undo,
+    undo.redo,
+    mcp.mcp,
+    setup.setup,
+    setup.doctor,
+    setup.trust,
+)
+for _command in _COMMANDS:
     main.add_command(_command)
 
 
 def _prepare_output() -> None:
-    """A stream that was closed is None, and `print` would send its text to the other one."""
+    """Makes stdout and stderr safe to write to.
+
+    Python sets a closed stream to None, and `print` would then send its text to the other one.
+    """
     for name in ("stdout", "stderr"):
         if getattr(sys, name) is None:
             setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115 - it stays open until the exit
@@ -63,7 +81,7 @@ def run() -> None:
             error.show()
         code = error.exit_code
     except click.Abort:
-        code = 130
+        code = _INTERRUPTED
     except Exception as raised:
         from turbodev.crashes import as_error
         from turbodev.text import printable
@@ -77,5 +95,5 @@ def run() -> None:
             stream.flush()
         except OSError:  # or Python would try again at exit, and print a traceback
             os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
-    gc.freeze()  # spares the exit a collection of everything
+    gc.freeze()  # so that Python does not spend time collecting garbage as it exits
     sys.exit(code or 0)

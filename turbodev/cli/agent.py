@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import select
 import sys
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +15,9 @@ from turbodev.errors import UsageError
 
 if TYPE_CHECKING:
     from turbodev.session.options import Options
+
+_PIPE_PATIENCE_SECONDS = 1  # after this, the user is told that turbodev waits for the pipe
+_BYTES_CHECKED_FOR_BINARY = 8192
 
 _continue_option = click.option(
     "-c", "--continue", "continue_", is_flag=True, help="Continue this project's newest session."
@@ -59,7 +63,8 @@ def _choose_session(options: Options, everywhere: bool, last: bool) -> str | Non
     from turbodev.store import sessions
     from turbodev.store.database import Database
 
-    db, project = Database(), None if everywhere else str(project_of(options))
+    db = Database()
+    project = None if everywhere else str(project_of(options))
     newest = sessions.newest(db, project)
     if last:
         return newest
@@ -69,13 +74,11 @@ def _choose_session(options: Options, everywhere: bool, last: bool) -> str | Non
 
 
 def _piped_input() -> str:
-    import select
-
     from turbodev.text import MAX_TEXT_BYTES, MAX_TEXT_LABEL
 
     if sys.stdin is None or sys.stdin.isatty():
         return ""
-    if not select.select([sys.stdin], [], [], 1)[0]:
+    if not select.select([sys.stdin], [], [], _PIPE_PATIENCE_SECONDS)[0]:
         click.echo("Waiting for piped input. Pass --no-stdin to go on without it.", err=True)
     os.set_blocking(0, True)
     data = sys.stdin.buffer.read(MAX_TEXT_BYTES + 1)
@@ -84,15 +87,16 @@ def _piped_input() -> str:
             f"The piped input is over the limit of {MAX_TEXT_LABEL}. Filter it, or save it to a "
             "file that the model can search."
         )
-    if b"\0" in data[:8192]:
+    if b"\0" in data[:_BYTES_CHECKED_FOR_BINARY]:
         raise UsageError("The piped input is binary or UTF-16. Pipe UTF-8 text.")
     text = data.decode("utf-8-sig", "replace").replace("\r\n", "\n")
     return text if text.strip() else ""
 
 
 class _Ask(click.Command):
+    """Reports a wrong flag as JSON, if the script asked for JSON."""
+
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        """A script that asked for JSON gets it for a wrong flag too."""
         words = " ".join(args).replace("--format=", "--format ").lower()
         try:
             return super().parse_args(ctx, args)
@@ -154,8 +158,8 @@ def ask(
     frontend = Headless(format)
     try:
         options = preflight(options_from(flags), may_ask=False)
-        typed, piped = " ".join(prompt).strip(), "" if no_stdin else _piped_input()
-        return asyncio.run(frontend.ask(options, typed, piped))
+        piped = "" if no_stdin else _piped_input()
+        return asyncio.run(frontend.ask(options, " ".join(prompt).strip(), piped))
     except (KeyboardInterrupt, click.Abort):
         return frontend.finish(Result("interrupted"))
     except Exception as error:  # a script gets its one result, whatever went wrong

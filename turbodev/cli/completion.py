@@ -19,7 +19,7 @@ def complete_session(
     import sqlite3
     from contextlib import closing
 
-    # Straight from the file: loading the store's own code would double the time of a Tab.
+    # This reads the file directly: loading the store's own code would double the time of a Tab.
     try:
         address = f"{(paths.data_dir() / 'turbodev.db').as_uri()}?mode=rw"
         with closing(sqlite3.connect(address, uri=True, timeout=1)) as db:
@@ -35,7 +35,7 @@ def complete_model(ctx: click.Context, param: click.Parameter, typed: str) -> li
 
 
 def print_completions(command: click.Command, line: str) -> None:
-    """One a line, with a tab before its description."""
+    """Prints each completion on a line, followed by a tab and its description."""
     words = split_arg_string(line)[1:]
     typed = "" if line.endswith(" ") or not words else words.pop()
     for item in ShellComplete(command, {}, "turbodev", "").get_completions(words, typed):

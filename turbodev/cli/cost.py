@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import sys
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -23,6 +24,8 @@ _GROUPS = ("day", "model", "project", "session", "purpose", "source")
 
 
 class _Row(NamedTuple):
+    """One line of the report: a group, and what it cost."""
+
     name: str
     spend: Spend
     source: Source | None = None
@@ -72,9 +75,11 @@ def cost(
     from turbodev.store.database import Database
     from turbodev.store.ledger import Ledger
 
-    ledger, first_day, pricing = Ledger(Database()), _day(since), None
+    ledger = Ledger(Database())
+    first_day = _day(since)
     ledger.close_abandoned()
     id = "" if session is None else sessions.find_payer(ledger.db, session)
+    pricing = None
     if as_model is not None:
         from turbodev.session.pricing import pricing_of
 
@@ -94,7 +99,7 @@ def cost(
 
 
 def _day(written: str | None) -> str:
-    import re
+    """The day that --since names, as 2026-12-01. Empty if it was not given."""
     from datetime import date, timedelta
 
     if not written:
@@ -113,12 +118,12 @@ def _day(written: str | None) -> str:
 
 
 def _rows(statement: Statement, by: str) -> list[_Row]:
+    from turbodev.store import sessions
+
     if by == "source":
         return [_Row(row.source.title, row.spend, row.source) for row in statement.by_source()]
     titles = {}
     if by == "session":
-        from turbodev.store import sessions
-
         titles = sessions.titles(statement.ledger.db)
     return [_Row(name, spend, title=titles.get(name)) for name, spend in statement.by(by).items()]
 

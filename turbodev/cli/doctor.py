@@ -27,6 +27,7 @@ from turbodev.store.database import Database
 from turbodev.text import count_of
 from turbodev.tools.mcp.hub import Hub
 
+_MCP_SECONDS = 30  # for the servers to start
 _MARKS = {"ok": ("✓", "green"), "note": ("!", "yellow"), "fail": ("✗", "red")}
 
 
@@ -37,7 +38,8 @@ class Doctor:
         self.healthy = True
 
     def _say(self, result: str, part: str, message: str) -> None:
-        self.healthy &= result != "fail"
+        if result == "fail":
+            self.healthy = False
         drawing.show(
             drawing.marked(Text.assemble(_MARKS[result], f" {part:8}"), drawing.text(message))
         )
@@ -141,7 +143,7 @@ class Doctor:
             self._say("ok", "price", f"{paid_in} in and {paid_out} out per million tokens")
 
     async def _sandbox(self, launch: Launch) -> None:
-        """It is tried even when it is off, but then its lack is no fault."""
+        """Tries the sandbox even when it is off. A problem is then only a note."""
         is_on = launch.settings.sandbox
         root = paths.working_root(launch.workspace.root, launch.workspace.cwd)
         if problem := await sandboxing.why_unavailable(root, launch.settings):
@@ -158,12 +160,12 @@ class Doctor:
         try:
             for name in hub.links:
                 hub.start(name)
-            await hub.settle(30)
+            await hub.settle(_MCP_SECONDS)
             for name, link in hub.links.items():
                 if link.state == "ready":
                     self._say("ok", "MCP", f"{name}: {count_of(len(link.tools), 'tool')}")
                 else:
-                    cause = link.problem or "no answer in 30 s."
+                    cause = link.problem or f"no answer in {_MCP_SECONDS} s."
                     self._say(
                         "fail",
                         "MCP",

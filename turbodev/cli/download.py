@@ -12,13 +12,11 @@ from turbodev.cli.questions import choose, say
 from turbodev.errors import ProviderError, UsageError
 from turbodev.providers.embedded import download, machine, weights
 from turbodev.providers.embedded.download import Download
-from turbodev.providers.embedded.machine import has_engine
 from turbodev.providers.embedded.weights import SMALL_MODEL
 
 if TYPE_CHECKING:
     from turbodev.config.settings import Settings
 
-__all__ = ["ensure_downloaded", "has_engine", "say_what_loads"]
 
 _SMALL_LABEL = "about 700 MB; it calls tools, but is small and weak"
 # Earlier releases offered this one in the default's place, and scripts may rely on its being used.

@@ -11,12 +11,13 @@ from typing import NamedTuple
 import click
 
 from turbodev import paths
-from turbodev.cli.download import ensure_downloaded, has_engine
+from turbodev.cli.download import ensure_downloaded
 from turbodev.cli.questions import choose, say
 from turbodev.config import destination, file, settings
 from turbodev.config.profiles import ANY_KEY_VARIABLE, PROFILES, Profile
 from turbodev.config.settings import Settings
 from turbodev.errors import ProviderError, TurbodevError, UsageError
+from turbodev.providers.embedded.machine import has_engine
 from turbodev.providers.remote import RemoteProvider
 
 _NEWER_LLAMACPP = "http://127.0.0.1:9931/v1"
@@ -31,15 +32,19 @@ class _Answer(NamedTuple):
     """What a provider that accepted the key says of its models."""
 
     models: list[str]
-    why_not_listed: str  # of the model that was asked about
+    why_not_listed: str  # why the chosen model is not among them; empty if it is
 
 
 def guide(current: Settings) -> None:
+    """Offers the ways to reach a model, until the user has picked one that works."""
     ready = _keys_at_hand(current) | _running_servers(current)
     typed = _keys_to_paste(current) | {"Use another OpenAI-compatible server": _use_address}
     embedded: Ways = {"Download a model and run it here (no key, no cost)": _use_embedded}
     wants_a_key = current.provider != Settings.provider and destination.lacks_key(current)
-    others = embedded | typed if has_engine() and not wants_a_key else typed | embedded
+    if has_engine() and not wants_a_key:
+        others = embedded | typed
+    else:
+        others = typed | embedded
     while True:
         ways = ready | others
         say("How should turbodev reach a model?")
@@ -50,7 +55,8 @@ def guide(current: Settings) -> None:
             say(f"{error}\n")
             ready.pop(label, None)  # so that Enter leads somewhere else next time
         else:
-            return say(f"Saved to {paths.shown(file.user_file())}. `turbodev setup` changes it.\n")
+            say(f"Saved to {paths.shown(file.user_file())}. `turbodev setup` changes it.\n")
+            return
 
 
 def _hosted(current: Settings) -> list[Profile]:
@@ -199,7 +205,7 @@ def _store_key(place: Settings) -> None:
 
 
 def _save(place: Settings) -> None:
-    """A default is left out, so that it can change with a later release."""
+    """Saves only what differs from the defaults, so that a later release can change them."""
     profile = PROFILES[place.provider]
     file.save_provider(
         profile.name,

@@ -1,4 +1,4 @@
-"""turbodev mcp."""
+"""The `turbodev mcp` commands."""
 
 from __future__ import annotations
 
@@ -41,7 +41,10 @@ def _server(name: str, cwd: str | None) -> Server:
 
 
 def _save(name: str, entry: dict[str, Any] | None, user: bool, cwd: str | None) -> tuple[str, bool]:
-    """The file, and whether it had that server before."""
+    """Adds the server, or removes it if `entry` is None.
+
+    Returns the name of the file, and whether it had that server before.
+    """
     from turbodev import paths
     from turbodev.permissions import trust
     from turbodev.session.launch import prepare, project_of
@@ -49,7 +52,8 @@ def _save(name: str, entry: dict[str, Any] | None, user: bool, cwd: str | None) 
     from turbodev.workspace import servers
 
     db, root = Database(), project_of({"cwd": cwd})
-    # The user's own change needs no vouching for, but it must not vouch for what was there.
+    # The user's own change keeps a trusted project trusted. But it must not grant trust to
+    # settings or servers that came with the project.
     trusted = trust.of(db, root).is_whole or not (
         (root / ".turbodev/config.toml").exists()
         or prepare({"cwd": cwd}, db).withheld
@@ -137,14 +141,14 @@ def add(
         raise UsageError(
             "A server's name is letters, digits, - and _. It comes before the command."
         )
-    entry: dict[str, Any] = {
-        "command": target[0],
-        "args": target[1:],
-        "env": _pairs(env, "=", "--env"),
-    }
-    if target[0].lower().startswith(("http://", "https://")):
+    variables = _pairs(env, "=", "--env")
+    entry: dict[str, Any]
+    is_remote = target[0].lower().startswith(("http://", "https://"))
+    if is_remote:
         entry = {"type": "http", "url": target[0], "headers": _pairs(header, ":", "--header")}
-    if env if "url" in entry else header:
+    else:
+        entry = {"command": target[0], "args": target[1:], "env": variables}
+    if (is_remote and env) or (header and not is_remote):
         raise UsageError("--env goes with a command, and --header with a URL.")
     path, had = _save(name, {key: value for key, value in entry.items() if value}, user, cwd)
     click.echo(f"{'Replaced' if had else 'Added'} {name} in {path}.")

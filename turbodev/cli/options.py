@@ -25,17 +25,19 @@ class DefaultGroup(click.Group):
         self._default = default
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        own = args and (not args[0].startswith("-") or args[0] in ("-h", "--help", "--version"))
-        return super().parse_args(
-            ctx, args if own or (ctx.resilient_parsing and not args) else [self._default, *args]
-        )
+        names_a_command = args and not args[0].startswith("-")
+        is_for_the_group = args and args[0] in ("-h", "--help", "--version")
+        completes_a_command = ctx.resilient_parsing and not args
+        if not (names_a_command or is_for_the_group or completes_a_command):
+            args = [self._default, *args]
+        return super().parse_args(ctx, args)
 
 
 def example(*lines: str) -> str:
     return "\b\nExample:\n" + "\n".join(f"  {line}" for line in lines)
 
 
-def _from(*names: str) -> Callable[[click.Context, click.Parameter, str], list[str]]:
+def _complete_from(*names: str) -> Callable[[click.Context, click.Parameter, str], list[str]]:
     return lambda ctx, param, typed: [name for name in names if name.startswith(typed)]
 
 
@@ -70,7 +72,7 @@ provider_options = _together(
     click.option(
         "--provider",
         metavar="NAME",
-        shell_complete=_from(*PROVIDERS),
+        shell_complete=_complete_from(*PROVIDERS),
         help=f"Who serves the model: {', '.join(PROVIDERS)}.",
     ),
     click.option(
@@ -79,7 +81,7 @@ provider_options = _together(
     click.option(
         "--api",
         metavar="FORMAT",
-        shell_complete=_from(*APIS),
+        shell_complete=_complete_from(*APIS),
         help=f"The API to speak: {', '.join(APIS)}. Default: the provider's usual one.",
     ),
     click.option("--local", is_flag=True, help="Run the model on this machine, inside turbodev."),
@@ -96,7 +98,7 @@ window_options = _together(
     click.option(
         "--mode",
         metavar="NAME",
-        shell_complete=_from("edit", "plan", "read"),
+        shell_complete=_complete_from("edit", "plan", "read"),
         help="What the agent may do: edit (default), plan, read, or a mode of your own.",
     ),
     cwd_option,
@@ -112,7 +114,7 @@ agent_options = _together(
     click.option(
         "--effort",
         metavar="LEVEL",
-        shell_complete=_from(*EFFORTS),
+        shell_complete=_complete_from(*EFFORTS),
         help=f"How much the model reasons: {', '.join(EFFORTS)}.",
     ),
     click.option(

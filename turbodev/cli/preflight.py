@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+import termios
 from contextlib import closing
 
 import click
@@ -17,7 +18,10 @@ from turbodev.text import spelled_out
 
 
 def preflight(options: Options, may_ask: bool) -> Options:
-    """Sees to trust, a provider and the embedded model's weights. Gives the final options."""
+    """Asks about trust and a provider, and downloads the embedded model, where that is needed.
+
+    Returns the options to open the session with.
+    """
     with closing(Database()) as db:
         log = log_to_extend(options, db)
         launch = prepare(options, db, log)
@@ -37,8 +41,6 @@ def preflight(options: Options, may_ask: bool) -> Options:
 
 
 def _user_trusts(launch: Launch) -> bool:
-    import termios
-
     click.echo(f"{spelled_out(paths.shown(launch.workspace.root))} asks for:")
     for item in launch.withheld:
         click.echo(f"  - {spelled_out(item)}")

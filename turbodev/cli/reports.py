@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -34,7 +35,6 @@ def context(id: str | None, timeline: bool, format: str, **flags: Any) -> None:
 def _show_window(id: str | None, format: str, flags: dict[str, Any]) -> None:
     import asyncio
     import json
-    import time
 
     from turbodev.frontends.headless import note
     from turbodev.session.opening import opened
@@ -111,8 +111,10 @@ def models(query: tuple[str, ...], format: str, **flags: Any) -> None:
         finally:
             await model.close()
 
-    every, words = asyncio.run(listed()), " ".join(query).lower().split()
-    found = sorted((m for m in every if all(w in m.id.lower() for w in words)), key=lambda m: m.id)
+    every = asyncio.run(listed())
+    words = " ".join(query).lower().split()
+    found = [card for card in every if all(word in card.id.lower() for word in words)]
+    found.sort(key=lambda card: card.id)
     if format == "json":
         rows = [
             vars(card)
@@ -126,6 +128,5 @@ def models(query: tuple[str, ...], format: str, **flags: Any) -> None:
     elif found:
         drawing.show(tables.model_table(found))
     else:
-        drawing.show(
-            drawing.text(f"No model matches.{suggest(' '.join(words), (m.id for m in every))}")
-        )
+        advice = suggest(" ".join(words), (card.id for card in every))
+        drawing.show(drawing.text(f"No model matches.{advice}"))

@@ -30,10 +30,13 @@ def offer_sandbox(current: Settings) -> None:
     is_wanted = click.confirm("Use it in every session?", default=current.sandbox, err=True)
     if is_wanted != current.sandbox:
         file.save_sandbox(is_wanted)
-    say(f"It is {'on. --no-sandbox' if is_wanted else 'off. --sandbox'} changes that for one run.")
+    if is_wanted:
+        say("It is on. --no-sandbox changes that for one run.")
+    else:
+        say("It is off. --sandbox changes that for one run.")
 
 
 def mention_sandbox(current: Settings) -> None:
-    """A first chat asks no more than it needs to start."""
+    """Tells of the sandbox without asking, so that a first chat starts sooner."""
     if not current.sandbox:
         say(f"{_ABOUT} Pass --sandbox to try it, or choose it in `turbodev setup`.\n")

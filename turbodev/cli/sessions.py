@@ -1,4 +1,4 @@
-"""turbodev sessions."""
+"""The `turbodev sessions` commands."""
 
 from __future__ import annotations
 
@@ -43,11 +43,10 @@ def _list(query: str | None, everywhere: bool, cwd: str | None, limit: int, form
 
     db = Database()
     project = None if everywhere else str(paths.project_root(Path(cwd or ".").resolve()))
-    found = (
-        stored.recent(db, project, limit)
-        if query is None
-        else stored.search(db, query, project, limit)
-    )
+    if query is None:
+        found = stored.recent(db, project, limit)
+    else:
+        found = stored.search(db, query, project, limit)
     if format == "json":
         import json
 
@@ -61,8 +60,10 @@ def _list(query: str | None, everywhere: bool, cwd: str | None, limit: int, form
         from turbodev.frontends.terminal import drawing, tables
 
         drawing.show(tables.session_table(found, everywhere))
+    elif everywhere:
+        click.echo("No session found.")
     else:
-        click.echo("No session found." + " --all looks in every project." * (not everywhere))
+        click.echo("No session found. --all looks in every project.")
 
 
 @click.group(
@@ -118,7 +119,8 @@ def export(id: str, format: str, output: str | None) -> None:
     from turbodev.session.export import as_json, as_markdown
     from turbodev.text import printable, write_atomically
 
-    text = (as_json if format == "json" else as_markdown)(_find(id))
+    log = _find(id)
+    text = as_json(log) if format == "json" else as_markdown(log)
     if output:
         write_atomically(Path(output), text.encode())
     else:
@@ -132,7 +134,8 @@ def rename(id: str, title: tuple[str, ...]) -> None:
     """Give a session another title."""
     if not "".join(title).strip():
         raise UsageError("The title is empty. Give one after the id.")
-    (log := _find(id)).rename(" ".join(title))
+    log = _find(id)
+    log.rename(" ".join(title))
     click.echo(f"{log.id} is now called {log.title}.")
 
 

@@ -91,7 +91,7 @@ def _carry_out(changes: Changes, proposal: Proposal, yes: bool, changed: str | N
 
 
 def _files_to_keep(in_doubt: list[str], changed: str | None) -> list[str]:
-    """--yes is no answer to this: it was given without knowing of these files."""
+    """Asks even under --yes, which the user gave without knowing of these files."""
     from turbodev.frontends.undoing import listed
 
     if in_doubt and changed is None:

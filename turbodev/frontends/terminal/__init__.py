@@ -1,1 +1,1 @@
-"""Front ends: the REPL, and plain output for scripts."""
+"""The REPL, and the tables and charts that the reporting commands draw."""

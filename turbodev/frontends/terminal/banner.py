@@ -40,10 +40,8 @@ def _loaded(chat: Chat) -> list[str]:
 def _warn_of_a_cold_cache(chat: Chat) -> None:
     window = chat.session.window.details()
     if not window.is_warm and window.next_input_cost != 0:
-        tokens, cost = (
-            figures.tokens(window.report.used),
-            figures.money(window.next_input_cost, True),
-        )
+        tokens = figures.tokens(window.report.used)
+        cost = figures.money(window.next_input_cost, estimated=True)
         chat.out.emit(
             Notice(
                 f"The provider's cache has gone cold, so the next request pays in full for "

@@ -17,6 +17,7 @@ DIFF_ROWS = 16  # with its heading, that many fit a small terminal
 _OUTPUT_ROWS = 5
 _REPORT_ROWS = 3
 _LIVE_ROWS = 4
+_LIVE_CHARACTERS = 4000  # of the output's end, in which those rows are looked for
 _LONGEST_ROW = 200  # characters
 _PATH = re.compile(r'"(?:file_?)?path"\s*:\s*"([^"]+)"', re.IGNORECASE)
 _ESCAPE = re.compile(r"\\(.?)")
@@ -30,7 +31,10 @@ class ArrivingCall:
         self._start("")
 
     def _start(self, tool: str) -> None:
-        self._tool, self._head, self._end, self._line_breaks = tool, "", "", 0
+        self._tool = tool
+        self._head = ""  # the start of the arguments, where the path is
+        self._end = ""  # their last two characters
+        self._line_breaks = 0
         self._in_escape = False
 
     def add(self, delta: CallDelta) -> None:
@@ -54,7 +58,7 @@ class ArrivingCall:
 
 
 def running(call: ToolCall, output: str) -> list[RenderableType]:
-    last = _rows(output[-_LIVE_ROWS * 1000 :])[-_LIVE_ROWS:]
+    last = _rows(output[-_LIVE_CHARACTERS:])[-_LIVE_ROWS:]
     heading = drawing.cut(one_line(f"· {call.name} {call.subject}", _LONGEST_ROW))
     return [heading, *(drawing.cut(f"  {row}", "dim") for row in last)]
 
@@ -100,7 +104,7 @@ def details(event: ToolFinished, whole_key: str) -> list[RenderableType]:
 
 
 def _has_run(event: ToolFinished) -> bool:
-    """Otherwise the heading says all there is, such as that the call was refused."""
+    """Whether the command ran. If it was refused, say, the heading already tells everything."""
     if event.failed:
         return event.outcome.startswith(("exit ", "timed out"))
     return event.outcome.endswith(("line", "lines"))

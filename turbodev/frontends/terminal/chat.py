@@ -47,16 +47,16 @@ class Chat:
         return await self.follow_turn(self.session.run(message))
 
     async def follow_turn(self, events: AsyncGenerator[Event, None]) -> Result:
-        """Where a cap stops it, the user is offered a way to go on."""
+        """Draws a turn to its end. If a cost cap stops it, offers the user a way to go on."""
         self.in_turn = True
         try:
             while True:
                 result = await self.show(events)
                 assert isinstance(result, Result)
                 self._say_how_it_ended(result)
-                if not (
-                    isinstance(result.error, CostLimitError) and await self._lift(result.error)
-                ):
+                if not isinstance(result.error, CostLimitError):
+                    break
+                if not await self._offer_to_raise_cap(result.error):
                     break
                 self.out.begin()
                 events = self.session.go_on()
@@ -78,7 +78,7 @@ class Chat:
         elif result.error:
             self.out.say(str(result.error), "yellow")
 
-    async def _lift(self, error: CostLimitError) -> bool:
+    async def _offer_to_raise_cap(self, error: CostLimitError) -> bool:
         """Whether the user chose to go on past the cap."""
         budget = self.session.budget
         if error.cap == "unpriced":

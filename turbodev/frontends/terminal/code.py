@@ -32,6 +32,8 @@ _THEME = ANSISyntaxTheme(
     }
 )
 _LONGEST = 20_000  # some lexers take far more than linear time
+_TAB_SIZE = 4
+_HEADER_ROWS = 2  # the --- and +++ of a unified diff
 _HUNK = re.compile(r"@@ -(\d+)(?:,\d+)? \+(\d+)")
 _SIGNS = {"+": Style(color="green"), "-": Style(color="red")}
 
@@ -40,23 +42,26 @@ def code(source: str, language: str) -> Text:
     lexer = language if language and len(source) < _LONGEST else "text"
     made = Syntax("", lexer, theme=_THEME, tab_size=0).highlight(source + "\n")
     made.remove_suffix("\n")
-    made.overflow, made.no_wrap, made.justify, made.tab_size = "fold", False, None, 4
+    made.overflow = "fold"
+    made.no_wrap = False
+    made.justify = None
+    made.tab_size = _TAB_SIZE
     return made
 
 
 def diff(source: str, most: int | None = None) -> RenderableType:
     """One file's unified diff, with line numbers: the old ones for lines that were removed."""
-    rows = list(_numbered(spelled_out(source).split("\n")[2:]))
+    rows = list(_numbered(spelled_out(source).split("\n")[_HEADER_ROWS:]))
     return _Diff(rows[:most]) if rows else Text("(no visible change)")
 
 
 def diff_length(source: str) -> int:
     """The rows that `diff` draws, if none of them wraps."""
-    return max(0, source.count("\n") - 2)
+    return max(0, source.count("\n") - _HEADER_ROWS)
 
 
 def diff_totals(source: str) -> str:
-    signs = Counter(row[:1] for row in source.split("\n")[2:])
+    signs = Counter(row[:1] for row in source.split("\n")[_HEADER_ROWS:])
     return f"+{signs['+']:,} -{signs['-']:,}"
 
 
@@ -82,7 +87,7 @@ def _numbered(rows: list[str]) -> Iterator[tuple[str, str]]:
 
 @dataclass(frozen=True)
 class _Diff:
-    """Numbers and signs stand in a margin, which a line that wraps stays clear of."""
+    """A diff with line numbers and signs in a margin. Long lines wrap beside that margin."""
 
     rows: list[tuple[str, str]]  # each line's number, and the line with its sign
 
@@ -91,7 +96,7 @@ class _Diff:
         width = max(1, options.max_width - digits - 2)
         for number, row in self.rows:
             style, margin, sign = _SIGNS.get(row[:1], Style()), number, row[:1]
-            line = row[1:].expandtabs(4)
+            line = row[1:].expandtabs(_TAB_SIZE)
             fits = cell_len(line) <= width
             for part in [line] if fits else Text(line).wrap(console, width, overflow="fold"):
                 yield Segment(f"{margin:>{digits}} ", Style(dim=True))

@@ -9,7 +9,7 @@ from itertools import islice
 from turbodev import figures
 from turbodev.api import Session
 from turbodev.frontends.terminal import slash
-from turbodev.frontends.terminal.screen import Suggestion
+from turbodev.frontends.terminal.screen import Suggestion, filtered
 
 _MOST = 50
 _LONGEST_PATH = 500
@@ -18,16 +18,17 @@ Choices = Iterable[tuple[str, str]]  # each text, with a few words about it
 
 
 def suggestions(session: Session, typed: str) -> list[Suggestion]:
-    """For the text before the cursor."""
+    """What could complete `typed`, the text before the cursor: a path, command or argument."""
     choices: Choices
     if found := re.search(r"(?:^|\s)@(\S*)\Z", typed[-_LONGEST_PATH:]):
         word, choices = found[1], _paths(session, found[1])
     elif re.fullmatch(r"/[\w-]*", typed):
-        word, known = typed, slash.described(session).items()
+        word = typed
+        known = slash.described(session).items()
         choices = ((f"/{name}", about) for name, about in known if name.startswith(typed[1:]))
     elif found := re.fullmatch(r"/(\w+) +(?:(?:on|off) +)?(\S*)", typed):
         word = found[2]
-        choices = (c for c in _arguments(session, found[1]) if word.lower() in " ".join(c).lower())
+        choices = filtered(list(_arguments(session, found[1])), word)
     else:
         return []
     return [Suggestion(text, len(word), about) for text, about in islice(choices, _MOST)]

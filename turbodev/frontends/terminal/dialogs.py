@@ -13,7 +13,8 @@ from rich.text import Text
 from turbodev.frontends.terminal.drawing import cut, marked, text
 from turbodev.frontends.terminal.screen import filtered
 
-_SETTLE_SECONDS = 0.3  # no one reads a question faster, so an earlier key was meant for before
+# No one reads a question faster than this, so a key that comes sooner is not meant as its answer.
+_SETTLE_SECONDS = 0.3
 _PICKER_ROWS = 8
 
 
@@ -23,7 +24,7 @@ def choice_rows(choices: Mapping[str, str]) -> list[RenderableType]:
 
 @dataclass
 class Dialog:
-    """By itself, a question that takes a line of text."""
+    """A question that takes a line of text, and the base of the other dialogs."""
 
     title: str
     answer: asyncio.Future[str | None] = field(default_factory=asyncio.Future, kw_only=True)
@@ -64,6 +65,8 @@ class Choice(Dialog):
 
 @dataclass
 class Picker(Dialog):
+    """A list of (value, label) rows to pick one from. Typing filters it."""
+
     rows: Sequence[tuple[str, str]]
     place: int = 0
 

@@ -18,6 +18,8 @@ from rich.theme import Theme
 from turbodev.frontends.terminal.fitting import FittedTable, OneRow
 from turbodev.text import printable
 
+_NARROWEST = 10  # columns
+_SIZE_OF_A_PIPE = (200, 50)  # columns and rows
 # Only the terminal's own colours and no backgrounds, so light and dark themes both work.
 _THEME = Theme(
     {
@@ -49,7 +51,7 @@ class Unwrapped:
 
 @dataclass(frozen=True)
 class LastRows:
-    """No more than the end of something."""
+    """Draws only the last `most` rows of something."""
 
     whole: RenderableType
     most: int
@@ -68,14 +70,14 @@ def has_colour() -> bool:
 
 
 def lines(renderable: RenderableType, width: int, styled: bool = True) -> list[str]:
-    """Without padding, which a terminal would wrap into blank lines when it narrows."""
+    """The rows to print. None is padded: a terminal that narrows wraps padding into blank rows."""
     if isinstance(renderable, Group):
         return [row for part in renderable.renderables for row in lines(part, width, styled)]
     if isinstance(renderable, Unwrapped):
         style = _console.get_style(renderable.text.style)
         pieces = Segment.apply_style(renderable.text.render(_console, end="\n"), style)
         return [_line(line, styled) for line in Segment.split_lines(pieces)]
-    options = _console.options.update(width=max(10, width))
+    options = _console.options.update(width=max(_NARROWEST, width))
     return [_line(line, styled) for line in _console.render_lines(renderable, options, pad=False)]
 
 
@@ -93,12 +95,12 @@ def _line(segments: list[Segment], styled: bool) -> str:
 
 
 def width() -> int:
-    """Of standard output. A pipe gets long lines."""
-    return shutil.get_terminal_size((200, 50)).columns
+    """The columns of standard output. A pipe gets long lines."""
+    return shutil.get_terminal_size(_SIZE_OF_A_PIPE).columns
 
 
 def show(*renderables: RenderableType) -> None:
-    """For commands that print and exit."""
+    """Prints to standard output, for commands that report something and exit."""
     styled = sys.stdout.isatty() and not is_dumb()
     for renderable in renderables:
         print("\n".join(lines(renderable, width(), styled)))

@@ -19,6 +19,8 @@ from turbodev.frontends.terminal import drawing
 from turbodev.frontends.terminal.screen import Decision, Hooks, T, filtered
 
 _PICKER_ROWS = 15
+_POLL_SECONDS = 0.03
+_READ_BYTES = 64 * 1024
 
 
 class DumbScreen:
@@ -28,7 +30,8 @@ class DumbScreen:
 
     def __init__(self) -> None:
         self.hooks = Hooks()
-        self._unread = self._later = b""
+        self._unread = b""
+        self._later = b""  # typed before a question came, and kept for the next message
         self._ended = self._is_lent = False
         self._terminal = sys.stdin.isatty()
 
@@ -85,7 +88,7 @@ class DumbScreen:
         """Takes in what has been typed, if anything has. Polling also works on a plain file."""
         if self._ended or not select.select([0], [], [], 0)[0]:
             return False
-        piece = os.read(0, 2**16)
+        piece = os.read(0, _READ_BYTES)
         self._unread, self._ended = self._unread + piece, not piece
         return True
 
@@ -94,7 +97,7 @@ class DumbScreen:
             print(prompt, end="", flush=True)
         while b"\n" not in self._unread and not self._ended:
             if not self._receive():
-                await asyncio.sleep(0.03)
+                await asyncio.sleep(_POLL_SECONDS)
         if not self._unread:
             return None
         line, _, self._unread = self._unread.partition(b"\n")
@@ -134,7 +137,9 @@ class DumbScreen:
         return (await self.decide(question, choices)).key
 
     async def ask(self, question: str) -> str:
-        return await self._line(f"{question} ") or "" if self._terminal else ""
+        if not self._terminal:
+            return ""
+        return await self._line(f"{question} ") or ""
 
     async def pick(self, title: str, rows: Sequence[tuple[str, str]]) -> str | None:
         while rows:

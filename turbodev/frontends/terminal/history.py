@@ -29,9 +29,9 @@ def replay(events: Iterable[PastEvent], width: int) -> Iterator[RenderableType]:
 def _drawn(event: PastEvent, width: int) -> RenderableType:
     match event:
         case Heard(text):
-            return drawing.said(
-                text if len(text) < _LONGEST_MESSAGE else text[:_LONGEST_MESSAGE] + "…"
-            )
+            if len(text) >= _LONGEST_MESSAGE:
+                text = text[:_LONGEST_MESSAGE] + "…"
+            return drawing.said(text)
         case ReplyFinished(text):
             return markdown.whole(text)
         case ToolFinished():

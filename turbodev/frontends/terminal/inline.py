@@ -37,7 +37,7 @@ class TerminalOutput(Vt100_Output):
             super().flush()
 
     def erase_down(self) -> None:
-        """From the second column: tmux saves the screen to its history when all of it is erased."""
+        """Erases in two steps, since tmux copies the screen to its history if one erases it all."""
         self.write_raw("\x1b[K\x1b[C\x1b[J\x1b[D")
 
     def enable_bracketed_paste(self) -> None:
@@ -51,7 +51,10 @@ class TerminalOutput(Vt100_Output):
 
 
 class Inline:
-    """Rows wait here for the application's next frame. `parked` says when to park the cursor."""
+    """Prints rows above the application, together with its next frame.
+
+    While `parked()` is true, the real cursor is hidden and kept on the application's first row.
+    """
 
     def __init__(self, app: Application[None], parked: Callable[[], bool]) -> None:
         assert isinstance(app.output, TerminalOutput)

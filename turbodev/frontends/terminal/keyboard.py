@@ -28,6 +28,8 @@ _LEAVING_SECONDS = 2  # within which a second Ctrl-C leaves
 
 
 class _History(FileHistory):
+    """Earlier messages, saved with each paste in full and not as its label."""
+
     def __init__(self, pastes: Pastes) -> None:
         super().__init__(paths.data_dir() / "history")
         self._pastes = pastes
@@ -38,6 +40,8 @@ class _History(FileHistory):
 
 
 class _Suggestions(Completer):
+    """Hands the REPL's suggestions to prompt_toolkit."""
+
     def __init__(self, keyboard: Keyboard) -> None:
         self._keyboard = keyboard
 

@@ -37,6 +37,13 @@ from turbodev.frontends.terminal.screen import Decision, Hooks, T
 
 _ECHOED_LINES = 12
 _ECHOED_CHARACTERS = 2000  # of each line
+_MOST_INPUT_ROWS = 10
+_MOST_COMPLETION_ROWS = 8
+_ROWS_KEPT_FREE = 3  # of the screen, beside the live area and the toolbar
+_REDRAW_SECONDS = 0.04  # at least this long between frames
+_TICK_SECONDS = 0.1  # while work is under way, at most this long
+_ESCAPE_CODE_SECONDS = 0.05  # an Esc that nothing follows within this time is the key itself
+_KEY_SEQUENCE_SECONDS = 0.5  # for the second key of a pair such as Ctrl-X Ctrl-E
 _HOW_TO_SEND = "Enter: send now · Tab: after this turn"
 _PLAIN = "bg:default fg:default"
 _STYLE = Style.from_dict(
@@ -65,10 +72,11 @@ class LiveScreen:
             key_bindings=self._keys.bindings(),
             output=TerminalOutput.open(),
             erase_when_done=True,
-            min_redraw_interval=0.04,
+            min_redraw_interval=_REDRAW_SECONDS,
             before_render=self._draw,
         )
-        self._app.ttimeoutlen, self._app.timeoutlen = 0.05, 0.5
+        self._app.ttimeoutlen = _ESCAPE_CODE_SECONDS
+        self._app.timeoutlen = _KEY_SEQUENCE_SECONDS
         self._inline = Inline(self._app, lambda: bool(self._above))
 
     @property
@@ -91,7 +99,7 @@ class LiveScreen:
                     search_buffer_control=search.control,
                     preview_search=True,
                 ),
-                height=Dimension(min=1, max=10),
+                height=Dimension(min=1, max=_MOST_INPUT_ROWS),
                 dont_extend_height=True,
                 wrap_lines=True,
                 get_line_prefix=lambda line, wrap: [
@@ -107,7 +115,7 @@ class LiveScreen:
             ConditionalContainer(draft := entry(self._keys.draft), ~replying),
             ConditionalContainer(entry(self._keys.reply), replying),
             search,
-            CompletionsMenu(max_height=8),
+            CompletionsMenu(max_height=_MOST_COMPLETION_ROWS),
             Window(toolbar, height=lambda: len(self._toolbar)),
             Window(height=Dimension(preferred=0)),  # takes the rows that a closed menu leaves
         ]
@@ -128,13 +136,14 @@ class LiveScreen:
         else:
             self._toolbar = drawing.lines(self.hooks.toolbar(self.width), self.width)
         # What is taller than the screen would scroll off it, and be drawn twice.
-        self._above = rows[-max(1, app.output.get_size().rows - len(self._toolbar) - 3) :]
+        rows_left = app.output.get_size().rows - len(self._toolbar) - _ROWS_KEPT_FREE
+        self._above = rows[-max(1, rows_left) :]
 
     @asynccontextmanager
     async def running(self, hooks: Hooks) -> AsyncIterator[None]:
         async def tick() -> None:
             while True:
-                await asyncio.sleep(0.1)
+                await asyncio.sleep(_TICK_SECONDS)
                 if self._keys.dialog or self.hooks.is_busy():
                     self.refresh()
 
@@ -143,7 +152,8 @@ class LiveScreen:
             self._keys.stop()
             self._keys.inbox.put_nowait(None)
 
-        self._keys.hooks, started = hooks, asyncio.Event()
+        self._keys.hooks = hooks
+        started = asyncio.Event()
         task = asyncio.create_task(self._app.run_async(started.set, set_exception_handler=False))
         task.add_done_callback(ended)
         await started.wait()

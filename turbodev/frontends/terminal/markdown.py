@@ -23,6 +23,7 @@ _STARTS_BLOCK = re.compile(_ITEM + r"|#{1,6} ")
 _TABLE_RULE = re.compile(r"[ :-]*+\|[ :|-]*+$")
 _MAY_NOT_BREAK = re.compile(r"\s*+(?:[|>#]|```|~~~)")  # a table, quote, heading or fence
 _CODE_SPAN = re.compile(r"`[^`]*`")
+# The most lines of prose, of code and of a table that wait to be drawn together.
 _HELD_LINES, _HELD_CODE, _HELD_TABLE = 5, 40, 200
 _PREVIEW = 1500  # characters
 _DEEPEST = 12  # columns of indentation
@@ -39,7 +40,9 @@ class MarkdownStream:
         self._margin: int | None = None  # of the rest of that line, once its start is printed
         self._held: list[str] = []  # whole lines whose look depends on those that follow
         self._fence: re.Match[str] | None = None
-        self._started = self._gap = self._in_list = False
+        self._started = False  # whether anything has been drawn
+        self._gap = False  # whether a blank row is due before the next thing drawn
+        self._in_list = False
         self._number = 0  # of the last item in a numbered list
 
     def feed(self, text: str, width: int | None = None) -> Iterator[RenderableType]:
@@ -100,7 +103,7 @@ class MarkdownStream:
         self._partial, self._partial_length = [rest], len(rest)
 
     def _line(self, line: str) -> Iterator[RenderableType]:
-        line = self._in_its_list(line)
+        line = self._renumbered(line)
         in_table = any(_TABLE_RULE.match(row) for row in self._held[: _HELD_LINES + 1])
         is_full = len(self._held) >= (_HELD_TABLE if in_table else _HELD_LINES)
         opens = _FENCE.match(line)
@@ -121,7 +124,7 @@ class MarkdownStream:
         else:
             self._gap = self._started
 
-    def _in_its_list(self, line: str) -> str:
+    def _renumbered(self, line: str) -> str:
         """Items are drawn one by one, so `1.` `1.` `1.` has to be counted here."""
         if item := re.match(r"(\d{1,9})[.)] ", line):
             self._number = self._number + 1 if item[1] == "1" else int(item[1])

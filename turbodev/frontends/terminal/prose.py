@@ -36,11 +36,15 @@ def prose(rows: list[str], continues_a_line: bool = False) -> RenderableType:
 
 
 class _Heading(markdown.Heading):
+    """A heading at the left margin, where rich would centre it."""
+
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         yield self.text
 
 
 class _Table(markdown.TableElement):
+    """A table that fits a narrow terminal without splitting words."""
+
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         table = FittedTable(
             box=box.SIMPLE_HEAD,
@@ -57,6 +61,8 @@ class _Table(markdown.TableElement):
 
 
 class _Prose(markdown.Markdown):
+    """rich's Markdown with another parser. It keeps line breaks, and draws no blank rows."""
+
     elements: ClassVar = markdown.Markdown.elements | {
         "heading_open": _Heading,
         "table_open": _Table,

@@ -37,7 +37,7 @@ class Repl:
         self._task: asyncio.Task[None] | None = None
         self._held: list[str] = []  # lines that wait for the present work to end
         self._stopped = False  # by the user, since the present line was read
-        self._chores: set[asyncio.Task[None]] = set()
+        self._background: set[asyncio.Task[None]] = set()
         self._switching_mode = asyncio.Lock()
         self._toolbar, self._outputs = Toolbar(chat), outputs.Stepper(chat)
         self.hooks = Hooks(
@@ -45,8 +45,8 @@ class Repl:
             live=self._live,
             is_busy=lambda: self._task is not None,
             cancel=self._stop,
-            next_mode=lambda: self._chore(self._next_mode),
-            show_output=lambda: self._chore(self._show_output),
+            next_mode=lambda: self._in_background(self._next_mode),
+            show_output=lambda: self._in_background(self._show_output),
             queue=self._held.append,
             take=self._take,
             draft_changed=self._draft_changed,
@@ -55,8 +55,8 @@ class Repl:
 
     async def run(self, first: str = "") -> None:
         line: str | None = first
-        self._chore(self._show_notices)
-        self._chore(self._toolbar.follow_branch)
+        self._in_background(self._show_notices)
+        self._in_background(self._toolbar.follow_branch)
         try:
             while line is not None:
                 if line:
@@ -68,13 +68,13 @@ class Repl:
                     return
                 line = self._held.pop(0) if self._held else await self._screen.read()
         finally:
-            running = {*self._chores, *filter(None, [self._task])}
+            running = {*self._background, *filter(None, [self._task])}
             for task in running:
                 task.cancel()
             await asyncio.gather(*running, return_exceptions=True)
 
     async def _perform(self, work: Coroutine[Any, Any, None]) -> None:
-        """As a task of its own, so that Esc cancels it and nothing else."""
+        """Runs `work` as a task of its own, so that Esc cancels it and nothing else."""
         self._out.begin()
         self._outputs.start_over()
         self._stopped = self._chat.turn_failed = False
@@ -102,8 +102,8 @@ class Repl:
         if self._task and not (self._chat.in_turn and self._chat.session.cancel()):
             self._task.cancel()
 
-    def _chore(self, work: Callable[[], Awaitable[None]], redraws: bool = True) -> None:
-        """Runs beside whatever else is going on."""
+    def _in_background(self, work: Callable[[], Awaitable[None]], redraws: bool = True) -> None:
+        """Starts `work` beside whatever else is going on, and shows its error if it fails."""
 
         async def reported() -> None:
             try:
@@ -115,8 +115,8 @@ class Repl:
                 self._screen.refresh()
 
         task = asyncio.create_task(reported())
-        self._chores.add(task)
-        task.add_done_callback(self._chores.discard)
+        self._background.add(task)
+        task.add_done_callback(self._background.discard)
 
     async def _show_notices(self) -> None:
         while True:
@@ -133,7 +133,10 @@ class Repl:
             await self._chat.turn(line)
 
     def _take(self, line: str) -> bool:
-        """While work is under way, a line waits for its end, unless it can be of use now."""
+        """Deals with a line that is sent while work is under way. False if there is no such work.
+
+        A message steers the turn, a few commands run at once, and all else waits for the end.
+        """
         if not self._task or self._stopped:  # after Esc, a line is the next message
             return False
         name, argument = slash.parse(line, self._chat.session) or ("", "")
@@ -142,14 +145,14 @@ class Repl:
         elif not name:
             self._chat.session.steer(line)
         elif name in _AT_ONCE or (name == "mode" and argument):
-            self._chore(lambda: slash.run(self._chat, name, argument))
+            self._in_background(lambda: slash.run(self._chat, name, argument))
         else:
             self._held.append(argument if name == "queue" and argument else line)
         return True
 
     def _draft_changed(self, draft: str) -> None:
         if draft and not draft.startswith(("/", "!")) and not self._task:
-            self._chore(self._chat.session.expect_message, redraws=False)
+            self._in_background(self._chat.session.expect_message, redraws=False)
 
     async def _next_mode(self) -> None:
         session = self._chat.session

@@ -16,6 +16,8 @@ _WHOLE_WORDS = {"yes": "y", "no": "n", "always": "a"}
 
 @dataclass(frozen=True)
 class Suggestion:
+    """A completion of what the user is typing."""
+
     text: str
     replaces: int  # characters before the cursor
     about: str = ""
@@ -90,7 +92,7 @@ class Screen(Protocol):
     async def ask(self, question: str) -> str: ...
 
     async def pick(self, title: str, rows: Sequence[tuple[str, str]]) -> str | None:
-        """From (value, label) pairs."""
+        """The value of the (value, label) row that the user picks. None if they cancel."""
 
 
 def filtered(rows: Sequence[tuple[str, str]], query: str) -> list[tuple[str, str]]:

@@ -36,7 +36,7 @@ def is_shell(line: str) -> bool:
 
 
 def needs_terminal(command: str) -> bool:
-    """Whether it is known to open an editor or to read keys. `!!` serves for all others."""
+    """Whether it is known to open an editor or to read keys. For others, the user types `!!`."""
     parts = re.split(r"&&|\|\||;", _QUOTED.sub("quoted", command))
     return any(_INTERACTIVE.match(part) for part in parts)
 

@@ -17,7 +17,6 @@ from turbodev.text import one_line, without_cut_word
 if TYPE_CHECKING:  # `turbodev cost` starts quicker without the core
     from turbodev.api import Charge, Spend
 
-_WIDE = 72  # columns; a narrower table leaves out the tokens and the calls
 _FIGURES_WIDTH, _NARROW_FIGURES_WIDTH = 46, 22
 _BAR_CELLS, _NARROW_BAR_CELLS = 12, 4
 _WIDEST_TITLE = 70
@@ -60,7 +59,7 @@ def title_of(source: Source, width: int) -> str:
 
 
 def table(rows: Sequence[tuple[Source, Spend]], total: Spend, width: int) -> RenderableType:
-    is_wide = width >= _WIDE
+    is_wide = width >= tables.WIDE
     for_figures = _FIGURES_WIDTH if is_wide else _NARROW_FIGURES_WIDTH
     title_width = max(len("source"), min(_WIDEST_TITLE, width - for_figures))
     details = (">calls", ">tokens") if is_wide else ()
@@ -98,7 +97,7 @@ def _details(spend: Spend) -> tuple[str, str]:
 
 
 def _share(spend: Spend, total: Spend) -> float:
-    """Of the cost or, where there is none, of the tokens."""
+    """Its share of the total cost or, where nothing has a known cost, of the tokens."""
     if total.known:
         return float(spend.known / total.known)
     tokens = total.usage.input + total.usage.output

@@ -17,10 +17,14 @@ if TYPE_CHECKING:  # the reports that draw these tables start quicker without th
     from turbodev.api import Listing, ModelCard, Spend
 
 MOST_TO_PICK_FROM = 500
+WIDE = 72  # columns; a narrower table of costs leaves out its details
+_BAR_CELLS, _NARROW_BAR_CELLS = 16, 6
+_WIDEST_MODEL_NAME = 44
+_MODEL_FIGURES_WIDTH = 36  # columns of a picker's row that the model's name cannot use
 
 
 def cost_of(spend: Spend) -> str:
-    """What is known stays visible beside what is not."""
+    """Such as `$0.12`, or `$0.12 + $?` where some calls have no known price."""
     if spend.unpriced and spend.known:
         return f"{figures.money(spend.known, spend.estimated)} + $?"
     return figures.money(spend.cost, spend.estimated)
@@ -33,22 +37,17 @@ def hit_rate(spend: Spend) -> str:
 def spend_table(
     heading: str, groups: Mapping[str, Spend], total: Spend, width: int
 ) -> RenderableType:
-    wide = width >= 72
-    table = drawing.table(heading, ">calls", *[">input", ">cached", ">output"] * wide, ">cost", "=")
+    is_wide = width >= WIDE
+    token_headings = [">input", ">cached", ">output"] if is_wide else []
+    table = drawing.table(heading, ">calls", *token_headings, ">cost", "=")
+    longest_bar = _BAR_CELLS if is_wide else _NARROW_BAR_CELLS
     most = max((spend.known for spend in groups.values()), default=0)
     for name, spend in [*groups.items(), ("total", total)]:
-        tokens = [
-            figures.tokens(spend.usage.input),
-            hit_rate(spend),
-            figures.tokens(spend.usage.output),
-        ]
-        cells = (
-            round((16 if wide else 6) * spend.known / most) if most and spend is not total else 0
-        )
+        cells = round(longest_bar * spend.known / most) if most and spend is not total else 0
         table.add_row(
             drawing.text(name),
             f"{spend.calls:,}",
-            *tokens * wide,
+            *(_token_cells(spend) if is_wide else []),
             cost_of(spend),
             Text("█" * cells, "cyan"),
             style="bold" if spend is total else "",
@@ -56,9 +55,14 @@ def spend_table(
     return table
 
 
+def _token_cells(spend: Spend) -> list[str]:
+    return [figures.tokens(spend.usage.input), hit_rate(spend), figures.tokens(spend.usage.output)]
+
+
 def model_cells(info: ModelCard) -> list[str]:
+    window = figures.tokens(info.window)
     return [
-        figures.tokens(info.window) + "?" * info.guessed,
+        f"{window}?" if info.guessed else window,
         figures.per_million(info.input_price),
         figures.per_million(info.output_price),
         "yes" if info.tools else "no",
@@ -74,7 +78,7 @@ def model_table(models: Sequence[ModelCard]) -> RenderableType:
 
 def model_label(info: ModelCard, width: int) -> str:
     window, paid_in, paid_out, _ = model_cells(info)
-    name = info.id.ljust(min(44, width - 36))
+    name = info.id.ljust(min(_WIDEST_MODEL_NAME, width - _MODEL_FIGURES_WIDTH))
     return (
         f"{name} {window:>6} {paid_in:>7} in {paid_out:>7} out{'' if info.tools else ' no tools'}"
     )
@@ -86,22 +90,23 @@ def _facts(listing: Listing) -> list[str]:
 
 
 def session_rows(listings: Sequence[Listing], with_project: bool) -> list[tuple[str, str]]:
-    """For a picker."""
+    """Each session's id and label, for a picker."""
     return [(one.id, _session_label(one, with_project)) for one in listings]
 
 
 def _session_label(listing: Listing, with_project: bool) -> str:
     age, fill, cost = _facts(listing)
-    project = f"{Path(listing.project).name}: " * with_project
+    project = f"{Path(listing.project).name}: " if with_project else ""
     return f"{age:>8} {fill:>4} {cost:>8}  {project}{listing.title}"
 
 
 def session_table(listings: Sequence[Listing], with_project: bool) -> RenderableType:
-    table = drawing.table("=id", ">age", ">fill", ">cost", *["project"] * with_project, "title")
+    project_heading = ["project"] if with_project else []
+    table = drawing.table("=id", ">age", ">fill", ">cost", *project_heading, "title")
     for listing in listings:
         title = drawing.text(listing.title)
         if listing.excerpt and listing.excerpt != listing.title:
             title.append_text(drawing.text(f"\n{listing.excerpt}", "dim"))
-        project = [drawing.text(paths.shown(Path(listing.project)))] * with_project
+        project = [drawing.text(paths.shown(Path(listing.project)))] if with_project else []
         table.add_row(listing.id, *_facts(listing), *project, title)
     return table

@@ -18,6 +18,7 @@ from turbodev.messages import ToolCall
 from turbodev.text import printable, spelled_out
 
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
+_SPINNER_FRAMES_PER_SECOND = 10
 _PREVIEW_ROWS = 3
 _RUNNING_WIDTH = 88
 
@@ -37,9 +38,11 @@ class Transcript:
         self.shortened_diffs: dict[str, str] = {}  # by call id; the store does not keep diffs
 
     def print(self, kind: str, *renderables: RenderableType) -> None:
-        """With a blank line wherever the kind of output changes."""
+        """Prints into the scrollback, after a blank line if the kind of output has changed."""
         if renderables:
-            self._screen.print(*[""] * (self._last not in ("", kind)), *renderables)
+            if self._last not in ("", kind):
+                self._screen.print("")
+            self._screen.print(*renderables)
             self._last = kind
 
     def say(self, message: str, style: str = "") -> None:
@@ -61,19 +64,25 @@ class Transcript:
 
     def end(self) -> None:
         self._flush()
-        for call, _ in filter(lambda running: running[0].id, self._running.values()):
-            self.print("tool", calls.heading(call, "interrupted", True, self._screen.width))
+        for call, _ in self._running.values():
+            if call.id:  # the user's own commands have none
+                self.print("tool", calls.heading(call, "interrupted", True, self._screen.width))
         self._running, self._activity = {}, ""
 
     def gap(self) -> None:
-        self._screen.print(*[""] * bool(self._last))
+        if self._last:
+            self._screen.print("")
         self._last = ""
 
     def _flush(self) -> None:
-        self._think("\n" * bool(self._thought))
+        self._end_thought()
         if self._reply:
             self.print("reply", *self._reply.finish())
             self._reply = None
+
+    def _end_thought(self) -> None:
+        if self._thought:
+            self._think("\n")
 
     def _think(self, text: str) -> None:
         *ended, self._thought = (self._thought + text).split("\n")
@@ -87,8 +96,9 @@ class Transcript:
     def emit(self, event: events.Event) -> None:
         match event:
             case events.TextDelta(text):
-                self._think("\n" * bool(self._thought))
-                self._reply, self._activity = self._reply or MarkdownStream(), "Writing"
+                self._end_thought()
+                self._reply = self._reply or MarkdownStream()
+                self._activity = "Writing"
                 self.print("reply", *self._reply.feed(text, self._screen.width - 1))
             case events.ReasoningDelta(text):
                 self._think(text)
@@ -106,7 +116,8 @@ class Transcript:
                 self._activity = label
             case events.ToolStarted(call):
                 self._flush()
-                self._running[call.id], self._activity = (call, ""), "Working"
+                self._running[call.id] = (call, "")
+                self._activity = "Working"
             case events.ToolProgress(call, tail):
                 self._running[call.id] = (call, tail)
             case events.ToolFinished():
@@ -149,7 +160,7 @@ class Transcript:
             rows = Group(*calls.running(call, tail))
             parts.append(Constrain(rows, min(width, _RUNNING_WIDTH)))
         elapsed = time.monotonic() - self._since
-        frame = _SPINNER[int(elapsed * 10) % len(_SPINNER)]
+        frame = _SPINNER[int(elapsed * _SPINNER_FRAMES_PER_SECOND) % len(_SPINNER)]
         return [
             *parts,
             drawing.cut(f"{frame} {self._activity} {elapsed:.0f}s · Esc to stop", "dim"),
@@ -181,8 +192,12 @@ class Transcript:
         if approval.style == "diff" and not approval.reason:
             choices["e"] = "allow all edits in this session"
         decision = await self._screen.decide("Allow this?", choices | {"n": "no, and say why"})
-        self._last, key = "tool", decision.key
-        if key == "n":
+        self._last = "tool"
+        if decision.key == "n":
             follow_up = "What should it do instead? (Enter to skip)"
             return events.Answer("no", decision.reason or await self._screen.ask(follow_up))
-        return events.Answer("always" if key == "a" else "edits" if key == "e" else "once")
+        if decision.key == "a":
+            return events.Answer("always")
+        if decision.key == "e":
+            return events.Answer("edits")
+        return events.Answer("once")

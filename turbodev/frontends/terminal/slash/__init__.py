@@ -110,7 +110,10 @@ def described(session: Session, skills: bool = True) -> dict[str, str]:
 
 
 def parse(line: str, session: Session) -> tuple[str, str] | None:
-    """A path such as /etc/hosts is no command, and nor is a pasted text that starts with /clear."""
+    """The command's name and argument, or None if the line is not a command.
+
+    A path such as /etc/hosts is not one, and nor is a pasted text that starts with /clear.
+    """
     if not (found := re.fullmatch(r"/([\w-]+(?::[\w-]+)*)(?:\s+(.*))?", line, re.S)):
         return None
     name = _ALIASES.get(found[1].lower(), found[1].lower())

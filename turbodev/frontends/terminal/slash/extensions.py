@@ -67,7 +67,8 @@ async def memory(chat: Chat, argument: str) -> None:
     """Show the notes that every session gets, or add one: /memory [--user] [NOTE]"""
     project = chat.session.project
     for_user = argument.split()[:1] == ["--user"]
-    if note := argument.removeprefix("--user").strip() if for_user else argument:
+    note = argument.removeprefix("--user").strip() if for_user else argument
+    if note:
         project.remember(note, for_every_project=for_user)
     notes = project.memory()
     for name, text in notes.items():

@@ -54,7 +54,8 @@ async def _chosen(chat: Chat, typed: str) -> str | None:
 async def _rows(chat: Chat, provider: str) -> list[tuple[str, str]]:
     """For the picker: each model's name as /model takes it, and its label."""
     models = chat.session.models
-    prefix, current = "" if provider == models.provider else f"{provider}:", models.current().id
+    prefix = "" if provider == models.provider else f"{provider}:"
+    current = models.current().id
     listed = sorted(await models.listed(provider), key=lambda card: card.id != current)
     return [(prefix + card.id, tables.model_label(card, chat.screen.width)) for card in listed]
 
@@ -66,6 +67,6 @@ async def _accepts_the_cost(chat: Chat, name: str) -> bool:
     cost = await chat.session.models.cost_of_switching(name)
     if cost == 0:
         return True
-    reading = f"reading {figures.tokens(used)} costs {figures.money(cost, True)}"
+    reading = f"reading {figures.tokens(used)} costs {figures.money(cost, estimated=True)}"
     chat.out.say(f"{name} has none of this cached: {reading}.")
     return await chat.screen.choose("Switch?", {"y": "yes", "n": "no"}) == "y"

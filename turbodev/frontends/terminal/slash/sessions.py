@@ -16,7 +16,7 @@ async def new(chat: Chat, argument: str) -> None:
     """Start a new session"""
     old = chat.session.status()
     await chat.switch_session()
-    chat.session.take_notices()  # they are those that opened the session before
+    chat.session.take_notices()  # drops them: the user saw the same ones at the start
     way_back = f" /sessions {old.id} goes back." if old.stored else ""
     chat.out.say(f"This is a new session.{way_back}")
 
@@ -25,7 +25,7 @@ async def fork(chat: Chat, argument: str) -> None:
     """Go on in a copy of this session, and keep this one as it is: /fork [TITLE]"""
     old = chat.session.id
     chat.session = await chat.session.fork()
-    chat.session.take_notices()  # they are those that opened the session before
+    chat.session.take_notices()  # drops them: the user saw the same ones at the start
     if argument:
         chat.session.history.rename(argument)
     chat.out.say(f"You are now in a fork, {chat.session.id}. /sessions {old} goes back.")

@@ -40,7 +40,7 @@ async def review(chat: Chat, argument: str) -> None:
 async def commit(chat: Chat, argument: str) -> None:
     """Draft a commit, and make it once you approve: /commit [HINT | -m MESSAGE]"""
     commits = chat.session.shipping.commits
-    own_message = _unquoted(argument[3:]) if argument.startswith("-m ") else ""
+    own_message = _unquoted(argument.removeprefix("-m ")) if argument.startswith("-m ") else ""
     plan = await commits.plan()
     message = drafted = own_message
     while True:
@@ -54,14 +54,13 @@ async def commit(chat: Chat, argument: str) -> None:
         if key == "y":
             if await _commit(chat, plan, message):
                 return
-            if (
-                await chat.screen.choose("Try again?", {"y": "show the commit again", "n": "stop"})
-                == "n"
-            ):
+            choices = {"y": "show the commit again", "n": "stop"}
+            if await chat.screen.choose("Try again?", choices) == "n":
                 return
             plan = await commits.plan(plan.names)
         elif key == "f":
-            before, plan = plan.names, await commits.plan(await _chosen_files(chat, plan))
+            before = plan.names
+            plan = await commits.plan(await _chosen_files(chat, plan))
             if plan.names != before and message == drafted and not own_message:
                 message = ""  # the draft was about other files
         else:
@@ -226,7 +225,7 @@ def _totals(files: Sequence[FileDiff]) -> str:
 
 
 def _show_files(chat: Chat, files: Sequence[FileDiff], cautions: Mapping[str, str]) -> None:
-    """Every one, however many there are: none may go in unseen."""
+    """Lists every file, however many there are, so that none is committed or pushed unseen."""
     for file in files:
         line = f"{file.status:7} {spelled_out(file.name)}  {file.counts}"
         if file.name in cautions:
