@@ -60,7 +60,7 @@ class Dispatcher:
         self.halt: str | None = None  # set when a hook has asked for the turn to end
         self.remarks: list[Remark] = []  # from hooks in the background, for the next request
         self._told: set[str] = set()
-        self._exports: dict[Hook, str] = {}
+        self._exports: dict[object, str] = {}
         self._slots = asyncio.Semaphore(_MOST_AT_ONCE)
         self._background: set[asyncio.Task[None]] = set()
         self._has_run = False
@@ -72,14 +72,12 @@ class Dispatcher:
     def matching(
         self, event: HookEvent, names: Sequence[str] = (), fits: Fits = lambda rule: False
     ) -> list[Hook]:
-        found = (
-            hook
-            for hook in self._workspace.hooks.active
-            if hook.event == event
-            and hook.matches(names)
-            and (not hook.condition or fits(hook.condition))
-        )
-        return list(dict.fromkeys(found))
+        found: dict[object, Hook] = {}
+        for hook in self._workspace.hooks.active:
+            is_due = hook.event == event and hook.matches(names)
+            if is_due and (not hook.condition or fits(hook.condition)):
+                found.setdefault(hook.identity, hook)
+        return list(found.values())
 
     async def run(self, hooks: Sequence[Hook], make_input: MakeInput) -> Decision:
         """Waits for all but those that run in the background."""
@@ -167,7 +165,7 @@ class Dispatcher:
             fault = f"it must be text of at most {MOST_EXPORT_BYTES:,} bytes"
             self._emit(Notice(f"What the {hook.name} put in CLAUDE_ENV_FILE is not used: {fault}."))
         elif written:
-            self._exports[hook] = os.fsdecode(written)
+            self._exports[hook.identity] = os.fsdecode(written)
             self._shell.default.preamble = "\n".join(self._exports.values())
 
     @cached_property

@@ -35,20 +35,25 @@ _NAME_WIDTH = 60
 
 @dataclass(frozen=True)
 class Hook:
-    """A command that runs at an event. Two that are equal run once, wherever they were written."""
+    """A command that runs at an event."""
 
     event: HookEvent
     command: str
     args: tuple[str, ...] | None = None  # if given, `command` is a program, and no shell runs
     in_background: bool = False
-    matcher: str = field(default="", compare=False)
-    condition: str = field(default="", compare=False)  # a permission rule that a call must fit
-    seconds: float = field(default=DEFAULT_SECONDS, compare=False)
-    activity: str = field(default="", compare=False)  # shown while it runs
-    source: Path = field(default=Path(), compare=False)
-    is_projects: bool = field(default=False, compare=False)
+    matcher: str = ""
+    condition: str = ""  # a permission rule that a call must fit
+    seconds: float = DEFAULT_SECONDS
+    activity: str = ""  # shown while it runs
+    source: Path = field(default_factory=Path)
+    is_projects: bool = False
     # The project's scripts that it runs, each with its digest when the session started.
-    scripts: dict[Path, str] = field(default_factory=dict, compare=False)
+    scripts: dict[Path, str] = field(default_factory=dict)
+
+    @property
+    def identity(self) -> tuple[object, ...]:
+        """Hooks for which this is the same run once, wherever they were written."""
+        return (self.event, self.command, self.args, self.in_background)
 
     @property
     def line(self) -> str:
