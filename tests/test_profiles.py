@@ -4,7 +4,6 @@ import pytest
 
 from tests.support.provider import use
 from turbodev.billing.prices import rates
-from turbodev.config.choices import KEY_VARIABLES
 from turbodev.config.load import load
 from turbodev.config.profiles import ALL_KEY_VARIABLES, PROFILES
 from turbodev.errors import UsageError
@@ -90,7 +89,8 @@ def test_a_saved_providers_key_does_not_follow_an_address_given_alone(box, loade
 
 
 def test_commands_get_no_providers_key(box, provider, setenv):
-    setenv(**{variable: f"secret-{variable}" for variable in KEY_VARIABLES.values()})
+    usual = [profile.key_variables[0] for profile in PROFILES.values() if profile.key_variables]
+    setenv(**{variable: f"secret-{variable}" for variable in usual})
     provider.play(use("bash", command="env"))
     box.turn("look", yes=True)
     assert "TURBODEV_HOME" in provider.last.last and "secret-" not in provider.last.last

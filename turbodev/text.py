@@ -12,6 +12,12 @@ from pathlib import Path
 MAX_TEXT_BYTES = 20 * 1024 * 1024
 MAX_TEXT_LABEL = "20 MB"
 
+# `/name argument`, where the name may have parts, as in `/db:seed`.
+SLASH_COMMAND = re.compile(r"/([\w-]+(?::[\w-]+)*)(?:\s+(.*))?", re.DOTALL)
+
+_SHORTEST_FENCE = 3
+# `one_line` reads this many times its width, which is enough unless the text is mostly spaces.
+_READ_PER_COLUMN = 8
 _ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)")
 # Direction overrides count as controls: they can make a command read as another.
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -39,13 +45,19 @@ def spelled_out(text: str) -> str:
 
 
 def one_line(text: str, width: int) -> str:
-    line = " ".join(text[: width * 8].split())
+    line = " ".join(text[: width * _READ_PER_COLUMN].split())
     return line if len(line) <= width else line[: width - 1] + "…"
 
 
 def without_cut_word(line: str) -> str:
     """For people to read: a line that `one_line` has cut, without the word that it split."""
     return f"{line.rpartition(' ')[0]}…" if line.endswith("…") and " " in line else line
+
+
+def fence_for(text: str) -> str:
+    """Backticks for a Markdown code block: more than the text has in a row, so it cannot end it."""
+    longest = max(map(len, re.findall(r"`+", text)), default=0)
+    return "`" * max(_SHORTEST_FENCE, longest + 1)
 
 
 def count_of(number: int, noun: str) -> str:

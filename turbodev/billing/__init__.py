@@ -1,1 +1,1 @@
-"""Prices, caps, and the one door for model calls."""
+"""Prices and caps, and the provider through which every model call is paid for."""

@@ -1,4 +1,4 @@
-"""The one door for model calls: reserve under the caps, call, and book in the ledger."""
+"""Every model call passes through here: reserve under the caps, call, and book in the ledger."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ from turbodev.store.log import Log
 from turbodev.text import unicode
 from turbodev.workspace import checkout
 
-_BYTES_A_TOKEN = 4  # for output that the provider never counted
+_BYTES_PER_TOKEN = 4  # for output that the provider never counted
 
 
 class CutByCapError(CostLimitError):
@@ -95,13 +95,14 @@ class BilledProvider:
         self._corrections.also_ask(provider)
 
     async def stream(self, request: Request) -> AsyncGenerator[StreamEvent, None]:
-        """As Provider.stream. The call is booked however it ends, and before Finished is told."""
+        """Like Provider.stream. The call is booked however it ends, before Finished is yielded."""
         self.ledger.write_late_bookings()
         if any(balance.unsure > balance.dollars_left for balance in self.caps.balances()):
             await self._corrections.hurry()
         payer = Payer(self._log.id, self._project, request.purpose, request.model.id)
         reservation = await reserve(request, payer, self.ledger, self.caps, self._emit)
-        request, tally = replace(request, max_output=reservation.max_output), _Tally()
+        request = replace(request, max_output=reservation.max_output)
+        tally = _Tally()
         try:
             async with aclosing(self.provider.stream(request)) as events:
                 async for event in events:
@@ -119,7 +120,7 @@ class BilledProvider:
         yield Finished(tally.reply)
 
     async def reply_to(self, request: Request) -> Reply:
-        """For a reply that nobody watches."""
+        """Makes a call and returns its whole reply, for a caller that shows no stream."""
         async with aclosing(self.stream(request)) as events:
             replies = [event.reply async for event in events if isinstance(event, Finished)]
         return replies[0]
@@ -149,7 +150,7 @@ class BilledProvider:
             charges.add(self._log.db, self._log.id, attribute(call, request.portions, writer))
 
     def spend(self, after: int = 0, purpose: str = "") -> Spend:
-        """The session's, in the ledger's rows after a given one."""
+        """What this session has spent, counting the ledger's rows after the row `after`."""
         with suppress(StoreError):
             self.ledger.write_late_bookings()
         return self.ledger.spend(self._log.id, after, purpose)
@@ -160,11 +161,13 @@ class BilledProvider:
 
 def _estimated_usage(request: Request, tally: _Tally) -> Usage:
     usage = tally.usage or likely_usage(request)  # some providers count the prompt at the start
-    return replace(usage, output=max(usage.output, math.ceil(tally.output_bytes / _BYTES_A_TOKEN)))
+    return replace(
+        usage, output=max(usage.output, math.ceil(tally.output_bytes / _BYTES_PER_TOKEN))
+    )
 
 
 def _most_it_may_have_cost(request: Request, tally: _Tally, price: Rates | None) -> Decimal | None:
-    """For a call whose tokens were not reported. None when the cost is certain all the same."""
+    """What to hold for a call whose tokens were not reported. None if the model is free."""
     if not price:
         return Decimal(0)
     if price.free:

@@ -29,6 +29,9 @@ class Balance:
     def dollars_left(self) -> Decimal:
         return self.cap - self.spent - self.unsure - self.running
 
+    def __str__(self) -> str:
+        return f"The {self.name} cap is {money(self.cap)}, with {money(self.spent)} spent."
+
     def message(self, detail: str) -> str:
         """Says that this cap stopped the work. `detail` says how."""
         how = "--max-cost or /budget" if self.name == "session" else "daily_cap in config.toml"
@@ -65,6 +68,7 @@ class Caps:
         self.unpriced_accepted = True
 
     def balances(self) -> list[Balance]:
+        # For each cap, the ledger's column and the value in it that count against the cap.
         rows = {"session": ("session", self._session_id), "daily": ("day", today())}
         return [
             Balance(name, cap, *self._ledger.committed(*rows[name]))

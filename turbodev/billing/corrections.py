@@ -21,9 +21,8 @@ class Corrections:
         self._task: asyncio.Task[None] | None = None
 
     def also_ask(self, provider: Provider) -> None:
-        self._providers = self._providers | {
-            provider
-        }  # a copy, since `_ask` may be going through it
+        # This makes a new set, since `_ask` may be going through the old one.
+        self._providers = self._providers | {provider}
 
     def start(self) -> None:
         if self._task:

@@ -16,6 +16,7 @@ from turbodev.store import charges
 from turbodev.store.charges import Charge
 from turbodev.store.ledger import Ledger, Spend, added
 
+_STORED_DECIMALS = 12
 _ROUNDING_ERROR = Decimal("1e-7")  # dollars; each charge is rounded when it is stored
 
 
@@ -44,14 +45,15 @@ class Statement:
         return added(self.by("purpose").values())
 
     def by_source(self) -> list[Charge]:
-        """The dearest first. They add up to the total."""
+        """What each source cost, the dearest first. The rows add up to the total."""
         rows = charges.by_source(self.ledger.db, self.since, self.session)
         paid = replace(self, pricing=None).total()
         if rest := _not_itemised(paid, added([row.spend for row in rows])):
             rows.append(Charge(Source("other"), rest))
         if self.pricing:
             rows = [replace(row, spend=_repriced(row.spend, self.pricing)) for row in rows]
-        # A corrected estimate and a tier for long prompts both belong to a call, not to a source.
+        # The rows know nothing of estimates that were corrected later, or of the higher price of
+        # a long prompt. So they are scaled to the true total.
         rows = _scaled(rows, self.total().known if self.pricing else paid.known)
         return sorted(rows, key=lambda row: -row.spend.known)
 
@@ -67,7 +69,10 @@ def _repriced(
 
 
 def _not_itemised(paid: Spend, itemised: Spend) -> Spend | None:
-    """Calls of deleted sessions and of version 0.1, and those whose process was killed."""
+    """The spend that no source is known for, if there is any.
+
+    It comes from deleted sessions, from version 0.1, and from calls whose process was killed.
+    """
     usage = Usage(
         max(0, paid.usage.input - itemised.usage.input),
         max(0, paid.usage.cached - itemised.usage.cached),
@@ -84,6 +89,6 @@ def _not_itemised(paid: Spend, itemised: Spend) -> Spend | None:
 def _scaled(rows: Sequence[Charge], total: Decimal) -> list[Charge]:
     costs = in_proportion(total, [row.spend.known for row in rows])
     return [
-        replace(row, spend=replace(row.spend, known=round(cost, 12)))
+        replace(row, spend=replace(row.spend, known=round(cost, _STORED_DECIMALS)))
         for row, cost in zip(rows, costs, strict=True)
     ]

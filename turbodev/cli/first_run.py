@@ -180,10 +180,8 @@ def _use_embedded() -> None:
 
 
 def _typed_address(question: str) -> str:
-    try:
-        return settings.address(click.prompt(question, "", show_default=False, err=True))
-    except ValueError as error:
-        raise UsageError(f"That {error}") from None
+    typed = click.prompt(question, "", show_default=False, err=True)
+    return settings.checked(settings.address, typed, "That")
 
 
 def _pasted_key(question: str) -> str:

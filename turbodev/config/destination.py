@@ -48,7 +48,7 @@ def completed(settings: Settings, is_first_provider: bool = True) -> Settings:
 
 
 def _environment_names_another(profile: Profile) -> bool:
-    """Then a flag chose this provider, and TURBODEV_API_KEY was probably set for that other."""
+    """Whether TURBODEV_PROVIDER names another provider, whose key TURBODEV_API_KEY likely is."""
     named = variable("TURBODEV_PROVIDER")
     return bool(named) and checks.provider(named) != profile.name
 
@@ -57,16 +57,14 @@ def usual_address(profile: Profile) -> str:
     """Empty for a provider that has none."""
     if not (written := variable(profile.address_variable)):
         return profile.address
-    try:
-        return checks.address(written)
-    except ValueError as error:
-        raise UsageError(f"{profile.address_variable} {error}") from None
+    return checks.checked(checks.address, written, profile.address_variable)
 
 
 def with_usual_path(profile: Profile, address: str) -> str:
     """Completes an address that names only a host."""
     host, mark, query = address.partition("?")
-    if host.count("/") != 2 or profile.name == "compatible":
+    is_only_a_host = host.count("/") == 2  # those of http://
+    if not is_only_a_host or profile.name == "compatible":
         return address
     if host.endswith("openrouter.ai"):  # its regional hosts too
         return f"{host}/api/v1{mark}{query}"
@@ -97,7 +95,7 @@ def checked_key(key: str) -> str:
 
 
 def lacks_key(settings: Settings) -> bool:
-    """At an address of the user's choice, a provider may need none."""
+    """Only a provider's default address is known to need a key. Any other may need none."""
     profile = PROFILES[settings.provider]
     is_hosted = bool(profile.key_variables) and settings.base_url == profile.address
     return is_hosted and not settings.api_key
@@ -130,4 +128,5 @@ def _address_advice(profile: Profile, is_first_provider: bool) -> str:
 
 
 def variable(name: str) -> str:
+    """The value of an environment variable. Empty if it is not set."""
     return os.environ.get(name, "").strip()

@@ -8,19 +8,15 @@ from pathlib import Path
 from typing import Any
 
 from turbodev import paths
-from turbodev.config.settings import (
-    MODEL_TABLE,
-    PROVIDER_TABLE,
-    TABLES,
-    Checks,
-)
+from turbodev.config.settings import MODEL_TABLE, PROVIDER_TABLE, TABLES, Checks, checked
 from turbodev.config.settings import provider as provider_name
 from turbodev.errors import UsageError, suggest
 from turbodev.text import write_atomically
 
 Layer = dict[str, Any]
 
-# Going on without one of these would send code elsewhere, spend more or allow more than was meant.
+# A mistake in one of these is an error. To ignore it could send code to another provider, spend
+# more or allow more than the user meant.
 _GUARDS = {"provider", "base_url", "mode", "session_cap", "daily_cap", "ask", "deny", "enabled"}
 
 
@@ -46,13 +42,18 @@ def line_of(text: str, word: str) -> int:
 
 
 def read_layer(path: Path, problems: list[str]) -> Layer:
+    """The settings in a file. What is wrong, but can be ignored, is added to `problems`."""
     if not path.is_file():
         return {}
+    text = read_user_text(path)
+    return _Checker(path, text, problems).layer(_parsed(path, text))
+
+
+def _parsed(path: Path, text: str) -> Layer:
     import tomllib
 
-    text = read_user_text(path)
     try:
-        document = tomllib.loads(text)
+        return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
         raise UsageError(
             f"{paths.shown(path)} is not valid TOML: {error}. Mend that line."
@@ -62,53 +63,76 @@ def read_layer(path: Path, problems: list[str]) -> Layer:
     except ValueError:
         raise UsageError(f"{paths.shown(path)} holds a number that is too long. Mend it.") from None
 
-    def where(key: str) -> str:
-        return f"{paths.shown(path)}:{line_of(text, key)}"
 
-    def checked(table: Layer, checks: Checks) -> Layer:
+class _Checker:
+    """Checks the values in one file, and names the line of each that is wrong."""
+
+    def __init__(self, path: Path, text: str, problems: list[str]) -> None:
+        self._path, self._text, self._problems = path, text, problems
+
+    def layer(self, document: Layer) -> Layer:
+        layer: Layer = {}
+        for written, value in document.items():
+            key, is_table = written.lower(), isinstance(value, dict)
+            if key == "sandbox":
+                layer |= self._sandbox(value if is_table else {"enabled": value})
+            elif is_table and key and key in TABLES:
+                layer |= self._checked(value, TABLES[key])
+            elif is_table and key == "models":
+                layer["models"] = self._models(value)
+            elif is_table and key == "providers":
+                layer["providers"] = self._providers(value)
+            else:
+                layer |= self._checked({written: value}, TABLES[""])
+        return layer
+
+    def _sandbox(self, table: Layer) -> Layer:
+        """Under the names that `Settings` has for them."""
+        return {
+            "sandbox" if name == "enabled" else f"sandbox_{name}": value
+            for name, value in self._checked(table, TABLES["sandbox"]).items()
+        }
+
+    def _models(self, tables: Layer) -> Layer:
+        models = {}
+        for model, table in tables.items():
+            # Without quotes, a dot in the id makes one table inside another.
+            if isinstance(table, dict) and not any(isinstance(v, dict) for v in table.values()):
+                models[model] = self._checked(table, MODEL_TABLE)
+            else:
+                advice = 'write [models."ID"], with the id in quotes.'
+                self._problems.append(f"{self._where(model)}: {advice}")
+        return models
+
+    def _providers(self, tables: Layer) -> Layer:
+        providers = {}
+        for written, table in tables.items():
+            where = self._where(written)
+            name = checked(provider_name, written, f"{where}: {written}")
+            if not isinstance(table, dict):
+                raise UsageError(f"{where}: write a table, [providers.{name}].")
+            providers[name] = self._checked(table, PROVIDER_TABLE)
+        return providers
+
+    def _checked(self, table: Layer, checks: Checks) -> Layer:
         values = {}
         for written, value in table.items():
             key = written.lower().replace("-", "_")
             if key not in checks:
-                problems.append(f"{where(written)}: {written} is ignored.{_advice(key, checks)}")
+                advice = _advice(key, checks)
+                self._problems.append(f"{self._where(written)}: {written} is ignored.{advice}")
                 continue
             try:
                 values[key] = checks[key](value)
             except ValueError as error:
-                message = f"{where(written)}: {written} {error}"
+                message = f"{self._where(written)}: {written} {error}"
                 if key in _GUARDS:
                     raise UsageError(message) from None
-                problems.append(f"{message.rstrip('.')}. It is ignored.")
+                self._problems.append(f"{message.rstrip('.')}. It is ignored.")
         return values
 
-    layer: Layer = {}
-    for key, value in document.items():
-        if key.lower() == "sandbox":
-            table = value if isinstance(value, dict) else {"enabled": value}
-            for name, setting in checked(table, TABLES["sandbox"]).items():
-                layer["sandbox" if name == "enabled" else f"sandbox_{name}"] = setting
-        elif isinstance(value, dict) and key and key.lower() in TABLES:
-            layer |= checked(value, TABLES[key.lower()])
-        elif isinstance(value, dict) and key.lower() == "models":
-            layer["models"] = {}
-            for model, table in value.items():
-                if isinstance(table, dict) and not any(isinstance(v, dict) for v in table.values()):
-                    layer["models"][model] = checked(table, MODEL_TABLE)
-                else:
-                    problems.append(f'{where(model)}: write [models."ID"], with the id in quotes.')
-        elif isinstance(value, dict) and key.lower() == "providers":
-            layer["providers"] = {}
-            for written, table in value.items():
-                try:
-                    name = provider_name(written)
-                except ValueError as error:
-                    raise UsageError(f"{where(written)}: {written} {error}") from None
-                if not isinstance(table, dict):
-                    raise UsageError(f"{where(written)}: write a table, [providers.{name}].")
-                layer["providers"][name] = checked(table, PROVIDER_TABLE)
-        else:
-            layer |= checked({key: value}, TABLES[""])
-    return layer
+    def _where(self, key: str) -> str:
+        return f"{paths.shown(self._path)}:{line_of(self._text, key)}"
 
 
 def _advice(key: str, checks: Checks) -> str:
@@ -169,5 +193,5 @@ def stored_keys() -> dict[str, str]:
 
 
 def save_key(address: str, key: str) -> None:
-    """By address, so that no other server is ever sent it."""
+    """Stores a key under its server's address, so that it is never sent to another server."""
     write_atomically(keys_file(), json.dumps(stored_keys() | {address: key}).encode(), 0o600)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from turbodev.config import destination
 from turbodev.config import settings as checks
@@ -36,6 +37,8 @@ _LISTS = ("allow", "ask", "deny", "sandbox_writable", "sandbox_readable", "sandb
 
 @dataclass(frozen=True)
 class Loaded:
+    """The settings of a run, with what was found wrong or was held back on the way."""
+
     settings: Settings
     problems: tuple[str, ...]
     withheld: tuple[str, ...]  # the project's settings that wait for trust
@@ -80,10 +83,7 @@ def checked_flags(flags: Layer) -> Layer:
     layer = {key: value for key, value in flags.items() if value not in (None, (), "")}
     for key, (flag, check) in _FLAGS.items():
         if key in layer:
-            try:
-                layer[key] = check(layer[key])
-            except ValueError as error:
-                raise UsageError(f"{flag} {error}") from None
+            layer[key] = checks.checked(check, layer[key], flag)
     return layer
 
 
@@ -91,17 +91,15 @@ def _environment() -> Layer:
     layer = {}
     for key, variable in _VARIABLES.items():
         if value := destination.variable(variable):
-            try:
-                layer[key] = checks.TABLES[""][key](value)
-            except ValueError as error:
-                raise UsageError(f"{variable} {error}") from None
+            layer[key] = checks.checked(checks.TABLES[""][key], value, variable)
     return layer
 
 
 def _merge(files: list[Layer], given: list[Layer]) -> Settings:
+    """A later layer wins. `given` are the environment and the flags, which follow the files."""
     merged: Layer = {}
-    from_file: set[str] = set()
-    named = False
+    from_file: set[str] = set()  # the settings whose value so far is a file's
+    provider_was_named = False
     for place, layer in enumerate(files + given):
         current = merged.get("provider")
         provider = layer.get("provider", current)
@@ -109,22 +107,31 @@ def _merge(files: list[Layer], given: list[Layer]) -> Settings:
         saved_hosted = "provider" in from_file and PROFILES[merged["provider"]].key_variables
         if "base_url" in layer and "provider" not in layer and (not current or saved_hosted):
             provider = "compatible"
-        if named and provider != current:
+        if provider_was_named and provider != current:
             # A file's address and models were meant for the provider that it named.
             for key in from_file.intersection(OF_ONE_PROVIDER):
                 merged.pop(key, None)
         for key, value in layer.items():
-            if key in _LISTS:
-                value = merged.get(key, ()) + value
-            elif key in ("models", "providers"):
-                old = merged.get(key, {})
-                value = old | {name: old.get(name, {}) | new for name, new in value.items()}
-            merged[key] = value
-        named |= "provider" in layer
+            merged[key] = _combined(key, value, merged)
+        if "provider" in layer:
+            provider_was_named = True
         if provider:
             merged["provider"] = provider
-        from_file = from_file | layer.keys() if place < len(files) else from_file - layer.keys()
+        if place < len(files):
+            from_file |= layer.keys()
+        else:
+            from_file -= layer.keys()
     return Settings(**merged)
+
+
+def _combined(key: str, value: Any, earlier: Layer) -> Any:
+    """Lists and tables add to what the earlier layers have. Any other value replaces it."""
+    if key in _LISTS:
+        return earlier.get(key, ()) + value
+    if key in ("models", "providers"):
+        old = earlier.get(key, {})
+        return old | {name: old.get(name, {}) | new for name, new in value.items()}
+    return value
 
 
 def _withhold(project: Layer, own: Settings) -> list[str]:

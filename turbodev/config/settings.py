@@ -67,7 +67,8 @@ class Settings:
 
     @property
     def cache_seconds(self) -> int:
-        return 3600 if self.long_cache else 300
+        minutes = 60 if self.long_cache else 5
+        return minutes * 60
 
 
 def checked(check: Callable[[object], T], value: object, what: str) -> T:
@@ -105,7 +106,7 @@ effort = one_of(*EFFORTS, off="none")
 
 
 def address(value: object) -> str:
-    """Without the path of a wire format, which people paste along, and with any query."""
+    """Drops an ending such as /chat/completions, which people paste along. A query stays."""
     url, _, query = name(value).partition("?")
     url = re.sub(r"(?<!/)/(chat/completions|responses|messages)$", "", url.rstrip("/"))
     host = r"(\[[\da-f:.]+\]|[^\s/:#\[\]]+)(:\d{1,5})?"
@@ -117,17 +118,17 @@ def address(value: object) -> str:
 
 
 def whole(least: int, most: int = 10**9, **units: int) -> Callable[[object], int]:
+    """A check for a whole number. `units` are endings that multiply it, such as k=1000."""
+
     def check(value: object) -> int:
         text = str(value).lower().replace("%", "percent")
         found = re.fullmatch(r"(\d+|\d{1,3}(?:[,_]\d{3})+)(?:\.0)? ?([a-z]*)", text)
-        scale = ({"": 1} | units).get(found[2]) if found else None
-        if not (
-            found
-            and scale
-            and least <= (number := int(re.sub("[,_]", "", found[1])) * scale) <= most
-        ):
-            raise ValueError(f"must be a whole number from {least:,} to {most:,}")
-        return number
+        scales = {"": 1} | units
+        if found and found[2] in scales:
+            number = int(re.sub("[,_]", "", found[1])) * scales[found[2]]
+            if least <= number <= most:
+                return number
+        raise ValueError(f"must be a whole number from {least:,} to {most:,}")
 
     return check
 

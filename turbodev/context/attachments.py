@@ -5,17 +5,11 @@ from __future__ import annotations
 import re
 
 from turbodev.sources import Source
-from turbodev.store.entries import User
+from turbodev.store.entries import ATTACHMENT_HEADING, RAN, User
 
 PIPED = Source("input", "piped input")
 PICTURES = Source("input", "attached pictures")
-RAN = "I ran: "  # opens the message that holds the output of the user's own command
-
-_HEADING = re.compile(r"^\[Attached: (.+)\]$", re.MULTILINE)
-
-
-def heading(name: str) -> str:
-    return f"[Attached: {name}]"
+_HEADING = re.compile(rf"^{ATTACHMENT_HEADING}$", re.MULTILINE)
 
 
 def sections(user: User) -> list[tuple[Source, str]]:

@@ -5,14 +5,13 @@ from __future__ import annotations
 import asyncio
 import os
 import shlex
-import shutil
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 from turbodev.execution.base import Place
-from turbodev.execution.environment import UNATTENDED, without_provider_keys
+from turbodev.execution.environment import UNATTENDED, shell_argv, without_provider_keys
 from turbodev.execution.output import Capture, LogFile, Pipe, Sink
 from turbodev.execution.processes import Process, Program, happens
 
@@ -80,7 +79,7 @@ class Commands:
         """Leaves a command running in the background, unless it ends or fails at once."""
         job = await self._start(command, cwd)
         self._jobs.append(job)
-        job.log.add(b"")
+        job.log.add(b"")  # makes the file, so that it is there before any output
         job.in_background = job.is_announced = True
         try:
             await happens(job.process.gone, EARLY_FAILURE_SECONDS)
@@ -96,7 +95,7 @@ class Commands:
         log = LogFile(self._place.log_folder / f"command-{os.urandom(4).hex()}.log")
         # With `eval`, a syntax error in the preamble does not keep the command from running.
         script = f"eval {shlex.quote(self.preamble)}\n{command}" if self.preamble else command
-        argv = [shutil.which("bash") or "/bin/sh", "-c", script]
+        argv = shell_argv(script)
         env = without_provider_keys(self._key) | UNATTENDED
         with open(os.devnull, "rb") as nothing:
             pipe = Pipe(sink or log)

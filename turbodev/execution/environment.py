@@ -1,8 +1,9 @@
-"""The environment that commands and servers get."""
+"""The shell and the environment that commands and servers get."""
 
 from __future__ import annotations
 
 import os
+import shutil
 
 from turbodev.config.profiles import ALL_KEY_VARIABLES
 
@@ -22,6 +23,11 @@ UNATTENDED = {
     "TERM": "dumb",
     "NO_COLOR": "1",
 }
+
+
+def shell_argv(script: str) -> list[str]:
+    """Runs a script with bash, or with sh on a system that lacks it."""
+    return [shutil.which("bash") or "/bin/sh", "-c", script]
 
 
 def without_provider_keys(key: str = "") -> dict[str, str]:

@@ -58,14 +58,14 @@ def adopt_orphans() -> None:
         _libc.prctl(_PR_SET_NAME, b"turbodev-keeper", 0, 0, 0)
 
 
-def call(*arguments: int | bytes | None) -> int:
-    """A system call of Linux."""
+def system_call(*arguments: int | bytes | None) -> int:
+    """Linux only. The first argument is the number of the call."""
     wide = [ctypes.c_long(a) if isinstance(a, int) else a for a in arguments]
     return int(_libc.syscall(*wide))
 
 
 def landlock_version() -> int:
-    return call(_CREATE_RULESET, None, 0, _GET_VERSION) if _IS_LINUX else 0
+    return system_call(_CREATE_RULESET, None, 0, _GET_VERSION) if _IS_LINUX else 0
 
 
 def can_refuse_socket_files() -> bool:
@@ -78,14 +78,13 @@ def refuse_foreign_sockets() -> None:
         return
     files = _ACCESS_RESOLVE_UNIX | _ACCESS_REFER if can_refuse_socket_files() else 0
     handled = struct.pack("=QQQ", files, 0, _SCOPE_ABSTRACT_UNIX)
-    ruleset = call(_CREATE_RULESET, handled, len(handled), 0)
+    ruleset = system_call(_CREATE_RULESET, handled, len(handled), 0)
     if files:  # any rule on files forbids moving them between folders, unless that is allowed
         everywhere = os.open("/", os.O_RDONLY)
-        call(
-            _ADD_RULE, ruleset, _RULE_PATH_BENEATH, struct.pack("=Qi", _ACCESS_REFER, everywhere), 0
-        )
+        rule = struct.pack("=Qi", _ACCESS_REFER, everywhere)
+        system_call(_ADD_RULE, ruleset, _RULE_PATH_BENEATH, rule, 0)
         os.close(everywhere)
-    if call(_RESTRICT_SELF, ruleset, 0) != 0:
+    if system_call(_RESTRICT_SELF, ruleset, 0) != 0:
         sys.exit("Landlock refused to restrict sockets")
     os.close(ruleset)
 

@@ -98,6 +98,24 @@ def read(hook: Hook, ending: Ending) -> Decision:
     """A hook that failed decides nothing, and is named in a complaint."""
     if ending.failure:
         return Decision(complaint=f"The {hook.name} {ending.failure}.")
+    decision, complaint = _decision_and_complaint(hook, ending)
+    if decision.blocks and not decision.reason:
+        complaint = "objects, and gives no reason. A hook gives one on its standard error"
+    longest = max(len(ending.stdout), len(ending.stderr))
+    replaces_something = decision.new_input is not None or decision.new_output is not None
+    if longest > MOST_CHARACTERS and not replaces_something and not complaint:
+        kept = f"At most {MOST_CHARACTERS:,} of a text are used"
+        complaint = f"printed {longest:,} characters. {kept}"
+    decision.reason = _clipped(decision.reason)
+    decision.context = _clipped(decision.context)
+    decision.message = _clipped(decision.message)
+    if complaint:
+        decision.complaint = unicode(f"The {hook.name} {complaint.rstrip('.')}.")
+    return decision
+
+
+def _decision_and_complaint(hook: Hook, ending: Ending) -> tuple[Decision, str]:
+    """A blocking exit status counts first, then JSON, then a failure, and then plain text."""
     decision, complaint = None, ""
     try:
         decision = _from_json(hook.event, ending.stdout)
@@ -106,26 +124,17 @@ def read(hook: Hook, ending: Ending) -> Decision:
 
     if ending.status == _BLOCKING_STATUS and hook.event in _STATUS_CAN_BLOCK:
         decision = decision or Decision()
-        decision.reason = (decision.reason if decision.blocks else "") or ending.stderr.strip()
-        decision.verdict, complaint = "block", ""
-    elif decision is None and ending.status != 0:
-        decision, complaint = Decision(), _failure(ending)
-    elif decision is None:
-        is_context = hook.event in _PLAIN_OUTPUT_IS_CONTEXT
-        decision = Decision(context=ending.stdout.strip() if is_context else "")
-        complaint = "" if is_context else complaint
-
-    if decision.blocks and not decision.reason:
-        complaint = "objects, and gives no reason. A hook gives one on its standard error"
-    if (longest := max(len(ending.stdout), len(ending.stderr))) > MOST_CHARACTERS:
-        kept = f"At most {MOST_CHARACTERS:,} of a text are used"
-        if decision.new_input is None and decision.new_output is None:
-            complaint = complaint or f"printed {longest:,} characters. {kept}"
-    decision.reason, decision.context = _clipped(decision.reason), _clipped(decision.context)
-    decision.message = _clipped(decision.message)
-    if complaint:
-        decision.complaint = unicode(f"The {hook.name} {complaint.rstrip('.')}.")
-    return decision
+        if not (decision.blocks and decision.reason):
+            decision.reason = ending.stderr.strip()
+        decision.verdict = "block"
+        return decision, ""
+    if decision is not None:
+        return decision, ""
+    if ending.status != 0:
+        return Decision(), _failure(ending)
+    if hook.event in _PLAIN_OUTPUT_IS_CONTEXT:
+        return Decision(context=ending.stdout.strip()), ""
+    return Decision(), complaint
 
 
 def _failure(ending: Ending) -> str:

@@ -20,6 +20,7 @@ from turbodev.hooks import answers
 from turbodev.hooks.answers import Decision, Ending
 from turbodev.hooks.transcript import TRANSCRIPTS
 from turbodev.messages import Json
+from turbodev.workspace.hook_scripts import digest_of
 from turbodev.workspace.hooks import EVENT_VARIABLE, Hook, HookEvent
 from turbodev.workspace.project import Workspace
 
@@ -117,8 +118,6 @@ class Dispatcher:
         return decision
 
     async def _ending_of(self, hook: Hook, make_input: MakeInput) -> Ending:
-        from turbodev.workspace.hook_scripts import digest_of
-
         for script, digest in hook.scripts.items():
             if digest_of(script) != digest:
                 name = self._workspace.reader.shown(script)

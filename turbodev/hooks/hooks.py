@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from turbodev.errors import HookError
 from turbodev.events import Emit, Notice
@@ -33,6 +33,13 @@ _NOT_FINISHED = (
 _PART_OF_THE_WORK = ("PostToolUse", "PostToolUseFailure", "Stop", "SubagentStop")
 
 
+class _Subagent(NamedTuple):
+    """A subagent that hooks run for."""
+
+    kind: str
+    log: Log
+
+
 class Hooks:
     """The hooks of one agent: the session's own, or with `subagent` one that it has started.
 
@@ -46,18 +53,18 @@ class Hooks:
         tracker: Tracker,
         describe: Callable[[], Json],
         emit: Emit,
-        subagent: tuple[str, Log] | None = None,
+        subagent: _Subagent | None = None,
     ) -> None:
         self._dispatcher, self._log, self._tracker = dispatcher, log, tracker
         self._describe, self._emit, self._subagent = describe, emit, subagent
         self._transcript = Transcript(log)
-        self._own_transcript = Transcript(subagent[1]) if subagent else None
+        self._own_transcript = Transcript(subagent.log) if subagent else None
         self._remarks = [] if subagent else dispatcher.remarks
         self._blocked_stops = 0
 
     def of_subagent(self, kind: str, log: Log) -> Hooks:
         parts = self._dispatcher, self._log, self._tracker, self._describe, self._emit
-        return Hooks(*parts, subagent=(kind, log))
+        return Hooks(*parts, subagent=_Subagent(kind, log))
 
     async def fire(
         self,
@@ -95,7 +102,8 @@ class Hooks:
 
     def take_remarks(self) -> list[Remark]:
         """What hooks have for the model, to be stored before its next request."""
-        remarks, self._remarks[:] = list(self._remarks), []
+        remarks = list(self._remarks)
+        self._remarks.clear()  # in place, since the dispatcher may share the list
         return remarks
 
     def check_halt(self) -> None:
@@ -129,7 +137,9 @@ class Hooks:
 
     @property
     def _subagent_names(self) -> tuple[str, ...]:
-        return (agent_type(self._subagent[0]), self._subagent[0]) if self._subagent else ()
+        if not self._subagent:
+            return ()
+        return agent_type(self._subagent.kind), self._subagent.kind
 
     async def may_stop(self, answer: str) -> bool:
         """Asked when the model has answered. If not, a remark tells it what is left to do."""

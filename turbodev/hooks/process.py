@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import asyncio
-import shutil
 import tempfile
 from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
 
 from turbodev.execution.base import Place
+from turbodev.execution.environment import shell_argv
 from turbodev.execution.output import Capture, Pipe
 from turbodev.execution.processes import Process, Program, happens
 from turbodev.hooks.answers import Ending
@@ -89,7 +89,7 @@ class Processes:
 
 def _argv(hook: Hook, env: Mapping[str, str]) -> list[str]:
     if hook.args is None:
-        return [shutil.which("bash") or "/bin/sh", "-c", hook.command]
+        return shell_argv(hook.command)
     project = env["CLAUDE_PROJECT_DIR"]
     return [word.replace("${CLAUDE_PROJECT_DIR}", project) for word in (hook.command, *hook.args)]
 

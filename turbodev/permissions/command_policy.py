@@ -71,7 +71,8 @@ class CommandPolicy:
         # A bare `edit` or `read` is about those tools, and not about every argument.
         with_pattern = [rule for rule in rules if rule != kind]
         for command in self._reach.commands:
-            for place in self._changed_by(command) if kind == "edit" else self._printed_by(command):
+            places = self._changed_by(command) if kind == "edit" else self._printed_by(command)
+            for place in places:
                 if rule := self._files.forbidding(with_pattern, kind, place):
                     return rule
         return None
@@ -96,14 +97,7 @@ class CommandPolicy:
             return Verdict("ask", TOO_COMPLEX if patterns else "")
         if reason := self._redirection():
             return Verdict("ask", reason)
-        needed = [
-            command_rules.rule_for(command, self._cwd)
-            for place, command in enumerate(self.line.commands)
-            if not command_rules.changes_nothing(command, self._cwd)
-            and not (place and command_rules.only_trims_output(command))
-            and not any(command_rules.allows(pattern, command, self._cwd) for pattern in patterns)
-        ]
-        missing = tuple(dict.fromkeys(needed))
+        missing = self._missing_rules(patterns)
         # A rule without a wildcard has named the file itself.
         exact = [pattern for pattern in patterns if not command_rules.has_wildcard(pattern)]
         is_spelled_out = all(
@@ -117,8 +111,21 @@ class CommandPolicy:
             return Verdict("ask", guarded.reason, savable)
         return Verdict("ask", rules=missing) if missing else ALLOWED
 
+    def _missing_rules(self, patterns: Sequence[str]) -> tuple[str, ...]:
+        """A rule for each command that needs one, and that none of the patterns allows."""
+        needed = []
+        for place, command in enumerate(self.line.commands):
+            is_first = place == 0
+            if command_rules.changes_nothing(command, self._cwd):
+                continue
+            if not is_first and command_rules.only_trims_output(command):
+                continue
+            if not any(command_rules.allows(pattern, command, self._cwd) for pattern in patterns):
+                needed.append(command_rules.rule_for(command, self._cwd))
+        return tuple(dict.fromkeys(needed))
+
     def judge_any_allowed(self, rules: Rules, is_hidden: IsHidden = _nothing_hidden) -> Verdict:
-        """Where all commands are allowed. `is_hidden` tells what a sandbox keeps from them."""
+        """The verdict when every command is allowed. `is_hidden` tells what a sandbox hides."""
         # With nothing forbidden, there is nothing that the line could be hiding.
         if patterns_of(rules.deny + rules.ask, "bash") and not self._reach.is_complete:
             return Verdict("ask", TOO_COMPLEX)
@@ -140,8 +147,8 @@ class CommandPolicy:
         """Why the line asks, if it changes a file that the `edit` tool would always ask about."""
         for command in self._reach.commands:
             for place in self._changed_by(command):
-                if owner := self._files.owner(place):
-                    return f"it changes {paths.shown(place.named, self._cwd)}: {owner}"
+                if reason := self._files.why_protected(place):
+                    return f"it changes {paths.shown(place.named, self._cwd)}: {reason}"
         return ""
 
     def _guarded_file(self, rules: Rules, is_hidden: IsHidden = _nothing_hidden) -> Verdict | None:

@@ -135,9 +135,9 @@ def forbids(pattern: str, command: Command) -> bool:
         return False
     by_name = [command[0].program, *words[1:]]
     texts = (" ".join(words), " ".join(by_name), " ".join(word.written for word in command))
-    return any(text_matches(pattern, text) for text in texts) or _fits_in_any_order(
-        pattern.split(), by_name
-    )
+    if any(text_matches(pattern, text) for text in texts):
+        return True
+    return _fits_in_any_order(pattern.split(), by_name)
 
 
 def _fits_in_any_order(pattern: list[str], words: list[str]) -> bool:

@@ -60,7 +60,7 @@ class FilePolicy:
         """`added` are the folders that the user has made a part of the project."""
         self.root, self.cwd = root, cwd
         self.folders = (root, *added)
-        # Through a link, these can have names that give nothing away.
+        # These are known by their real paths too, since a link to one can have any name.
         settings = (paths.config_dir(), data_folder, root / ".turbodev", root / ".turbodevignore")
         self._own_settings = [_real(path) for path in settings]
         self._git_folder = checkout.git_folder(root)
@@ -107,8 +107,8 @@ class FilePolicy:
             if kind == "read":
                 return ALLOWED if self.is_named(place, allow) else Verdict("ask", _SECRET, (exact,))
             return Verdict("ask", _SECRET)
-        if kind == "edit" and (owner := self.owner(place)):
-            return Verdict("ask", owner)
+        if kind == "edit" and (reason := self.why_protected(place)):
+            return Verdict("ask", reason)
         if is_open or (kind == "read" and place.real.is_relative_to(self._logs)):
             return ALLOWED
         if not place.real.is_relative_to(self.root):
@@ -133,7 +133,7 @@ class FilePolicy:
         exact = self.exact_rule("read", place)
         return exact in allow or exact.replace("(./", "(") in allow
 
-    def owner(self, place: Place) -> str:
+    def why_protected(self, place: Place) -> str:
         """Why an edit asks even when edits are allowed: it could make a program run later."""
         for path in place.names:
             inner = path.relative_to(self.root) if self.root in path.parents else path

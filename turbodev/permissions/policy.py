@@ -64,7 +64,7 @@ class Permissions:
 
     @property
     def _bounds(self) -> Bounds | None:
-        """Those of the sandbox that is really there, whatever the settings say."""
+        """The bounds of the sandbox that is really running, whatever the settings say."""
         return self._shell.sandbox.bounds if self._shell and self._shell.sandbox else None
 
     @property
@@ -100,7 +100,7 @@ class Permissions:
         )
 
     def may_read(self, path: Path, modes: Sequence[Mode]) -> bool:
-        """For a file that a tool comes across, where there is no asking."""
+        """Whether a tool may read a file that it comes across, such as in a search, unasked."""
         rules = self.rules(modes)
         rule = self._files.forbidding(rules.deny + rules.ask, "read", Place(path, path))
         return not (rule or is_secret(path))
@@ -140,20 +140,21 @@ class Permissions:
     def judge_own_command(self, command: str, modes: Sequence[Mode]) -> Verdict:
         """For a command in a file that the user trusts: it runs, unless a rule forbids that."""
         cwd = self._workspace.cwd
-        policy = CommandPolicy(command, cwd, self._files, self._workspace.ignores)
-        return self._unless_allowed(policy, cwd, modes) or ALLOWED
+        policy = self._command_policy(command, cwd)
+        return self._verdict_before_allow_rules(policy, cwd, modes) or ALLOWED
 
     def is_covered(self, call: Call, rule: str) -> bool:
         """Whether the rule would stop the call if it were a deny rule."""
         kind, cwd = call.kind or "", self._workspace.cwd
         if kind == "bash":
-            policy = CommandPolicy(
-                call.target, call.cwd or cwd, self._files, self._workspace.ignores
-            )
+            policy = self._command_policy(call.target, call.cwd or cwd)
             return bool(patterns_of([rule], kind) and policy.forbidding([rule]))
         if call.path:
             return bool(self._files.forbidding([rule], kind, Place.of(call.target, cwd)))
         return bool(_rule_naming([rule], kind, call.target))
+
+    def _command_policy(self, command: str, cwd: Path) -> CommandPolicy:
+        return CommandPolicy(command, cwd, self._files, self._workspace.ignores)
 
     def _forbidding_path(self, rules: Sequence[str], kind: str, place: Place) -> str | None:
         """An edit's error quotes the file, so what may not be read may not be edited."""
@@ -170,8 +171,8 @@ class Permissions:
 
     def _judge_command(self, call: Call, modes: Sequence[Mode]) -> Verdict:
         cwd = call.cwd or self._workspace.cwd
-        policy = CommandPolicy(call.target, cwd, self._files, self._workspace.ignores)
-        settled = self._unless_allowed(policy, cwd, modes)
+        policy = self._command_policy(call.target, cwd)
+        settled = self._verdict_before_allow_rules(policy, cwd, modes)
         if call.outside and not (settled and settled.answer == "deny"):
             return Verdict("ask", "it would run outside the sandbox", despite_yes=True)
         if settled:
@@ -183,7 +184,7 @@ class Permissions:
     def _is_hidden_by_sandbox(self, place: Place) -> bool:
         return self._bounds is not None and self._bounds.hides(place.real)
 
-    def _unless_allowed(
+    def _verdict_before_allow_rules(
         self, policy: CommandPolicy, cwd: Path, modes: Sequence[Mode]
     ) -> Verdict | None:
         """The verdict on a command, if it is settled before any allow rule is looked at."""

@@ -21,6 +21,7 @@ NOT_READ_ONLY = "it is not a git command that only reads"
 
 _CHECK_SECONDS = 3
 _MOST_SUBMODULES = 50
+_GIT_FATAL = 128  # its exit status
 _SUBCOMMANDS = {
     "blame", "describe", "diff", "log", "ls-files", "ls-tree", "merge-base", "rev-list",
     "rev-parse", "shortlog", "show", "show-ref", "status",
@@ -146,7 +147,7 @@ def _changed_names(cwd: Path, subcommand: str, arguments: list[str]) -> set[str]
     """Runs the same command for names alone. Commit messages come too, and do no harm."""
     kept = [word for word in arguments if word != "--name-status"]
     # A mistaken revision is left for the real command to report.
-    listed = _git(cwd, subcommand, "--name-only", "-z", "--format=", *kept, ok=(0, 1, 128))
+    listed = _git(cwd, subcommand, "--name-only", "-z", "--format=", *kept, ok=(0, 1, _GIT_FATAL))
     return {name for name in re.split(r"[\0\n]", listed) if name and name[0] not in " /"}
 
 
@@ -178,5 +179,6 @@ def _configured_program(top: Path) -> str:
 def _submodules(repository: Path) -> list[Path]:
     """From the index, since .gitmodules need not list them all."""
     entries = _git(repository, "ls-files", "--stage", "-z")
+    # 160000 is the mode that git gives to a submodule.
     names = re.findall(r"(?:^|\0)160000 [^\t]*\t([^\0]*)", entries)
     return [repository / name for name in names if os.path.exists(repository / name / ".git")]

@@ -9,6 +9,7 @@ from pathlib import Path
 from turbodev.store.database import Database
 from turbodev.workspace import checkout, claude_settings, codex_rules, commands, hooks, skills
 from turbodev.workspace.documents import MAX_DOCUMENT_BYTES, entries, files_below
+from turbodev.workspace.hook_scripts import digest_of
 
 
 @dataclass(frozen=True)
@@ -83,11 +84,6 @@ def _fingerprint(root: Path, further_files: list[Path]) -> str:
     labelled += [(str(path.relative_to(root)), path) for path in further_files]
     digest = hashlib.sha256()
     for label, path in labelled:
-        try:
-            if path.is_file():
-                with path.open("rb") as file:
-                    content = hashlib.file_digest(file, "sha256").hexdigest()
-                digest.update(ascii((label, content)).encode())
-        except OSError:
-            continue  # what cannot be read is not loaded either
+        if content := digest_of(path):  # what cannot be read is not loaded either
+            digest.update(ascii((label, content)).encode())
     return digest.hexdigest()

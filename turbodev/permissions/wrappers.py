@@ -107,13 +107,12 @@ class _Search:
 
     def _follow_command(self, command: Command) -> None:
         first, rest = command[0], command[1:]
+        self._reach.commands.append(command)
         if first.is_assignment or first.value in _KEYWORDS:
-            self._reach.commands.append(command)
             self._waiting.append(rest)
             if re.match(r"\w*(EDITOR|PAGER|COMMAND|_DIFF)=", first.value):
                 self._waiting.append(first.value.partition("=")[2])
             return
-        self._reach.commands.append(command)
         program = first.program
         if not first.is_literal and re.search(r"[$`*?\[{]", program):
             self._runs_unknown_text = True
@@ -163,8 +162,10 @@ class _Search:
             if not (anywhere or may_be_a_value or _NUMBER.fullmatch(word.value)):
                 return
             may_be_a_value = False
-        if program in ("parallel", "su", "ssh") or {"-s", "-i"} & set(values(arguments)):
-            self._runs_unknown_text |= program != "env"  # it starts a shell that reads its input
+        # As in `sudo -s`. For env, -i only empties the environment.
+        asks_for_a_shell = program != "env" and not {"-s", "-i"}.isdisjoint(values(arguments))
+        if asks_for_a_shell or program in ("parallel", "su", "ssh"):
+            self._runs_unknown_text = True  # it starts a shell that reads its input
 
     def _follow_lead_ins(self, program: str, arguments: Command) -> None:
         lead_ins = _LEAD_INS | _SHORT_LEAD_INS.get(program, set())

@@ -14,7 +14,7 @@ from turbodev.store.ledger import Spend
 
 
 class Budget:
-    """`Session.budget`."""
+    """Reads the session's spend and changes its caps. It is `Session.budget`."""
 
     def __init__(self, runtime: Runtime) -> None:
         self._runtime, self._billed = runtime, runtime.billed

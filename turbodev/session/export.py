@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import base64
 import json
-import re
 
 from turbodev import figures
 from turbodev.messages import Image, ToolCall
@@ -14,10 +13,11 @@ from turbodev.store.entries import Assistant, Clear, Compaction, Note, Result, U
 from turbodev.store.images import digest_of
 from turbodev.store.ledger import Ledger
 from turbodev.store.log import Log
+from turbodev.text import fence_for
 
 
 def _fenced(text: str, language: str = "") -> str:
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`{3,}", text))])
+    fence = fence_for(text)
     return f"{fence}{language}\n{text.rstrip()}\n{fence}"
 
 
@@ -29,7 +29,8 @@ def as_markdown(log: Log) -> str:
     spend = Ledger(log.db).spend(log.id)
     cost = figures.money(spend.cost, spend.estimated)
     facts = f"Session {log.id} · {log.state.model} · {cost}"
-    parts, calls = [f"# {log.title}", facts], dict[str, ToolCall]()
+    parts = [f"# {log.title}", facts]
+    calls: dict[str, ToolCall] = {}
     for entry in log.since():
         if isinstance(entry, User):
             whole = log.whole(entry.seq)
@@ -61,7 +62,14 @@ def as_json(log: Log) -> str:
         whole = {"whole": text} if (text := log.whole(entry.seq)) else {}
         listed.append({"type": entries.kind_of(entry)} | codec.exported(entry) | whole)
         images |= {digest_of(image): _base64(image) for image in entries.images_of(entry)}
-    head = {"session": log.id, "title": log.title, "project": log.project}
-    cost = {"cost": json_dollars(spend.cost), "estimated": spend.estimated}
-    body = {"entries": listed, "images": images}
-    return json.dumps(head | {"model": log.state.model} | cost | body, indent=1) + "\n"
+    document = {
+        "session": log.id,
+        "title": log.title,
+        "project": log.project,
+        "model": log.state.model,
+        "cost": json_dollars(spend.cost),
+        "estimated": spend.estimated,
+        "entries": listed,
+        "images": images,
+    }
+    return json.dumps(document, indent=1) + "\n"

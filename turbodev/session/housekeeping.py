@@ -10,7 +10,7 @@ from pathlib import Path
 from turbodev import paths
 from turbodev.errors import TurbodevError
 from turbodev.hooks.transcript import TRANSCRIPTS
-from turbodev.store import sessions
+from turbodev.store import sessions, typed
 from turbodev.store.entries import Result, User
 from turbodev.store.log import Log, remove_unused_locks
 
@@ -23,7 +23,6 @@ _COMMAND_LOG = r"\bcommand-[0-9a-f]+\.log\b"
 def delete(log: Log) -> None:
     """Removes a session's text from every place that holds it. What it cost stays."""
     from turbodev.snapshots.vault import Vault
-    from turbodev.store import typed
 
     log.own()
     # The session itself goes last, so that a deletion that fails can be tried again.

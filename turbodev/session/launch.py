@@ -79,7 +79,10 @@ def log_to_extend(options: Options, db: Database) -> Log | None:
 def prepare(
     options: Options, db: Database, log: Log | None = None, in_mid_run: bool = False
 ) -> Launch:
-    """With no log, the session is a new one. `in_mid_run`: it follows another of the same run."""
+    """Reads the settings and the workspace for a session, which is a new one if there is no log.
+
+    `in_mid_run` says that it follows another session of the same run, as after /new.
+    """
     notices: list[str] = []
     cwd = _folder_for(options, log, notices)
     root = paths.project_root(cwd)
@@ -92,13 +95,14 @@ def prepare(
     workspace = Workspace(
         cwd,
         trusted,
-        registry.NAMES,
-        forbidding,
-        vouched.unvouched,
-        instructions,
-        added_folders(options),
-        loaded.settings.sandbox,
+        known_tools=registry.NAMES,
+        forbidding_rules=forbidding,
+        unvouched=vouched.unvouched,
+        instructions=instructions,
+        added_folders=added_folders(options),
+        is_sandboxed=loaded.settings.sandbox,
     )
+    # --provider and --base-url overrule a provider that the session was moved to with /model.
     is_overruled = not in_mid_run and not given.keys().isdisjoint(("provider", "base_url"))
     moved = None if is_overruled else _chosen_provider(log, loaded, notices)
     own_model = (moved or loaded.settings).model

@@ -47,7 +47,7 @@ def card_of(model: ModelInfo) -> ModelCard:
 
 
 class Models:
-    """`Session.models`."""
+    """Lists models, and switches the model, provider and effort. It is `Session.models`."""
 
     efforts = EFFORTS
 

@@ -17,7 +17,7 @@ _APPROVED = "I approve the plan. Build it."
 
 
 class Modes:
-    """`Session.modes`."""
+    """Switches the mode, and approves a plan. It is `Session.modes`."""
 
     def __init__(self, runtime: Runtime) -> None:
         self._runtime, self._conversation = runtime, runtime.conversation
@@ -57,9 +57,11 @@ class Modes:
             self.reply_ended()
 
     def reply_ended(self) -> None:
-        waiting, self._waiting, self._reply_is_arriving = self._waiting, None, False
+        self._reply_is_arriving = False
+        waiting, self._waiting = self._waiting, None
         if waiting:
-            self._runtime.change(mode=waiting[0], model=waiting[1])
+            mode, model = waiting
+            self._runtime.change(mode=mode, model=model)
 
     def _last_reply(self) -> Assistant | None:
         step = self._conversation.view.last_reply

@@ -16,7 +16,7 @@ from turbodev.tools.patching import rewritten
 from turbodev.workspace.commands import RESERVED_NAMES, full_names
 from turbodev.workspace.file_index import FileIndex
 
-_BYTES_A_TOKEN = 4
+_BYTES_PER_TOKEN = 4
 # How long completion waits for the first list of files, with something else to offer and without.
 _SHORT_WAIT_SECONDS = 0.3
 _LONG_WAIT_SECONDS = 10
@@ -45,7 +45,7 @@ class ServerCard:
 
 
 class Project:
-    """`Session.project`."""
+    """Lists and changes what the project's and the user's files add. It is `Session.project`."""
 
     def __init__(self, runtime: Runtime) -> None:
         self._runtime, self._workspace = runtime, runtime.workspace
@@ -78,7 +78,7 @@ class Project:
             SkillCard(
                 name,
                 skill.description,
-                len(skill.body.encode()) // _BYTES_A_TOKEN,
+                len(skill.body.encode()) // _BYTES_PER_TOKEN,
                 ("skill", name) in notes,
             )
             for name, skill in self._workspace.skills.items()

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from turbodev.context.attachments import PIPED, heading
+from turbodev.context.attachments import PIPED
 from turbodev.context.conversation import Prompt
 from turbodev.errors import ToolError
 from turbodev.events import Notice
@@ -14,7 +14,7 @@ from turbodev.messages import Image
 from turbodev.permissions.file_policy import Place
 from turbodev.session.runtime import Runtime
 from turbodev.session.templates import Invocation, command_outputs, invocation_of
-from turbodev.store.entries import FileVersion, Note
+from turbodev.store.entries import FileVersion, Note, attachment_heading
 from turbodev.tools import pictures, reading, references
 from turbodev.tools.base import Output
 from turbodev.tools.references import Reference
@@ -33,7 +33,7 @@ async def opening_prompt(
     outputs = await command_outputs(runtime, called) if called else []
     prompt = prompt_for(runtime, typed, outputs, files)
     if attachment and prompt.attachments:  # or it would read as the end of the last file
-        attachment = f"{heading(PIPED.name)}\n{attachment}"
+        attachment = f"{attachment_heading(PIPED.name)}\n{attachment}"
     piped = [attachment] if attachment else []
     return replace(prompt, attachments=(*prompt.attachments, *piped, *from_hooks))
 
@@ -98,7 +98,7 @@ def _with_files(runtime: Runtime, text: str, named: list[Reference]) -> Prompt:
         except (ToolError, OSError) as error:
             runtime.events.emit(Notice(f"@{reference.path} is not attached: {error}"))
             continue
-        attachments.append(f"{heading(reference.path)}\n{output.text}")
+        attachments.append(f"{attachment_heading(reference.path)}\n{output.text}")
         notes += rules
         images += output.images
         if output.file:
@@ -107,7 +107,10 @@ def _with_files(runtime: Runtime, text: str, named: list[Reference]) -> Prompt:
 
 
 def _attach(runtime: Runtime, reference: Reference) -> tuple[Output, list[Note]]:
-    """What is in the file, and the rules of its folder. The user named it, so only a deny holds."""
+    """What is in the file, and the rules of its folder.
+
+    The user named the file, so nothing is asked. Only a deny rule keeps it out.
+    """
     if not reference.exists and reference.content is not None:
         return _sent_along(reference.path, reference.content), []
     if not reference.exists:

@@ -19,7 +19,7 @@ class PermissionRule:
 
 
 class PermissionRules:
-    """`Session.permissions`."""
+    """Lists the rules in force, and saves or removes one. It is `Session.permissions`."""
 
     def __init__(self, runtime: Runtime) -> None:
         self._runtime, self._permissions = runtime, runtime.permissions

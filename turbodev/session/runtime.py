@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from turbodev.billing.billed import BilledProvider
 from turbodev.billing.caps import Caps
 from turbodev.config.settings import Settings
-from turbodev.context.conversation import Conversation, Setup
+from turbodev.context.conversation import Conversation, Prompt, Setup
 from turbodev.context.limits import resolve
 from turbodev.context.requester import Requester
 from turbodev.events import Activity
@@ -26,6 +26,7 @@ from turbodev.session.housekeeping import prune_if_due
 from turbodev.session.launch import Launch
 from turbodev.session.services import Services
 from turbodev.snapshots.tracker import Tracker
+from turbodev.store.entries import RAN
 from turbodev.store.ledger import Ledger
 from turbodev.tools.base import Output
 from turbodev.tools.runner import Runner
@@ -66,9 +67,7 @@ class Runtime:
         self.lifetime = Lifetime(self.hooks, dispatcher, self.log, emit)
         self.runner = Runner(workspace, self.permissions, self.events, self.tracker, self.hooks)
         caps = Caps(Ledger(db), self.log.id, settings.session_cap, settings.daily_cap)
-        self.billed = BilledProvider(
-            services.providers.of(settings), self.log, caps, self.events.emit
-        )
+        self.billed = BilledProvider(services.providers.of(settings), self.log, caps, emit)
         self._toolbox = Toolbox(
             workspace,
             self.permissions,
@@ -96,7 +95,7 @@ class Runtime:
         return self.services.providers.of(self.conversation.settings)
 
     def _remember_given_limits(self) -> None:
-        """One that comes from a file is not saved with the session, and so follows the file."""
+        """Saves the limits that options gave. One from a file is not saved, and follows it."""
         state, options, settings = self.log.state, self.launch.options, self.launch.settings
         if "context_limit" in options:
             state.limit = settings.limit
@@ -114,7 +113,7 @@ class Runtime:
         state.model, state.mode = conversation.model.id, conversation.mode.name
 
     def _state_for_hooks(self) -> Json:
-        """In Claude Code's words."""
+        """The fields that every hook's input holds, under Claude Code's names."""
         conversation, mode = self.conversation, "default"
         if conversation.mode.name == "plan":
             mode = "plan"
@@ -135,6 +134,11 @@ class Runtime:
         self.conversation.reconfigure(settings, model, mode)
         self.billed.move_to(self.provider)
         self._remember_setup()
+        self.conversation.save()
+
+    def add_users_command(self, command: str, output: str) -> None:
+        """Tells the model of a command that the user ran, such as `!ls` or /commit."""
+        self.conversation.add_prompt(Prompt(RAN + command, (output,)), "shell")
         self.conversation.save()
 
     def reread_rules(self) -> None:
@@ -159,8 +163,10 @@ class Runtime:
         return Cost(turn.cost, None if is_unknown else total.cost, total.estimated, turn.estimated)
 
     def take_in_servers(self) -> None:
-        """Offers the tools of servers that have started. Once a request was sent, they stay as they
-        are, since a change would break the cache."""
+        """Offers the tools of the MCP servers that have started.
+
+        Once a request was sent, the tools stay as they are, since a change would break the cache.
+        """
         states = self.services.hub.states
         if not self._tools_are_fixed and states != self._offered_servers:
             self._offered_servers = states

@@ -181,17 +181,13 @@ class Session:
         commands, cwd = runtime.services.shell.outside, runtime.workspace.cwd
         finished = await commands.run(command, cwd, _USER_COMMAND_SECONDS, progress)
         output = described(finished, _USER_COMMAND_SECONDS)
-        self._add_command(command, output.text)
+        runtime.add_users_command(command, output.text)
         return output.text
 
     def note_command(self, command: str, exit_status: int) -> None:
         """Tells the model of a command that the front end ran for the user, on their terminal."""
-        self._add_command(command, f"[exit {exit_status}; its output went to the terminal]")
-
-    def _add_command(self, command: str, output: str) -> None:
-        conversation = self._runtime.conversation
-        conversation.add_prompt(Prompt(f"I ran: {command}", (output,)), "shell")
-        conversation.save()
+        output = f"[exit {exit_status}; its output went to the terminal]"
+        self._runtime.add_users_command(command, output)
 
     async def fork(self) -> Session:
         """Closes this session, and gives a copy of it. The spend so far stays with this one."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,13 +9,13 @@ from turbodev.errors import UsageError
 from turbodev.events import Activity, Approval, Notice
 from turbodev.messages import ToolCall, compact_json
 from turbodev.session.runtime import Runtime
+from turbodev.text import SLASH_COMMAND
 from turbodev.tools.shell import described
 from turbodev.workspace.commands import full_names
 from turbodev.workspace.project import Workspace
 from turbodev.workspace.skills import Skill
 from turbodev.workspace.templates import Filled, ShellCommand
 
-_CALL = re.compile(r"/([\w-]+(?::[\w-]+)*)(?:\s+(.*))?", re.DOTALL)
 _COMMAND_SECONDS = 120
 
 
@@ -32,7 +31,7 @@ class Invocation:
 
 def invocation_of(workspace: Workspace, typed: str) -> Invocation | None:
     """None for any other text, such as a message that begins with a path."""
-    found = _CALL.fullmatch(typed.strip())
+    found = SLASH_COMMAND.fullmatch(typed.strip())
     if not found:
         return None
     name, arguments = found[1].lower(), found[2] or ""

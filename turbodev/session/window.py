@@ -34,7 +34,7 @@ class WindowDetails:
 
 
 class WindowControls:
-    """`Session.window`."""
+    """Reports on the window, and compacts, drops, clears and pins. It is `Session.window`."""
 
     def __init__(self, runtime: Runtime) -> None:
         self._runtime, self._conversation = runtime, runtime.conversation

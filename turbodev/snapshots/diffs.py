@@ -14,6 +14,8 @@ from turbodev.git import GitError
 from turbodev.snapshots.objects import Objects, id_of
 from turbodev.snapshots.versions import UNKNOWN, Change, Version, stretches, version_at
 
+Status = Literal["created", "changed", "removed"]
+
 _FILE_HEADER = re.compile(r"^diff --git a/(\d+) .*\n", re.MULTILINE)
 _FIRST_HUNK = re.compile(r"^@@ ", re.MULTILINE)
 
@@ -23,7 +25,7 @@ class FileDiff:
     """What happened to one file or link."""
 
     path: Path
-    status: Literal["created", "changed", "removed"]
+    status: Status
     added: int
     removed: int
     hunks: str  # a unified diff without the two lines of names
@@ -103,6 +105,12 @@ def _by_difflib(files: Sequence[Change], objects: Objects) -> dict[int, str]:
     }
 
 
+def _status(change: Change) -> Status:
+    if change.before is None:
+        return "created"
+    return "removed" if change.after is None else "changed"
+
+
 def _described(change: Change, patch: str) -> FileDiff:
     before, after = change.before, change.after
     first_hunk = _FIRST_HUNK.search(patch)
@@ -116,7 +124,7 @@ def _described(change: Change, patch: str) -> FileDiff:
         details.append(f"mode {stat.S_IMODE(before.mode):o} to {stat.S_IMODE(after.mode):o}")
     return FileDiff(
         change.path,
-        "created" if before is None else "removed" if after is None else "changed",
+        _status(change),
         added=hunks.count("\n+"),
         removed=hunks.count("\n-"),
         hunks=hunks,

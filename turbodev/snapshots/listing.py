@@ -7,13 +7,16 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypeAlias
+from typing import Final, TypeAlias
 
 from turbodev.snapshots.versions import Change, Version
 
 # A stamp that changes whenever the file does, the mode, and the id of the contents. It is a plain
 # tuple because tens of thousands are loaded and compared for each command.
 Entry: TypeAlias = tuple[int, int, str]
+STAMP: Final = 0
+MODE: Final = 1
+BLOB: Final = 2
 
 # In an entry of which there is no copy, the mode is zero and one of these replaces the id.
 IGNORED = "ignored"
@@ -62,7 +65,7 @@ class Listing:
 
 
 def is_left_out(entry: Entry | None) -> bool:
-    return entry is not None and entry[1] == 0
+    return entry is not None and entry[MODE] == 0
 
 
 @dataclass(frozen=True)
@@ -95,4 +98,4 @@ def _differing(old: Listing, new: Listing) -> Iterator[tuple[str, Entry | None, 
 
 
 def _version(entry: Entry | None) -> Version | None:
-    return Version(*entry[1:]) if entry else None
+    return Version(entry[MODE], entry[BLOB]) if entry else None

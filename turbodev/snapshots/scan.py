@@ -14,7 +14,16 @@ from operator import attrgetter
 
 from turbodev.errors import TurbodevError
 from turbodev.snapshots.ignored import IgnoreRules
-from turbodev.snapshots.listing import IGNORED, NOT_COPIED, Entry, Listing, is_left_out
+from turbodev.snapshots.listing import (
+    BLOB,
+    IGNORED,
+    MODE,
+    NOT_COPIED,
+    STAMP,
+    Entry,
+    Listing,
+    is_left_out,
+)
 from turbodev.snapshots.objects import Objects, id_of
 from turbodev.snapshots.versions import MAX_FILE_BYTES, UNKNOWN, version_of
 
@@ -56,7 +65,7 @@ def scan_after(before: Listing, objects: Objects) -> Listing:
 
 def _rules_of(listing: Listing) -> str:
     files: list[object] = [
-        (folder, entry[0] if is_left_out(entry) else entry[2])
+        (folder, entry[STAMP] if is_left_out(entry) else entry[BLOB])
         for folder, entries in sorted(listing.folders.items())
         if (entry := entries.get(".gitignore"))
     ]
@@ -119,7 +128,7 @@ class _Scan:
                 if each.relative in unjudged:
                     self._place(each, each.relative in ignored)
                 else:
-                    self._place(each, each.last is not None and each.last[2] == IGNORED)
+                    self._place(each, each.last is not None and each.last[BLOB] == IGNORED)
         self._store_files()
         return self._listing
 
@@ -149,7 +158,7 @@ class _Scan:
                 except FileNotFoundError:
                     continue
                 last = known.get(name)
-                if last and last[2] and last[0] == hash(_STAMPED(status)) and may_carry_over:
+                if last and last[BLOB] and last[STAMP] == hash(_STAMPED(status)) and may_carry_over:
                     entries[name] = last
                 else:
                     found.append(_Found(folder, name, status, last))
@@ -168,7 +177,7 @@ class _Scan:
         elif self._follow_moves and self._was_left_out(found):
             # It was renamed or made readable. To take it for new would let an undo delete it.
             self._set(found, (_identity(found.status), 0, NOT_COPIED))
-        elif found.last and found.last[0] == _stamp(found.status):
+        elif found.last and found.last[STAMP] == _stamp(found.status):
             self._set(found, found.last)
             if stat.S_ISDIR(found.status.st_mode):
                 self._next_level.append(found.relative)
@@ -180,13 +189,15 @@ class _Scan:
             self._to_store.append(found)
 
     def _was_left_out(self, found: _Found) -> bool:
-        is_unchanged = found.last is not None and found.last[0] == _stamp(found.status)
+        is_unchanged = found.last is not None and found.last[STAMP] == _stamp(found.status)
         return not is_unchanged and _identity(found.status) in self._left_out
 
     @cached_property
     def _left_out(self) -> set[int]:
         folders = self._last.folders.values()
-        return {entry[0] for entries in folders for entry in entries.values() if not entry[1]}
+        return {
+            entry[STAMP] for entries in folders for entry in entries.values() if not entry[MODE]
+        }
 
     def _store_files(self) -> None:
         sizes = (found.status.st_size for found in self._to_store)

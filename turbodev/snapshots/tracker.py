@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 
 class Tracker:
-    """Until something is about to change, it loads nothing, reads nothing and writes nothing.
+    """Records a session's changes to files. It loads and touches nothing until the first one.
 
     Each command gets a snapshot before and after it, so that what the user changes while the model
     is thinking stays the user's. `has_jobs` says whether a command is still running in the
@@ -153,7 +153,7 @@ class Tracker:
             self._emit(Notice(f"{covered}: {cause}."))
 
     def roll_back_unfinished_undo(self) -> None:
-        """If turbodev was killed during one. Usually this is one look at an empty folder."""
+        """For an undo during which turbodev was killed. Usually it finds none, at one look."""
         if not any(self._log.db.folder.glob("snapshots/restoring/*")):
             return
         if self.vault.unfinished():
@@ -163,7 +163,8 @@ class Tracker:
 
     async def end_turn(self) -> None:
         await self._snapshot_after()
-        has_worked, self.has_worked, self._failed_in_turn = self.has_worked, False, False
+        self._failed_in_turn = False
+        has_worked, self.has_worked = self.has_worked, False
         if has_worked:
             with suppress(OSError, TurbodevError):  # packing only saves space
                 await asyncio.to_thread(self.vault.pack_if_worth_it)

@@ -25,7 +25,7 @@ def _short_name(path: str | Path) -> str:
 
 
 class Vault:
-    """Its methods are called inside `locked`.
+    """One project's folder of snapshots. Its methods are called inside `locked`.
 
     git/                the contents of files
     listings/ROOT       the newest listing of each working tree

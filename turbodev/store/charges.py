@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 from turbodev.sources import Source
 from turbodev.store.database import Database
-from turbodev.store.ledger import Spend, spend_of, to_units, today
+from turbodev.store.ledger import Spend, of_session, spend_of, to_units, today
 from turbodev.text import unicode
 
 _LONGEST_NAME = 300  # characters; a command may be a whole script
@@ -51,7 +51,7 @@ def _counts(spend: Spend) -> tuple[int | None, ...]:
 
 def by_source(db: Database, since: str = "", session: str = "") -> list[Charge]:
     """The dearest first. `since` is a day."""
-    where, values = ("AND session = ?", [session]) if session else ("", [])
+    where, values = of_session(session)
     rows = db.rows(
         f"SELECT kind, name, {_SUMS}, 0 FROM charges WHERE day >= ? {where} GROUP BY kind, name "
         "ORDER BY sum(cost) DESC, sum(input) DESC, name",

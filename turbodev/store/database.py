@@ -81,10 +81,9 @@ class Database:
                 self._db.rollback()
 
     def give_back_space(self) -> None:
-        """After a deletion. Until this, the file keeps its size and the WAL the old pages."""
-        free, pages = (
-            self.rows(f"PRAGMA {name}")[0][0] for name in ("freelist_count", "page_count")
-        )
+        """Call it after a deletion: it shrinks the file, and clears the old pages from the WAL."""
+        free = self.rows("PRAGMA freelist_count")[0][0]
+        pages = self.rows("PRAGMA page_count")[0][0]
         # Free pages are zeroed and used again, so a few are not worth rewriting the whole file.
         if free > pages * _FREE_SHARE_WORTH_A_REWRITE:
             with suppress(StoreError):  # a rewrite needs space, and the disk may be full

@@ -12,6 +12,15 @@ from turbodev.sources import SourceKind
 # "hook" that of a hook.
 Origin = Literal["request", "aside", "shell", "hook"]
 
+# The text of a "shell" message is this, followed by the user's own command.
+RAN = "I ran: "
+# In `User.attached`, this line stands above each file. The group is the file's name.
+ATTACHMENT_HEADING = r"\[Attached: (.+)\]"
+
+
+def attachment_heading(name: str) -> str:
+    return f"[Attached: {name}]"
+
 
 @dataclass(frozen=True, kw_only=True)
 class Entry:

@@ -18,7 +18,9 @@ from turbodev.store.database import Database
 
 GROUPS = ("day", "model", "project", "session", "purpose")
 _UNIT = Decimal("1e-12")  # whole numbers of these add up exactly in SQL
-_LONGEST_CALL = 3600  # after that, a living process with the row's id is another one
+# An open row that is older is abandoned, even if its process id is in use: ids are used again.
+_LONGEST_CALL_SECONDS = 3600
+_MOST_TO_CORRECT = 20  # at a time
 _UNSETTLED = "state != 'booked'"  # spelt as in the partial index, so that SQLite uses it
 _SUMS = (
     "count(*), sum(input), sum(cached), sum(cache_write), sum(output), sum(cost), "
@@ -89,6 +91,11 @@ def spend_of(row: Any) -> Spend:
     return Spend(calls, usage, cost * _UNIT, unpriced, bool(estimated), saved * _UNIT)
 
 
+def of_session(session: str) -> tuple[str, list[str]]:
+    """The SQL that narrows a query to a session, and its values. Nothing if none is given."""
+    return ("AND session = ?", [session]) if session else ("", [])
+
+
 def _is_running(pid: int) -> bool:
     try:
         os.kill(pid, 0)
@@ -141,9 +148,10 @@ class Ledger:
             del self._late_bookings[0]
 
     def close_abandoned(self) -> None:
+        """Turns the open rows of processes that have died into estimates."""
         query = f"SELECT id, pid, at FROM ledger WHERE {_UNSETTLED} AND state = 'open'"
         for row, pid, at in self.db.rows(query):
-            if not _is_running(pid) or time.time() - at > _LONGEST_CALL:
+            if not _is_running(pid) or time.time() - at > _LONGEST_CALL_SECONDS:
                 self.db.run(
                     "UPDATE ledger SET state = 'estimated' WHERE id = ? AND state = 'open'", row
                 )
@@ -156,12 +164,17 @@ class Ledger:
         """Recent estimates that the provider can still be asked about."""
         return self.db.rows(
             f"SELECT id, generation FROM ledger WHERE {_UNSETTLED} AND state = 'estimated' "
-            "AND generation IS NOT NULL AND at > ? ORDER BY id DESC LIMIT 20",
+            "AND generation IS NOT NULL AND at > ? ORDER BY id DESC LIMIT ?",
             time.time() - _CORRECTABLE_SECONDS,
+            _MOST_TO_CORRECT,
         )
 
     def committed(self, column: str, value: str) -> tuple[Decimal, Decimal, Decimal]:
-        """For a session or a day: spent, what estimates may add, and what running calls may."""
+        """Three sums for a session or a day.
+
+        They are what was spent, what estimated calls may have cost beyond that, and the most
+        that the calls under way can cost.
+        """
         assert column in GROUPS
         spent, unsure, running = self.db.rows(
             "SELECT sum(iif(state = 'open', 0, cost)), "
@@ -181,7 +194,7 @@ class Ledger:
 
     def by(self, group: str, since: str = "", session: str = "") -> dict[str, Spend]:
         assert group in GROUPS
-        where, values = ("AND session = ?", [session]) if session else ("", [])
+        where, values = of_session(session)
         rows = self.db.rows(
             f"SELECT {group}, {_SUMS} FROM ledger WHERE +day >= ? AND state != 'open' {where} "
             f"GROUP BY 1 ORDER BY {'1' if group == 'day' else 'sum(cost) DESC, 1'}",
@@ -195,7 +208,7 @@ class Ledger:
     ) -> Iterator[tuple[str, float, Spend]]:
         """Each call's group, time and spend, oldest first."""
         assert group in GROUPS
-        where, values = ("AND session = ?", [session]) if session else ("", [])
+        where, values = of_session(session)
         for name, at, *columns in self.db.each(
             f"SELECT {group}, at, {_OF_ONE_ROW} FROM ledger "
             f"WHERE +day >= ? AND state != 'open' {where} ORDER BY id",

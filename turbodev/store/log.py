@@ -21,6 +21,8 @@ from turbodev.text import one_line, printable, unicode
 
 E = TypeVar("E", bound=Entry)
 
+_TITLE_WIDTH = 200
+
 # Aged tool steps are not shown, but so many of the newest entries tell how files are being used.
 RECENT_ENTRIES = 2500
 # In text, JSON escapes the quotation marks, so only a call's own block can match.
@@ -181,15 +183,16 @@ class Log:
         self.db.run("UPDATE sessions SET state = ? WHERE id = ?", self.state.encode(), self.id)
 
     def rename(self, title: str) -> None:
-        self.title = one_line(printable(title), 200)
+        self.title = one_line(printable(title), _TITLE_WIDTH)
         self.db.run("UPDATE sessions SET title = ? WHERE id = ?", self.title, self.id)
 
     def stands(self, seq: int) -> bool:
+        """Whether that entry has not been taken back."""
         spans = (span for revert in self._reverts.values() for span in revert.spans)
         return not any(first <= seq <= last for first, last in spans)
 
     def newest_undo(self) -> Revert | None:
-        """Of those that have not been redone."""
+        """The newest undo that has not been redone."""
         return next((one for one in reversed(self._reverts.values()) if one.is_undo), None)
 
     def _select(self, condition: str, *values: object, taken_back: bool = False) -> Iterator[Entry]:

@@ -14,6 +14,11 @@ from turbodev.store.state import SessionState
 from turbodev.text import one_line, unicode
 
 _COLUMNS = "s.id, s.project, s.title, s.updated, s.state"
+_MOST_WITH_A_PREFIX = 50
+_MOST_IDS_NAMED = 5
+_SHORTEST_INDEXED = 3  # the index holds runs of three characters
+_EXCERPT_WIDTH = 100
+_EXCERPT_LEAD = 30  # characters before the word that was found
 
 
 @dataclass(frozen=True)
@@ -32,7 +37,7 @@ class Listing:
 
 
 def _listing(db: Database, row: Any, excerpt: str = "") -> Listing:
-    id, project, title, updated, state = row[:5]
+    id, project, title, updated, state, *_ = row
     saved = SessionState.decode(state)
     spend = Ledger(db).spend(id)
     return Listing(id, project, title, updated, saved.model or "", *saved.fill, spend, excerpt)
@@ -59,13 +64,19 @@ def newest(db: Database, project: str | None) -> str:
     )
 
 
+def _range_of(prefix: str) -> tuple[str, str]:
+    """The ids that start with the prefix lie between these two, which an index can look up."""
+    start = unicode(prefix).strip().lower()
+    return start, start + "~"
+
+
 def with_prefix(db: Database, prefix: str) -> list[tuple[str, str]]:
     """Ids and titles, newest first."""
-    start = unicode(prefix).strip().lower()
     return db.rows(
         "SELECT id, title FROM sessions WHERE id >= ? AND id < ? AND parent IS NULL "
-        "ORDER BY updated DESC LIMIT 50",
-        *(start, start + "~"),
+        "ORDER BY updated DESC LIMIT ?",
+        *_range_of(prefix),
+        _MOST_WITH_A_PREFIX,
     )
 
 
@@ -75,9 +86,8 @@ def find(db: Database, prefix: str) -> Log:
 
 def find_payer(db: Database, prefix: str) -> str:
     """The id of a session that may have been deleted, since the ledger outlives it."""
-    start = unicode(prefix).strip().lower()
-    query = "SELECT DISTINCT session FROM ledger WHERE session >= ? AND session < ? LIMIT 50"
-    rows = [*with_prefix(db, prefix), *db.rows(query, start, start + "~")]
+    query = "SELECT DISTINCT session FROM ledger WHERE session >= ? AND session < ? LIMIT ?"
+    rows = [*with_prefix(db, prefix), *db.rows(query, *_range_of(prefix), _MOST_WITH_A_PREFIX)]
     return _only(prefix, list(dict.fromkeys(row[0] for row in rows)))
 
 
@@ -87,7 +97,9 @@ def _only(prefix: str, ids: list[str]) -> str:
             f"No session starts with {prefix!r}. `turbodev sessions` lists them."
         )
     if len(ids) > 1:
-        raise UsageError(f"{prefix!r} fits {', '.join(ids[:5])}. Type more of the id.")
+        raise UsageError(
+            f"{prefix!r} fits {', '.join(ids[:_MOST_IDS_NAMED])}. Type more of the id."
+        )
     return ids[0]
 
 
@@ -100,25 +112,38 @@ def search(db: Database, query: str, project: str | None, most: int) -> list[Lis
     words = unicode(query).lower().split()
     if not words:
         raise UsageError("Give a word to search for.")
-    # The index holds runs of three characters, so shorter words are looked for directly.
-    indexed = " ".join('"' + word.replace('"', '""') + '"' for word in words if len(word) >= 3)
-    tests = ["prose MATCH ?"] if indexed else []
-    short = [word for word in words if len(word) < 3]
-    tests += ["instr(lower(prose.text), ?)"] * len(short)
-    in_title = " AND ".join(["instr(lower(title), ?)"] * len(words))
+    in_message, message_values = _holds_words(words)
+    in_title = " AND ".join("instr(lower(title), ?)" for _ in words)
     rows = db.rows(
         f"SELECT {_COLUMNS}, max(hit.text) FROM sessions s JOIN ("
         "SELECT e.session, prose.text FROM prose JOIN entries e ON e.id = prose.rowid "
-        f"WHERE {' AND '.join(tests)} UNION ALL SELECT id, '' FROM sessions WHERE {in_title}"
+        f"WHERE {in_message} UNION ALL SELECT id, '' FROM sessions WHERE {in_title}"
         ") hit ON hit.session = s.id WHERE parent IS NULL AND project = coalesce(?, project) "
         "GROUP BY s.id ORDER BY updated DESC LIMIT ?",
-        *([indexed] if indexed else []),
-        *(*short, *words, project and unicode(project), most),
+        *message_values,
+        *words,
+        project and unicode(project),
+        most,
     )
-    return [
-        _listing(db, row, one_line(row[5][max(0, row[5].lower().find(words[0]) - 30) :], 100))
-        for row in rows
-    ]
+    return [_listing(db, row, _excerpt(row[-1], words[0])) for row in rows]
+
+
+def _holds_words(words: list[str]) -> tuple[str, list[str]]:
+    """The SQL that tests a message for all of the words, and its values."""
+    tests, values = [], []
+    if indexed := [word for word in words if len(word) >= _SHORTEST_INDEXED]:
+        tests.append("prose MATCH ?")
+        values.append(" ".join('"' + word.replace('"', '""') + '"' for word in indexed))
+    for word in words:
+        if len(word) < _SHORTEST_INDEXED:
+            tests.append("instr(lower(prose.text), ?)")
+            values.append(word)
+    return " AND ".join(tests), values
+
+
+def _excerpt(text: str, word: str) -> str:
+    start = max(0, text.lower().find(word) - _EXCERPT_LEAD)
+    return one_line(text[start:], _EXCERPT_WIDTH)
 
 
 def delete(log: Log) -> None:

@@ -1,4 +1,4 @@
-"""How full a session's window was at each request, and what made room in between."""
+"""How full a session's window was at each request, and what freed space in between."""
 
 from __future__ import annotations
 

@@ -6,11 +6,11 @@ import re
 from collections.abc import Collection
 from pathlib import Path
 
+from turbodev.store.entries import RAN
 from turbodev.text import write_atomically
 
 # prompt_toolkit writes a comment with the time, and then each line of the input after a plus sign.
 _INPUT = re.compile(rb"\n#[^\n]*\n((?:\+[^\n]*\n)+)")
-_COMMAND_IN_LOG = "I ran: "  # how a typed !command is stored in a session
 
 
 def forget(file: Path, messages: Collection[str]) -> None:
@@ -20,7 +20,7 @@ def forget(file: Path, messages: Collection[str]) -> None:
     def unless_unwanted(found: re.Match[bytes]) -> bytes:
         text = re.sub(r"(?m)^\+", "", found[1].decode(errors="replace")).strip()
         if text.startswith("!"):
-            text = _COMMAND_IN_LOG + text[1:].strip()
+            text = RAN + text[1:].strip()
         return b"" if text in unwanted else found[0]
 
     if file.is_file():

@@ -96,7 +96,7 @@ class Reader:
     unused: dict[str, list[str]] = field(default_factory=dict)
 
     def homes(self, name: str) -> tuple[Path, Path]:
-        """The user's twin of a file or folder, then the project's, which wins."""
+        """Where the user keeps a file or folder of this name, and where the project does."""
         return paths.config_dir() / name, self.root / ".turbodev" / name
 
     def shown(self, path: Path) -> str:

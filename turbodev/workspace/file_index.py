@@ -32,8 +32,9 @@ class FileIndex:
         word = word.lower()
 
         def rank(names: tuple[str, str]) -> tuple[bool, bool, int]:
-            base = names[0].rpartition("/")[2]
-            return not base.startswith(word), word not in base, len(names[0])
+            lower, _ = names
+            base = lower.rpartition("/")[2]
+            return not base.startswith(word), word not in base, len(lower)
 
         found = (names for names in self._names if word in names[0])
         return [name for _, name in heapq.nsmallest(most, found, key=rank)]

@@ -31,7 +31,7 @@ _NAME_WIDTH = 60
 
 
 class HookFile:
-    """A hook that is written wrongly is reported, and the others are kept."""
+    """The hooks in one file. One that is written wrongly is reported, and the others are kept."""
 
     def __init__(self, reader: Reader, path: Path) -> None:
         self._reader, self._path = reader, path
@@ -51,8 +51,8 @@ class HookFile:
             if is_only_hooks:  # claude_settings.py reports a broken file of settings
                 self._reader.problems.append(f"{error} Its hooks do not run until it is mended.")
             return {}
-        for key in document if is_only_hooks else ():
-            if key not in ("hooks", "disableAllHooks", "description", "$schema"):
+        for key in document:
+            if is_only_hooks and key not in ("hooks", "disableAllHooks", "description", "$schema"):
                 self._report(key, f'{key} is not read here. Write {{"hooks": {{EVENT: [...]}}}}.')
         return document
 

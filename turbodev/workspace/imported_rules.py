@@ -10,7 +10,7 @@ from turbodev.workspace.documents import Reader
 
 @dataclass
 class ImportedRules:
-    """In turbodev's own spelling."""
+    """Other agents' permission rules, translated into turbodev's spelling."""
 
     deny: list[str] = field(default_factory=list)
     ask: list[str] = field(default_factory=list)

@@ -77,4 +77,5 @@ def _ask_git(top: Path, folder: str, seconds: float) -> _IsIgnored | None:
     names = os.fsdecode(listed).split("\0")[:-1]
     if "./" in names:
         return None
-    return {folder + name for name in names}.__contains__
+    ignored = {folder + name for name in names}
+    return lambda name: name in ignored

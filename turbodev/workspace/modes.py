@@ -57,10 +57,11 @@ class Mode:
             return False
         if "run" in self.effects and other.other_commands not in ("by_rules", self.other_commands):
             return False
-        lost = set(other.deny) - set(self.deny) | set(other.ask) - {*self.ask, *self.deny}
-        return not any(
-            _EFFECT_OF_RULE.get(r.partition("(")[0], "read") in self.effects for r in lost
-        )
+        lost_denials = set(other.deny) - set(self.deny)
+        lost_questions = set(other.ask) - {*self.ask, *self.deny}
+        # A rule that is lost does no harm if this mode has no tool that the rule is about.
+        kinds = (rule.partition("(")[0] for rule in lost_denials | lost_questions)
+        return all(_EFFECT_OF_RULE.get(kind, "read") not in self.effects for kind in kinds)
 
 
 BUILT_IN = (

@@ -57,10 +57,13 @@ def _parse(path: Path, text: str) -> tuple[Json, Json]:
 
 
 def _expand(value: Any) -> str:
+    """Fills in `${NAME}`, `${env:NAME}` and `${NAME:-default}` from the environment."""
+
     def variable(found: re.Match[str]) -> str:
-        if (value := os.environ.get(found[1]) or found[2]) is None and found[1] not in os.environ:
-            raise ValueError(f"needs the environment variable {found[1]}")
-        return value or ""
+        name, default = found[1], found[2]
+        if name not in os.environ and default is None:
+            raise ValueError(f"needs the environment variable {name}")
+        return os.environ.get(name) or default or ""
 
     text = value if isinstance(value, str) else json.dumps(value)
     return re.sub(r"\$\{(?:env:)?(\w+)(?::-([^}]*))?\}", variable, text)
@@ -70,9 +73,9 @@ def _words(entry: Json) -> list[str]:
     command, args = entry.get("command") or [], entry.get("args") or []
     if isinstance(command, str):
         command = [command] if args or os.path.exists(command) else shlex.split(command)
-    return [
-        str(word) for word in (*command, *(shlex.split(args) if isinstance(args, str) else args))
-    ]
+    if isinstance(args, str):
+        args = shlex.split(args)
+    return [str(word) for word in (*command, *args)]
 
 
 def _written(entry: Json) -> str:

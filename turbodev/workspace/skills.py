@@ -101,9 +101,7 @@ def _skill(reader: Reader, document: Document) -> Skill | None:
         )
     note_unused_fields(reader, document)
     note_programs(reader, document)
-    user_only = document.is_on("disable_model_invocation") or document.is_on(
-        "disablemodelinvocation"
-    )
+    user_only = any(map(document.is_on, ("disable_model_invocation", "disablemodelinvocation")))
     return Skill(name, description[:_LONGEST_DESCRIPTION], document.body, document.path, user_only)
 
 

@@ -9,6 +9,8 @@ from pathlib import Path
 
 
 class Access(Enum):
+    """What a sandboxed command may do with a path."""
+
     HIDDEN = "hidden"
     READ = "read"
     WRITE = "write"

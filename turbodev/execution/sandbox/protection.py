@@ -97,11 +97,14 @@ class Watch:
         return [path for path, state in self._states.items() if state_of(path) != state]
 
     def planted(self) -> list[Path]:
-        """The changes that a command could have made: a missing name, or a link, is unguarded."""
+        """The changes that a command could have made.
+
+        Only a path that was missing or a link counts, since all others are read-only.
+        """
         return [path for path in self.changed() if not isinstance(self._states[path], tuple)]
 
     def take_out(self, path: Path, to: Path) -> bool:
-        """Puts a path back as it was. Whether there was something to move, in case it is wanted."""
+        """Puts a path back as it was, and moves what is there to `to`. False if nothing was."""
         # If a folder on the way has become a link, that link goes, and never what it leads to.
         path = next((folder for folder in reversed(path.parents) if folder.is_symlink()), path)
         was_there = os.path.lexists(path)

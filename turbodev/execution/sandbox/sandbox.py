@@ -105,9 +105,9 @@ class Sandbox:
         if self._watch.changed():
             return True
         # Some other program's new socket is no reason to end the background commands.
-        return not keeper.is_busy and bool(
-            self._reachable_sockets().items() - self._sockets.items()
-        )
+        if keeper.is_busy:
+            return False
+        return bool(self._reachable_sockets().items() - self._sockets.items())
 
     async def _restart(self) -> Keeper:
         if self._keeper and self._keeper.is_busy:

@@ -62,7 +62,8 @@ def finished(id: str, event: ToolFinished) -> schema.ToolCallProgress:
 def past(id: str, event: ToolFinished, folder: Path) -> schema.ToolCallStart:
     """The log keeps no versions of a file, so an edit shows the passage that the model quoted."""
     row, args = started(id, event.call, folder), event.call.args
-    row.status, row.content = "failed" if event.failed else "completed", _result(event)
+    row.status = "failed" if event.failed else "completed"
+    row.content = _result(event)
     old, new = args.get("old_text", ""), args.get("new_text", args.get("content"))
     if row.kind == "edit" and row.locations and not event.failed:
         path = row.locations[0].path

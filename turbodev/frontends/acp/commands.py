@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import AsyncGenerator, Awaitable, Callable
 
 from acp import schema
@@ -13,12 +12,11 @@ from turbodev.errors import UsageError, suggest
 from turbodev.events import Event
 from turbodev.frontends import undoing
 from turbodev.frontends.acp.markup import fenced, table
-from turbodev.text import one_line
+from turbodev.text import SLASH_COMMAND, one_line
 
 # A command gives Markdown to show, or work whose events are shown as a turn's are.
 Reply = str | AsyncGenerator[Event, None]
 
-_COMMAND = re.compile(r"/([\w-]+(?::[\w-]+)*)(?:\s+(.*))?", re.DOTALL)
 _LARGEST_ITEMS = 8
 _LABEL_WIDTH = 80
 _DESCRIPTION_WIDTH = 200
@@ -34,12 +32,13 @@ async def context(session: Session, argument: str) -> Reply:
         (one_line(f"{CATEGORIES[row.category]}: {row.label}", _LABEL_WIDTH), row.tokens)
         for row in details.rows[:_LARGEST_ITEMS]
     ]
+    input_cost = figures.money(details.next_input_cost, estimated=True)
     return "\n\n".join(
         [
             f"**{report.fill}** of {details.model}, compacting at {figures.tokens(report.trigger)}",
             _token_table("Part", parts),
             _token_table("Largest items", largest),
-            f"The next request's input costs {figures.money(details.next_input_cost, True)}.",
+            f"The next request's input costs {input_cost}.",
         ]
     )
 
@@ -64,10 +63,7 @@ async def budget(session: Session, argument: str) -> Reply:
 
 
 def _caps(session: Session) -> list[str]:
-    return [
-        f"The {one.name} cap is {figures.money(one.cap)}, with {figures.money(one.spent)} spent."
-        for one in session.budget.balances()
-    ]
+    return [str(balance) for balance in session.budget.balances()]
 
 
 async def compact(session: Session, argument: str) -> Reply:
@@ -190,7 +186,7 @@ def _described(name: str, description: str, hint: str | None) -> schema.Availabl
 
 def parse(text: str, session: Session) -> tuple[str, str] | None:
     """None for a message, and for a command of the project's, which the session expands."""
-    if not (found := _COMMAND.fullmatch(text)):
+    if not (found := SLASH_COMMAND.fullmatch(text)):
         return None
     name = found[1].lower()
     if name not in COMMANDS and session.project.knows_command(name):

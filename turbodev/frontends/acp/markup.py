@@ -7,23 +7,17 @@ from collections.abc import Sequence
 
 from acp import schema
 
-from turbodev.text import printable, unicode
+from turbodev.text import fence_for, printable, unicode
 
 
 def text_block(markdown: str) -> schema.TextContentBlock:
     return schema.TextContentBlock(type="text", text=unicode(markdown))
 
 
-def _backticks(text: str, least: int) -> str:
-    """More of them than the text has in a row, so that it cannot close them."""
-    longest = max(map(len, re.findall(r"`+", text)), default=0)
-    return "`" * max(least, longest + 1)
-
-
 def fenced(text: str, language: str = "") -> str:
     """A code block, in which output or a file's text cannot turn into links or pictures."""
     text = printable(text).strip("\n")
-    fence = _backticks(text, 3)
+    fence = fence_for(text)
     return f"{fence}{language}\n{text}\n{fence}"
 
 

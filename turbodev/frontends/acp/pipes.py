@@ -117,11 +117,16 @@ def _lines_of(stream: BinaryIO) -> Iterator[bytes]:
             line = stream.readline(_SKIPPED_AT_ONCE)
 
 
+def _leading_id(line: bytes) -> int | str | None:
+    found = _LEADING_ID.match(line)
+    if not found:
+        return None
+    return int(found[1]) if found[1].isdigit() else found[1].strip(b'"').decode()
+
+
 def _message_in(line: bytes) -> Json:
     if len(line) > MOST_MESSAGE_BYTES:
-        found = _LEADING_ID.match(line)
-        id = found and (int(found[1]) if found[1].isdigit() else found[1][1:-1].decode())
-        raise _BadMessageError(INVALID_REQUEST, _TOO_LONG, id)
+        raise _BadMessageError(INVALID_REQUEST, _TOO_LONG, _leading_id(line))
     try:
         message = json.loads(line)
     except (ValueError, RecursionError):

@@ -45,7 +45,8 @@ def message_in(blocks: Sequence[Block], folder: Path) -> Message:
     follows_text = False
     for block in blocks:
         if isinstance(block, schema.TextContentBlock):
-            piece, gap = block.text, "\n" if follows_text else " "
+            piece = block.text
+            gap = "\n" if follows_text else " "
         else:
             file = _reference(block, folder, len(files) + 1)
             if file.exists or file.content is not None or _is_file_link(block):
@@ -86,9 +87,8 @@ def _named_by(address: str, folder: Path) -> Reference:
     name = str(path.relative_to(folder) if path.is_relative_to(folder) else path)
     if not found["first"]:
         return Reference(name, exists=is_there)
-    first, last = sorted(
-        max(1, int(line)) for line in (found["first"], found["last"] or found["first"])
-    )
+    ends = (found["first"], found["last"] or found["first"])
+    first, last = sorted(max(1, int(line)) for line in ends)
     return Reference(name, first, last - first + 1, is_there)
 
 

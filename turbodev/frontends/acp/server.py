@@ -22,6 +22,7 @@ EditorsServer = (
 )
 
 _SESSIONS_A_PAGE = 50
+_MOST_CURSOR_DIGITS = 9
 _CAPABILITIES = schema.AgentCapabilities(
     load_session=True,
     prompt_capabilities=schema.PromptCapabilities(image=True, embedded_context=True),
@@ -115,7 +116,7 @@ class Server:
         self, cwd: str | None, cursor: str | None, **others: object
     ) -> schema.ListSessionsResponse:
         """The cursor is the number of sessions that earlier pages held."""
-        if cursor and not (cursor.isdecimal() and len(cursor) < 10):
+        if cursor and not (cursor.isdecimal() and len(cursor) <= _MOST_CURSOR_DIGITS):
             raise UsageError("That cursor did not come from a list of sessions. Leave it out.")
         start = int(cursor or 0)
         end = start + _SESSIONS_A_PAGE

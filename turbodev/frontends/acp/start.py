@@ -39,9 +39,9 @@ async def serve(options: Options, incoming: BinaryIO, outgoing: BinaryIO) -> Non
 
     async def introduce_new_session(event: StreamEvent) -> None:
         """An editor drops a new session's updates until it has the answer that names it."""
-        answer = (
-            event.message.get("result") if event.direction is StreamDirection.OUTGOING else None
-        )
+        if event.direction is not StreamDirection.OUTGOING:
+            return
+        answer = event.message.get("result")
         if answer and "sessionId" in answer:
             await server.introduce(answer["sessionId"])
 

@@ -36,7 +36,10 @@ async def open_thread(options: Options, connection: Connection) -> Thread:
 
 
 class Thread:
-    """`id` is the session's id as the editor wrote it. `closing` closes the session."""
+    """One open session, which answers the editor's prompts one at a time.
+
+    `id` is the session's id as the editor wrote it. `closing` closes the session.
+    """
 
     def __init__(self, id: str, session: Session, out: Transcript, closing: AsyncExitStack) -> None:
         self.id, self.session = id, session
@@ -107,7 +110,7 @@ class Thread:
             return "cancelled" if result.status == "interrupted" else "end_turn"
         if result.status == "error" and error.kind != "cut_off":
             raise error
-        # The protocol has no reason for a cap, and no room for a message beside a reason.
+        # The protocol has no reason for a cap, and no field for a message beside a reason.
         await self._out.show(events.Notice(str(error)))
         return "max_tokens" if error.kind == "cut_off" else "max_turn_requests"
 

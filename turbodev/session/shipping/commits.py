@@ -101,12 +101,12 @@ class Commits:
             try:
                 finished = await running.run(self._runtime, repository.top, script, progress)
             finally:  # also after Esc, since a post-commit hook runs when the commit is made
-                committed = _catch_up(now, parent)
+                committed = _update_index(now, parent)
         if not committed:
             error = running.failure("Nothing was committed. Git says:", finished)
-            running.tell_model(self._runtime, "/commit", str(error))
+            self._runtime.add_users_command("/commit", str(error))
             raise error
-        running.tell_model(self._runtime, "/commit", f"Committed {committed.summary}")
+        self._runtime.add_users_command("/commit", f"Committed {committed.summary}")
         return committed
 
 
@@ -183,7 +183,7 @@ def _script(plan: CommitPlan, message: str, folder: Path) -> str:
     return " && ".join(steps)
 
 
-def _catch_up(plan: CommitPlan, parent: str) -> Committed | None:
+def _update_index(plan: CommitPlan, parent: str) -> Committed | None:
     """Brings the real index up to the new commit. None if there is no new commit."""
     repository = plan.repository
     if repository.commit_id("HEAD") == parent:

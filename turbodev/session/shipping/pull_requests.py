@@ -9,6 +9,7 @@ import shlex
 import shutil
 import tempfile
 from dataclasses import dataclass
+from urllib.parse import quote
 
 from turbodev.errors import NeedsBranchError, UsageError
 from turbodev.prompts import prompt
@@ -51,8 +52,6 @@ class PushPlan:
     @property
     def page_to_open_by_hand(self) -> str:
         """Empty if the remote is not on GitHub."""
-        from urllib.parse import quote
-
         found = _GITHUB_ADDRESS.fullmatch(self.address)
         return f"https://github.com/{found[1]}/pull/new/{quote(self.branch)}" if found else ""
 
@@ -140,7 +139,7 @@ class PullRequests:
             happened = "The branch is pushed, but no pull request was opened. gh says:"
             raise running.failure(happened, finished, plan.page_to_open_by_hand)
         address = finished.output.strip().rpartition("\n")[2]
-        running.tell_model(self._runtime, "/pr", f"Pushed {plan.branch} and opened {address}")
+        self._runtime.add_users_command("/pr", f"Pushed {plan.branch} and opened {address}")
         return address
 
 

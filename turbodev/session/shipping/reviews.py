@@ -62,7 +62,7 @@ class Reviews:
         report = await subagents.review(runtime.as_parent(), prompt, progress)
         if report.failed:
             raise TurbodevError(report.text)
-        running.tell_model(runtime, "/review", f"A review of {plan.subject}:\n{report.text}")
+        runtime.add_users_command("/review", f"A review of {plan.subject}:\n{report.text}")
         return report.text
 
 
@@ -90,11 +90,8 @@ def _main(repository: Repository) -> str:
 
 def _range_meant_by(repository: Repository, name: str) -> tuple[str, str]:
     """`main` and `HEAD~3` are where the present work began. Any other branch is the work itself."""
-    id, head, main = (
-        repository.commit_id(name),
-        repository.commit_id("HEAD"),
-        repository.main_branch(),
-    )
+    id, head = repository.commit_id(name), repository.commit_id("HEAD")
+    main = repository.main_branch()
     is_main = main and name in (main, repository.as_pushed(main))
     if id != head and (is_main or repository.text("merge-base", id, head) == id):
         return name, "HEAD"

@@ -6,7 +6,6 @@ import shlex
 from collections.abc import Callable
 from pathlib import Path
 
-from turbodev.context.conversation import Prompt
 from turbodev.errors import UsageError
 from turbodev.execution.commands import Finished
 from turbodev.git import GitError
@@ -38,9 +37,3 @@ def failure(what_happened: str, finished: Finished, advice: str = "") -> GitErro
     if finished.status is None:
         output += f"\nIt was stopped after {_MOST_SECONDS // 60} minutes."
     return GitError("\n".join(filter(None, (what_happened, output, advice))))
-
-
-def tell_model(runtime: Runtime, command: str, outcome: str) -> None:
-    """Adds to the conversation, so that the user can go on with "mend that"."""
-    runtime.conversation.add_prompt(Prompt(f"I ran: {command}", (outcome,)), "shell")
-    runtime.conversation.save()

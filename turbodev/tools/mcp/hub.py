@@ -7,6 +7,7 @@ import importlib
 import re
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
@@ -59,7 +60,10 @@ class Link:
 
 
 def _exposed(server: str, tool: str) -> str:
-    """OpenAI allows 64 characters and no dots. A checksum keeps altered names apart."""
+    """The name that the model knows a tool by.
+
+    OpenAI allows 64 characters and no dots. A checksum keeps altered names apart.
+    """
     name = f"mcp__{server}__{tool}"
     plain = re.sub(r"[^a-zA-Z0-9_-]", "_", name)
     if plain == name and len(name) <= _MOST_NAME_CHARACTERS:
@@ -108,7 +112,7 @@ class Hub:
                 link.instructions = unicode(connection.instructions).strip()
                 link.connection, link.state = connection, "ready"
                 link.settled.set()
-                await asyncio.Event().wait()
+                await asyncio.Event().wait()  # holds the connection until `stop` cancels this
         except Exception as error:  # whatever a server does must not end the session
             if link.state != "off":
                 where = f" Its log is {paths.shown(log)}." if log and not link.server.url else ""
@@ -120,12 +124,10 @@ class Hub:
 
     async def settle(self, seconds: float | None = None) -> None:
         """Waits for the servers that are starting, but not for longer than that."""
-        try:
+        with suppress(TimeoutError):
             async with asyncio.timeout(seconds or FIRST_WAIT_SECONDS):
                 for link in self.in_state("starting"):
                     await link.settled.wait()
-        except TimeoutError:
-            return
 
     @property
     def states(self) -> dict[str, str]:

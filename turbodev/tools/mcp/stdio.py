@@ -32,7 +32,10 @@ Streams = tuple[MemoryObjectReceiveStream[SessionMessage], MemoryObjectSendStrea
 
 
 class LocalServer:
-    """`key` is the provider's, which the server gets only if its own `env` names it."""
+    """A server's process.
+
+    `key` is the provider's, which the server gets only if its own `env` names it.
+    """
 
     def __init__(self, server: Server, root: Path, log: Path, key: str) -> None:
         self._server = server

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Awaitable, Callable
 
 from turbodev.api import Session
@@ -23,6 +22,7 @@ from turbodev.frontends.terminal.slash import (
     steering,
     window,
 )
+from turbodev.text import SLASH_COMMAND
 
 _DESCRIPTION_WIDTH = 100
 _TAKE_SEVERAL_LINES = ("pin", "compact", "queue")
@@ -114,7 +114,7 @@ def parse(line: str, session: Session) -> tuple[str, str] | None:
 
     A path such as /etc/hosts is not one, and nor is a pasted text that starts with /clear.
     """
-    if not (found := re.fullmatch(r"/([\w-]+(?::[\w-]+)*)(?:\s+(.*))?", line, re.S)):
+    if not (found := SLASH_COMMAND.fullmatch(line)):
         return None
     name = _ALIASES.get(found[1].lower(), found[1].lower())
     takes_text = name in _TAKE_SEVERAL_LINES or (

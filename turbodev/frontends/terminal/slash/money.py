@@ -44,7 +44,4 @@ async def budget(chat: Chat, argument: str) -> None:
 
 
 def _caps(chat: Chat) -> list[str]:
-    return [
-        f"The {one.name} cap is {figures.money(one.cap)}, with {figures.money(one.spent)} spent."
-        for one in chat.session.budget.balances()
-    ]
+    return [str(balance) for balance in chat.session.budget.balances()]
