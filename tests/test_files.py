@@ -2,6 +2,7 @@
 
 import json
 import os
+import random
 
 import pytest
 from hypothesis import given, settings
@@ -12,6 +13,7 @@ from tests.support.tools import call, results
 from turbodev.errors import ToolError
 from turbodev.events import Answer
 from turbodev.tools import patching
+from turbodev.tools.mismatch import likely_edit
 
 
 @pytest.mark.parametrize(
@@ -278,3 +280,20 @@ def test_a_repeated_edit_does_not_spread_to_similar_lines(box):
     box.write("a", "left = 10\nleft = 11\n")
     results(box, *[use("edit", path="a", old_text="left = 10", new_text="width = 40")] * 3)
     assert box.read("a") == "width = 40\nleft = 11\n"
+
+
+def test_any_offered_correction_can_be_made():
+    chance, offered = random.Random(15), 0
+    words = ["size", "width", " = ", "10", "12", "\n", "\n", "  ", "\t", "(", ")", "é"]
+
+    def varied(parts):
+        return [chance.choice(words) if chance.random() < 0.2 else part for part in parts]
+
+    for _ in range(1000):
+        parts = chance.choices(words, k=12)
+        quoted = varied(parts[chance.randrange(6) :][:7])
+        text, old, new = map("".join, (parts, quoted, varied(quoted)))
+        if old not in text and (correction := likely_edit(text, old, new)):
+            assert patching.replaced(text.encode(), *correction, True).data != text.encode()
+            offered += 1
+    assert offered > 100

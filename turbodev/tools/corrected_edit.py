@@ -43,7 +43,7 @@ def corrected(passage: list[str], old: str, new: str) -> Correction | None:
     """
     from difflib import SequenceMatcher
 
-    if max(len(old), len(new), *map(len, passage)) > _LONGEST:
+    if max(len(old), len(new), sum(map(len, passage))) > _LONGEST:
         return None
     old, new = old.strip("\n"), new.strip("\n")
     # A model may have joined two lines, so the passage is tried with and without its last.
