@@ -1,3 +1,5 @@
+"""`python -m turbodev`."""
+
 from turbodev.cli import run
 
 run()

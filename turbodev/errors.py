@@ -4,6 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+_MOST_SUGGESTIONS = 3
+_LEAST_LIKENESS = 0.7  # as difflib measures it, from 0 to 1
+
 
 class TurbodevError(Exception):
     """A failure with a message for the user. `kind` names it for scripts."""
@@ -105,6 +108,7 @@ def suggest(word: str, known: Iterable[str]) -> str:
     import difflib
 
     names = list(known)
-    near = difflib.get_close_matches(word, names, n=3, cutoff=0.7)
-    near = near or [name for name in names if word and word.lower() in name.lower()][:3]
+    near = difflib.get_close_matches(word, names, _MOST_SUGGESTIONS, _LEAST_LIKENESS)
+    if word and not near:
+        near = [name for name in names if word.lower() in name.lower()][:_MOST_SUGGESTIONS]
     return f" Did you mean {' or '.join(near)}?" if near else ""

@@ -65,7 +65,10 @@ def from_file(path: Path, name: str) -> Image:
 
 
 def sharing(images: tuple[Image, ...], tokens: int) -> tuple[Image, ...]:
-    """Shrinks pictures to fit so many tokens together. The last ones go, before all are a blur."""
+    """Shrinks pictures so that together they fit `tokens`.
+
+    If that would make them too small to be of use, the last ones are left out.
+    """
     if sum(map(tokens_of, images)) <= tokens:
         return images
     kept = images[: max(0, tokens) // _FEWEST_USEFUL_TOKENS]

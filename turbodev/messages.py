@@ -15,12 +15,15 @@ Purpose = Literal["chat", "summary", "subagent", "draft"]
 Role = Literal["system", "user", "assistant", "tool"]
 
 
+CALL_ID_LENGTH = 9  # Mistral takes nine letters or digits and nothing else
+
+
 def compact_json(value: object) -> str:
     return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
 
 
 def new_call_id() -> str:
-    return os.urandom(5).hex()[:9]  # Mistral takes nine letters or digits and nothing else
+    return os.urandom(CALL_ID_LENGTH).hex()[:CALL_ID_LENGTH]
 
 
 def readable_thoughts(passback: Json) -> str:

@@ -1,4 +1,4 @@
-"""What the tokens of a request are owed to."""
+"""Where the tokens of a request come from."""
 
 from __future__ import annotations
 

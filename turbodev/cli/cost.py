@@ -129,10 +129,12 @@ def _rows(statement: Statement, by: str) -> list[_Row]:
 
 
 def _spend_json(spend: Spend) -> dict[str, Any]:
+    from turbodev.result import json_dollars
+
     return {
         "calls": spend.calls,
         **spend.usage.as_json(),
-        "cost": None if spend.cost is None else float(spend.cost),
+        "cost": json_dollars(spend.cost),
         "known_cost": float(spend.known),
         "estimated": spend.estimated,
     }

@@ -1,1 +1,1 @@
-"""The ways to use a session: a terminal, or a script."""
+"""The ways to use a session: a terminal, a script, or an editor."""

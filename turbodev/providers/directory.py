@@ -22,7 +22,7 @@ _MOST_NAMES_SHOWN = 8
 
 
 class ModelDirectory:
-    """The network is waited for only when the list on disk cannot answer."""
+    """One provider's models. It waits for the network only if the list on disk cannot answer."""
 
     def __init__(self, settings: Settings, http: Http) -> None:
         self._profile, self._address = PROFILES[settings.provider], settings.base_url
@@ -107,7 +107,10 @@ class ModelDirectory:
         return [self._info(name) for name in names]
 
     def check(self, model: str) -> None:
-        """Before a request. Only a router's list has every alias, so others get to answer."""
+        """Raises ProviderError for a model that a router's fresh list lacks.
+
+        Other providers serve aliases that they do not list, so there the request is simply sent.
+        """
         is_sure = self._profile.router and self._fetched and model not in self._configured
         if is_sure and (problem := self._not_listed(model)):
             raise ProviderError(problem, "unknown_model")

@@ -54,11 +54,11 @@ class Endpoint:
         self._key, self._timeout = key, timeout
         self._format = wire_format(api)
         self._usual_writer = self._format.writer(dialect)
-        self._writers: dict[str, RequestWriter] = {}  # for the models that taught us otherwise
+        self._writers: dict[str, RequestWriter] = {}  # by model: the one whose body was accepted
         self._said_to_be_blind: set[str] = set()
 
     async def stream(self, request: Request) -> AsyncGenerator[StreamEvent, None]:
-        """As Provider.stream."""
+        """Like Provider.stream. After a refusal, it tries each dialect that might avoid it."""
         writer = self._writers.get(request.model.id, self._usual_writer)
         bodies = [writer.body(request)]
         while True:
@@ -67,7 +67,8 @@ class Endpoint:
                 async with aclosing(self._post(request, bodies[-1], writer.dialect)) as events:
                     async for event in events:
                         if not accepted and not isinstance(event, Sent | Generation):
-                            accepted, self._writers[request.model.id] = True, writer
+                            accepted = True
+                            self._writers[request.model.id] = writer
                             if notice := self._blindness_notice(request, writer.dialect):
                                 yield notice
                         yield event
@@ -75,23 +76,28 @@ class Endpoint:
             except ProviderError as error:
                 if accepted or not error.refused:
                     raise
-                for dialect in amendments(writer.dialect, error):
-                    writer = self._format.writer(dialect)
-                    if (body := writer.body(request)) not in bodies:
-                        bodies.append(body)
-                        break
-                else:
+                if not (rewritten := self._rewritten(request, writer.dialect, error, bodies)):
                     raise
+                writer, body = rewritten
+                bodies.append(body)
+
+    def _rewritten(
+        self, request: Request, refused: Dialect, error: ProviderError, tried: list[bytes]
+    ) -> tuple[RequestWriter, bytes] | None:
+        """A body that may avoid the refusal and has not been tried, with its writer."""
+        for dialect in amendments(refused, error):
+            writer = self._format.writer(dialect)
+            if (body := writer.body(request)) not in tried:
+                return writer, body
+        return None
 
     def _blindness_notice(self, request: Request, dialect: Dialect) -> Notice | None:
         """Once for each model that was meant to get a picture, and got a line in its place."""
         model = request.model
         can_see = model.images and dialect.most_images
-        if (
-            can_see
-            or model.id in self._said_to_be_blind
-            or not any(map(images_in, request.messages))
-        ):
+        if can_see or model.id in self._said_to_be_blind:
+            return None
+        if not any(map(images_in, request.messages)):
             return None
         self._said_to_be_blind.add(model.id)
         return Notice(

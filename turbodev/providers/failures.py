@@ -6,7 +6,8 @@ import json
 import math
 import re
 import time
-from typing import Any
+from http import HTTPStatus
+from typing import Any, NamedTuple
 
 from turbodev.errors import ContextOverflowError, ProviderError
 from turbodev.messages import Json
@@ -14,7 +15,13 @@ from turbodev.text import one_line, printable
 
 _LONGEST_CAUSE = 400  # characters
 _SEARCHED_CHARACTERS = 20_000
-_GATEWAY_TIMEOUTS = (504, 524)  # the model behind the gateway may have worked, and be billed
+_MOST_DIGITS = 9  # of a number of tokens that can be believed
+# The model behind the gateway may have worked, and be billed. 524 is Cloudflare's status.
+_GATEWAY_TIMEOUTS = (HTTPStatus.GATEWAY_TIMEOUT, 524)
+_TOO_LARGE = HTTPStatus.REQUEST_ENTITY_TOO_LARGE
+_RATE_LIMITED = HTTPStatus.TOO_MANY_REQUESTS
+_REDIRECTS = range(300, 400)
+_FIRST_SERVER_ERROR = 500
 _MODEST_REPLY_TOKENS = 8192  # nearly every model accepts this cap
 _SHORTEST_SECRET = 9  # a shorter key, such as "ollama", is a stand-in and may be an ordinary word
 
@@ -84,13 +91,22 @@ _STATUS_OF = {
 }
 
 
+class _Diagnosis(NamedTuple):
+    """What a refusal means."""
+
+    kind: str
+    what_happened: str
+    advice: str
+    retry: bool = False  # whether another attempt may work
+
+
 def failure(status: int, body: Any, wait: float | None = None, key: str = "") -> ProviderError:
     """The error for a refusal. `status` is 200 for one that came inside a stream.
 
     `wait` is the pause that a header asked for. `key` is masked, should the provider echo it.
     """
-    if status == 200:
-        status = _status_in(body) or 502
+    if status == HTTPStatus.OK:
+        status = _status_in(body) or HTTPStatus.BAD_GATEWAY
     cause = printable(_cause(body))
     if len(key) >= _SHORTEST_SECRET:
         cause = cause.replace(key, "[key]")
@@ -115,7 +131,9 @@ def failure_in_place_of_reply(body: Any, key: str = "") -> ProviderError | None:
     is_reply = any(table.get(name) for name in ("choices", "content", "output"))
     if is_reply or not any(table.get(name) for name in ("error", "message", "detail")):
         return None
-    usual_status = 502 if _says(_MAY_PASS, _cause(body)) else 400
+    usual_status = (
+        HTTPStatus.BAD_GATEWAY if _says(_MAY_PASS, _cause(body)) else HTTPStatus.BAD_REQUEST
+    )
     return failure(_status_in(body) or usual_status, body, key=key)
 
 
@@ -134,12 +152,12 @@ def retry_after(header: str | None) -> float | None:
 
 
 def _overflow(status: int, cause: str, words: str) -> ContextOverflowError | None:
-    if status in (413, 429) and _says(_ABOVE_RATE_LIMIT, cause):
+    if status in (_TOO_LARGE, _RATE_LIMITED) and _says(_ABOVE_RATE_LIMIT, cause):
         message = (
             f"The request is larger than the provider allows this account: {cause}. Use /compact, "
             "or set a smaller window with --context-limit."
         )
-    elif status == 413 or (status != 429 and _says(_OVERFLOW, words)):
+    elif status == _TOO_LARGE or (status != _RATE_LIMITED and _says(_OVERFLOW, words)):
         message = (
             f"The request does not fit the model's window: {cause}. Use /compact, or set the "
             "real window with --context-limit."
@@ -151,36 +169,39 @@ def _overflow(status: int, cause: str, words: str) -> ContextOverflowError | Non
 
 def _accepted_reply_cap(status: int, cause: str) -> int | None:
     """For a refusal of the reply's cap: the cap that the provider names, or else a usual one."""
-    is_refused = status in (400, 422) and _says(_REPLY_CAP, cause)
+    is_invalid = status in (HTTPStatus.BAD_REQUEST, HTTPStatus.UNPROCESSABLE_ENTITY)
+    is_refused = is_invalid and _says(_REPLY_CAP, cause)
     return _number(_LONGEST_REPLY, cause) or (_MODEST_REPLY_TOKENS if is_refused else None)
 
 
-def _diagnose(status: int, words: str) -> tuple[str, str, str, bool]:
-    """The error's kind, what happened, what to do, and whether another attempt may work."""
-    if status == 401 or _says(_BAD_KEY, words):
+def _diagnose(status: int, words: str) -> _Diagnosis:
+    is_server_error = status >= _FIRST_SERVER_ERROR
+    if status == HTTPStatus.UNAUTHORIZED or _says(_BAD_KEY, words):
         advice = "Check the key in your environment, or store one with `turbodev setup`."
-        return "auth", "The provider refused the API key", advice, False
-    no_credit = status == 402 or (status < 500 and _says(_NO_CREDIT, words))
-    if _says("in_flight_budget_exhausted", words) or (status == 429 and not no_credit):
+        return _Diagnosis("auth", "The provider refused the API key", advice)
+    no_credit = status == HTTPStatus.PAYMENT_REQUIRED or (
+        not is_server_error and _says(_NO_CREDIT, words)
+    )
+    if _says("in_flight_budget_exhausted", words) or (status == _RATE_LIMITED and not no_credit):
         advice = "Wait a moment and try again, or pick another model."
-        return "rate_limit", "The provider is limiting requests", advice, True
+        return _Diagnosis("rate_limit", "The provider is limiting requests", advice, retry=True)
     if no_credit:
         advice = "Add credit or raise the key's limit, then try again."
-        return "credit", "There is not enough credit", advice, False
+        return _Diagnosis("credit", "There is not enough credit", advice)
     if _says(_NO_TOOLS, words):
-        return "no_tools", "This model cannot call tools", "Pick another model.", False
+        return _Diagnosis("no_tools", "This model cannot call tools", "Pick another model.")
     if _says(_STALE_REASONING, words):
         advice = "Use /compact, which leaves that reasoning out."
-        return "stale_reasoning", "The provider refused earlier reasoning", advice, False
-    if status < 500 and _says(_UNKNOWN_MODEL, words):
+        return _Diagnosis("stale_reasoning", "The provider refused earlier reasoning", advice)
+    if not is_server_error and _says(_UNKNOWN_MODEL, words):
         advice = "`turbodev models` lists the names."
-        return "unknown_model", "The provider does not know this model", advice, False
-    if status == 404 or 300 <= status < 400:
+        return _Diagnosis("unknown_model", "The provider does not know this model", advice)
+    if status == HTTPStatus.NOT_FOUND or status in _REDIRECTS:
         advice = "Check the model's name and the address, which usually ends in /v1."
-        return "provider", "The provider has nothing at this address", advice, False
-    if status == 408 or status >= 500 or _says("tool_use_failed", words):
-        return "provider", "The provider failed", "Try again in a moment.", True
-    return "provider", "The provider refused the request", _advice_on_refusal(words), False
+        return _Diagnosis("provider", "The provider has nothing at this address", advice)
+    if status == HTTPStatus.REQUEST_TIMEOUT or is_server_error or _says("tool_use_failed", words):
+        return _Diagnosis("provider", "The provider failed", "Try again in a moment.", retry=True)
+    return _Diagnosis("provider", "The provider refused the request", _advice_on_refusal(words))
 
 
 def _advice_on_refusal(words: str) -> str:
@@ -219,7 +240,7 @@ def _status_in(body: Any) -> int | None:
         if label in _STATUS_OF:
             return _STATUS_OF[label]
         if re.search("policy|image", label):
-            return 400
+            return HTTPStatus.BAD_REQUEST
     return None
 
 
@@ -239,7 +260,7 @@ def _says(pattern: str, words: str) -> bool:
 def _number(pattern: str, words: str) -> int | None:
     found = re.search(pattern, words, re.I)
     digits = next(filter(None, found.groups())).replace(",", "") if found else ""
-    return int(digits) if 0 < len(digits) < 10 else None
+    return int(digits) if 0 < len(digits) <= _MOST_DIGITS else None
 
 
 def _error_in(body: Any) -> Json:

@@ -1,4 +1,4 @@
-"""Makes a history that any models wrote valid for the one that is asked now.
+"""Adapts a history, which other models may have written, to the model that is asked now.
 
 The same history always gives the same result, which keeps caches warm and signatures valid.
 """
@@ -10,7 +10,16 @@ import re
 from dataclasses import replace
 
 from turbodev.config.dialect import Dialect
-from turbodev.messages import Block, Image, Message, Reasoning, Text, ToolCall, ToolResult
+from turbodev.messages import (
+    CALL_ID_LENGTH,
+    Block,
+    Image,
+    Message,
+    Reasoning,
+    Text,
+    ToolCall,
+    ToolResult,
+)
 from turbodev.providers.base import Request
 
 _LONGEST_NAME = 64
@@ -94,4 +103,4 @@ class _Adapter:
 
 
 def _derived_id(id: str) -> str:
-    return hashlib.sha256(id.encode(errors="replace")).hexdigest()[:9]
+    return hashlib.sha256(id.encode(errors="replace")).hexdigest()[:CALL_ID_LENGTH]

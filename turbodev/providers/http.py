@@ -92,7 +92,7 @@ class Http:
                 timeout=httpx.Timeout(timeout, connect=_CONNECT_SECONDS),
                 extensions={"trace": trace},
             )
-            # A task of its own, so that Sent can be told while the answer is still awaited.
+            # A task of its own, so that Sent can be yielded while the answer is still awaited.
             answer = asyncio.create_task(self._client.send(request, stream=True))
             try:
                 await asyncio.wait([answer, sent], return_when=asyncio.FIRST_COMPLETED)
@@ -117,7 +117,8 @@ class Http:
     async def _events(
         self, response: httpx.Response, reader: ReplyReader, timeout: float
     ) -> AsyncGenerator[StreamEvent, None]:
-        stream, pieces, now = EventReader(), response.aiter_bytes(), asyncio.get_running_loop().time
+        stream, pieces = EventReader(), response.aiter_bytes()
+        now = asyncio.get_running_loop().time
         deadline = now() + timeout
         try:
             while True:

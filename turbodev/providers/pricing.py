@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from turbodev.messages import Json
 
-_DAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
+WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
 _LISTED_NAMES = {
     "input": "prompt",
     "output": "completion",
@@ -42,7 +42,7 @@ class Tier(NamedTuple):
 
     prices: Prices
     above_tokens: int = -1
-    days: tuple[str, ...] = _DAYS
+    days: tuple[str, ...] = WEEKDAYS
     start: int = 0  # a time in UTC, such as 1630
     end: int = 2400  # where it is not after the start, the hours run past midnight
 
@@ -52,7 +52,7 @@ class Tier(NamedTuple):
             in_hours = self.start <= clock < self.end
         else:
             in_hours = clock >= self.start or clock < self.end
-        return prompt_tokens > self.above_tokens and in_hours and _DAYS[now.tm_wday] in self.days
+        return prompt_tokens > self.above_tokens and in_hours and WEEKDAYS[now.tm_wday] in self.days
 
 
 class Pricing(NamedTuple):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from http import HTTPStatus
 from typing import Any
 
 from turbodev.errors import ProviderError
@@ -57,7 +58,7 @@ class ReplyReader(ABC):
             raise _unknown_shape() from None
 
     def failure(self, body: Any) -> ProviderError:
-        return failure(200, body, key=self._key)
+        return failure(HTTPStatus.OK, body, key=self._key)
 
     @abstractmethod
     def _read(self, event: Json) -> Iterator[StreamEvent]:

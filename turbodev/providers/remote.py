@@ -39,8 +39,8 @@ class RemoteProvider:
         self.directory.check(model)
 
     async def check_key(self) -> None:
-        """Raises ProviderError. A router shows its list to anyone, so that would prove nothing."""
-        if self._profile.router:
+        """Raises ProviderError if the provider refuses the key."""
+        if self._profile.router:  # it shows its list of models to anyone
             await self._http.json(self._http.url("/key"))
         else:
             await self.directory.fetch()

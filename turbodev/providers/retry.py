@@ -14,6 +14,7 @@ T = TypeVar("T")
 
 FIRST_PAUSE_SECONDS = 0.5  # it doubles with each failure
 _LONGEST_PAUSE_SECONDS = 120
+_JITTER = 0.2  # pauses vary by this share, so that subagents do not all come back at once
 _ATTEMPTS = 6
 _FEWER_ATTEMPTS = {"unreachable": 3, "timeout": 3}  # waiting seldom mends these
 
@@ -49,7 +50,7 @@ async def with_retries(
 
 def _pause_after(error: ProviderError, failures: int) -> float:
     if error.wait is None:
-        jitter = random.uniform(0.8, 1.2)  # so that subagents do not all come back at once
+        jitter = random.uniform(1 - _JITTER, 1 + _JITTER)
         return FIRST_PAUSE_SECONDS * 2.0 ** (failures - 1) * jitter
     if error.wait > _LONGEST_PAUSE_SECONDS:
         message = f"{error} It asks for a pause of {error.wait / 60:.0f} minutes."

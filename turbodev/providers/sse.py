@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import json
 from collections.abc import Iterator
 from typing import Any
@@ -10,7 +11,6 @@ from turbodev.errors import ProviderError
 
 MAX_LINE_BYTES = 16 * 1024 * 1024
 _MOST_LINES_IN_EVENT = 200
-_BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 _FIELDS_WITHOUT_DATA = (b":", b"event:", b"id:", b"retry:")
 DONE = object()  # the event `[DONE]`, which ends a chat-completions stream
 
@@ -45,7 +45,7 @@ class EventReader:
         *ends, rest = piece.replace(b"\r", b"\n").split(b"\n")
         for end in ends:
             line, self._line = bytes(self._line + end), bytearray()
-            yield from self._read(line.removeprefix(_BYTE_ORDER_MARK))
+            yield from self._read(line.removeprefix(codecs.BOM_UTF8))
         self._line += rest
         if len(self._line) + len(self._data) + len(self._other_lines) > MAX_LINE_BYTES:
             raise ProviderError(

@@ -41,8 +41,10 @@ class _Draft:
             self.pieces.append(piece)
             if kind == "tool_use":
                 yield CallDelta(unicode(string(self.start["name"])), unicode(piece))
+            elif kind == "text":
+                yield TextDelta(unicode(piece))
             else:
-                yield (TextDelta if kind == "text" else ReasoningDelta)(unicode(piece))
+                yield ReasoningDelta(unicode(piece))
 
     def finished(self, cut_off: bool) -> Block | None:
         """None for a block that has no place in a later request."""

@@ -10,6 +10,7 @@ import re
 import time
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from turbodev import paths
 from turbodev.errors import TurbodevError
@@ -24,6 +25,13 @@ def refreshed_folder() -> Path:
     return paths.cache_dir() / "catalogue"
 
 
+class _Copy(NamedTuple):
+    """One provider's file, as it was shipped or as it was downloaded."""
+
+    date: str
+    models: dict[str, Json]
+
+
 class Catalogue:
     """One provider's part of the catalogue. Each entry holds fields of ModelInfo."""
 
@@ -31,8 +39,8 @@ class Catalogue:
         copies = [_read(folder / f"{provider}.json") for folder in (SHIPPED, refreshed_folder())]
         # An upgrade can ship a copy that is newer than the cached one. The older copy still
         # prices the models that have been retired since.
-        older, newer = sorted(copies, key=lambda copy: copy[0])
-        self.models: dict[str, Json] = older[1] | newer[1]
+        older, newer = sorted(copies, key=lambda copy: copy.date)
+        self.models = older.models | newer.models
 
     def find(self, model: str) -> Json | None:
         """Also finds a dated release, such as `gpt-4.1-2025-04-14`, under its plain name."""
@@ -40,13 +48,13 @@ class Catalogue:
         return self.models.get(name) or self.models.get(_RELEASE_DATE.sub("", name))
 
 
-def _read(path: Path) -> tuple[str, dict[str, Json]]:
-    """A copy's date and its models. A missing or damaged copy is an empty one."""
+def _read(path: Path) -> _Copy:
+    """A missing or damaged copy is an empty one."""
     try:
         copy = json.loads(path.read_bytes())
-        return str(copy["date"]), dict(copy["models"])
+        return _Copy(str(copy["date"]), dict(copy["models"]))
     except (OSError, ValueError, LookupError, TypeError):
-        return "", {}
+        return _Copy("", {})
 
 
 async def refresh_if_due() -> None:

@@ -14,6 +14,7 @@ from typing import Any
 from turbodev.config.profiles import PROFILES
 from turbodev.messages import Json, compact_json
 from turbodev.providers.http import Http
+from turbodev.providers.pricing import WEEKDAYS
 from turbodev.text import printable, write_atomically
 
 ADDRESS = (
@@ -32,7 +33,6 @@ _PRICE_NAMES = {
     "cache_creation_input_token_cost": "input_cache_write",
     "cache_creation_input_token_cost_above_1hr": "input_cache_write_1h",
 }
-_WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
 
 
 async def download(folder: Path) -> None:
@@ -164,7 +164,7 @@ def _off_peak(offer: Json | None) -> list[Json]:
         return []
     overrides = []
     for window in offer.get("windows") or [offer]:
-        days = [_WEEKDAYS[day - 1] for day in window.get("weekdays", ())]
+        days = [WEEKDAYS[day - 1] for day in window.get("weekdays", ())]
         spans = window["hours_utc"]
         for span in [spans] if isinstance(spans, str) else spans:
             start, end = (int(clock.replace(":", "")) for clock in span.split("-"))

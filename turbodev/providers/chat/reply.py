@@ -72,7 +72,10 @@ class _Draft:
 
 
 def charge(cost: object, upstream: object, own_key: object) -> Decimal | None:
-    """With the user's own key, `cost` is only OpenRouter's fee. Otherwise it is everything."""
+    """What a call cost, from OpenRouter's figures. None if they do not tell.
+
+    With the user's own key for the upstream provider, `cost` is only OpenRouter's fee.
+    """
     if cost is None or (own_key and upstream is None):
         return None
     total = Decimal(str(cost)) + (Decimal(str(upstream)) if own_key else 0)

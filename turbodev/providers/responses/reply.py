@@ -72,14 +72,13 @@ class ResponsesReader(ReplyReader):
         counts = response.get("usage") or {}
         if prompt := count(counts.get("input_tokens")):
             cache = counts.get("input_tokens_details") or {}
+            output_details = counts.get("output_tokens_details") or {}
             self.usage = Usage(
                 input=prompt,
                 cached=count(cache.get("cached_tokens")),
                 cache_write=count(cache.get("cache_write_tokens")),
                 output=count(counts.get("output_tokens")),
-                reasoning=count(
-                    (counts.get("output_tokens_details") or {}).get("reasoning_tokens")
-                ),
+                reasoning=count(output_details.get("reasoning_tokens")),
             )
             yield Counted(self.usage)
         if failed or response.get("error"):
