@@ -53,8 +53,14 @@ def _lines(data: bytes | None) -> list[str]:
 
 
 def _changes(old: list[str], new: list[str]) -> Iterator[_Change]:
-    next_old = next_new = 0
-    for in_old, in_new in [*_kept(old, new), (len(old), len(new))]:
+    # Most edits change one place, so only what lies between the same start and end is compared.
+    head = shared_start(old, new)
+    tail = shared_start(old[head:][::-1], new[head:][::-1])
+    old_end, new_end = len(old) - tail, len(new) - tail
+    pairs = _kept(old[head:old_end], new[head:new_end])
+    kept = [(head + left, head + right) for left, right in pairs]
+    next_old = next_new = head
+    for in_old, in_new in [*kept, (old_end, new_end)]:
         if in_old > next_old or in_new > next_new:
             yield _Change(range(next_old, in_old), range(next_new, in_new))
         next_old, next_new = in_old + 1, in_new + 1
