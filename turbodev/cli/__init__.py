@@ -10,7 +10,7 @@ from contextlib import suppress
 import click
 
 from turbodev import __version__
-from turbodev.cli import acp, agent, cost, mcp, reports, sessions, setup, undo
+from turbodev.cli import acp, agent, context, cost, mcp, models, sessions, setup, undo
 from turbodev.cli.completion import print_completions
 from turbodev.cli.options import example
 from turbodev.cli.shortcuts import MainGroup
@@ -40,9 +40,9 @@ _COMMANDS = (
     agent.resume,
     agent.ask,
     acp.acp,
-    reports.context,
+    context.context,
     cost.cost,
-    reports.models,
+    models.models,
     sessions.sessions,
     undo.undo,
     undo.redo,

@@ -1,18 +1,15 @@
-"""The commands context and models."""
+"""The context command."""
 
 from __future__ import annotations
 
 import time
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from turbodev.cli import options
-from turbodev.cli.completion import complete_model, complete_session
+from turbodev.cli.completion import complete_session
 from turbodev.cli.options import example, format_option, options_from
-
-if TYPE_CHECKING:
-    from decimal import Decimal
 
 
 @click.command(epilog=example("turbodev context --format json", "turbodev context k3f9 --timeline"))
@@ -75,58 +72,3 @@ def _show_timeline(id: str | None, format: str, flags: dict[str, Any]) -> None:
     from turbodev.frontends.terminal import drawing, timeline_chart
 
     drawing.show(timeline_chart.draw(timeline, drawing.width()))
-
-
-def _per_million(price: Decimal | None) -> float | None:
-    return None if price is None else float(price * 10**6)
-
-
-@click.command(epilog=example("turbodev models sonnet", "turbodev models --provider ollama"))
-@click.argument("query", nargs=-1, shell_complete=complete_model)
-@format_option("text", "json")
-@options.provider_options
-def models(query: tuple[str, ...], format: str, **flags: Any) -> None:
-    """List models with their context windows and prices. QUERY filters them."""
-    import asyncio
-    import json
-
-    from turbodev.context.limits import as_known
-    from turbodev.errors import suggest
-    from turbodev.frontends.terminal import drawing, tables
-    from turbodev.session.launch import prepare
-    from turbodev.session.models import ModelCard, card_of
-    from turbodev.session.providers import connect
-    from turbodev.store.database import Database
-
-    db = Database()
-    settings = prepare(options_from(flags), db).settings
-
-    async def listed() -> list[ModelCard]:
-        model = connect(settings)
-        try:
-            known = (
-                as_known(info, model.address, settings, db) for info in await model.catalogue()
-            )
-            return [card_of(info) for info in known]
-        finally:
-            await model.close()
-
-    every = asyncio.run(listed())
-    words = " ".join(query).lower().split()
-    found = [card for card in every if all(word in card.id.lower() for word in words)]
-    found.sort(key=lambda card: card.id)
-    if format == "json":
-        rows = [
-            vars(card)
-            | {
-                "input_price": _per_million(card.input_price),
-                "output_price": _per_million(card.output_price),
-            }
-            for card in found
-        ]
-        click.echo(json.dumps(rows))
-    elif found:
-        drawing.show(tables.model_table(found))
-    else:
-        advice = suggest(" ".join(words), (card.id for card in every))
-        drawing.show(drawing.text(f"No model matches.{advice}"))

@@ -1,0 +1,136 @@
+"""What `turbodev cost` prints: a table, JSON or CSV. Only the table loads the code that draws."""
+
+from __future__ import annotations
+
+import csv
+import json
+import sys
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import click
+
+from turbodev.billing.statement import Statement
+from turbodev.result import json_dollars
+from turbodev.sources import Source
+from turbodev.store import sessions
+from turbodev.store.ledger import Spend, added
+from turbodev.text import printable
+
+_MOST_ROWS = 40
+_MOST_SOURCES = 20
+
+
+class _Row(NamedTuple):
+    """One line of the report: a group, and what it cost."""
+
+    name: str
+    spend: Spend
+    source: Source | None = None
+    title: str | None = None  # of a session
+
+
+def print_report(statement: Statement, by: str, format: str, as_model: str | None) -> None:
+    """`as_model` names the model whose prices the statement has, if not those that were paid."""
+    rows, total = _rows(statement, by), statement.total()
+    if format == "json":
+        _print_json(statement, by, rows, total, as_model)
+    elif format == "csv":
+        _print_csv(by, rows, total)
+    elif rows:
+        _draw(by, rows, total)
+        if as_model:
+            click.echo(_comparison(statement, as_model))
+    elif statement.since:
+        click.echo(f"Nothing has been spent since {statement.since}.")
+    else:
+        click.echo("Nothing has been spent yet.")
+
+
+def _rows(statement: Statement, by: str) -> list[_Row]:
+    if by == "source":
+        return [_Row(row.source.title, row.spend, row.source) for row in statement.by_source()]
+    titles = {}
+    if by == "session":
+        titles = sessions.titles(statement.ledger.db)
+    return [_Row(name, spend, title=titles.get(name)) for name, spend in statement.by(by).items()]
+
+
+def _spend_json(spend: Spend) -> dict[str, Any]:
+    return {
+        "calls": spend.calls,
+        **spend.usage.as_json(),
+        "cost": json_dollars(spend.cost),
+        "known_cost": float(spend.known),
+        "estimated": spend.estimated,
+    }
+
+
+def _print_json(
+    statement: Statement, by: str, rows: list[_Row], total: Spend, as_model: str | None
+) -> None:
+    listed = []
+    for row in rows:
+        fields = {by: row.name} | _spend_json(row.spend)
+        if row.source:
+            fields["kind"] = row.source.kind
+        if by == "session":
+            fields["title"] = row.title
+        listed.append(fields)
+    scope = {"since": statement.since or None, "session": statement.session or None, "as": as_model}
+    click.echo(json.dumps({"by": by, **scope, "rows": listed, "total": _spend_json(total)}))
+
+
+def _print_csv(by: str, rows: list[_Row], total: Spend) -> None:
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    writer.writerow([by, *_spend_json(total), *(["kind"] if by == "source" else [])])
+    for row in rows:
+        name, spend = printable(row.name).strip(), row.spend
+        if name.startswith(("=", "+", "-", "@")):
+            name = f"'{name}"  # or a spreadsheet would run it as a formula
+        known = f"{spend.known.normalize():f}"
+        fields = _spend_json(spend) | {
+            "cost": "" if spend.cost is None else known,
+            "known_cost": known,
+            "estimated": str(spend.estimated).lower(),
+        }
+        writer.writerow([name, *fields.values(), *([row.source.kind] if row.source else [])])
+
+
+def _draw(by: str, rows: list[_Row], total: Spend) -> None:
+    from turbodev.frontends.terminal import drawing, source_report, tables
+
+    def sources(listed: list[_Row]) -> list[tuple[Source, Spend]]:
+        return [(row.source or Source("other", row.name), row.spend) for row in listed]
+
+    if by == "source":
+        table = source_report.table(
+            sources(_shortened(rows, _MOST_SOURCES)), total, drawing.width()
+        )
+        drawing.show(table, source_report.by_kind(sources(rows), total))
+        return
+    if by == "day":  # the newest are kept
+        rows = _shortened(rows[::-1], _MOST_ROWS)[::-1]
+    else:
+        rows = _shortened(rows, _MOST_ROWS)
+    groups = {f"{row.name} {row.title or ''}".strip(): row.spend for row in rows}
+    drawing.show(tables.spend_table(by, groups, total, drawing.width()))
+
+
+def _shortened(rows: list[_Row], most: int) -> list[_Row]:
+    if len(rows) <= most:
+        return rows
+    rest = added([row.spend for row in rows[most:]])
+    if rows[0].source:
+        rest = replace(rest, calls=0)  # one call carries many sources, so their calls do not add up
+    return [*rows[:most], _Row(f"{len(rows) - most} more", rest)]
+
+
+def _comparison(statement: Statement, model: str) -> str:
+    from turbodev.frontends.terminal.tables import cost_of
+
+    paid, instead = replace(statement, pricing=None).total(), statement.total()
+    return (
+        f"\nAt the prices of {printable(model)}: {cost_of(instead)}. You paid {cost_of(paid)}.\n"
+        "Another model would count its own tokens, and take its own steps."
+    )
