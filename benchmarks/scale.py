@@ -63,7 +63,7 @@ def long_session(box, messages):
             if n % 10 == 0:
                 context.add(User(f"Now the parts from {n} on."))
             add_step(context, n, 1500)
-            if n % STEPS_BETWEEN_CHECKS:
+            if (n + 1) % STEPS_BETWEEN_CHECKS:
                 continue
             cache = folding.Cache.priced_at(context.rates(), True, context.log.next_seq)
             read = context.disk.readable
