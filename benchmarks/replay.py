@@ -134,6 +134,7 @@ def play(turns, fold):
         provider, player = box.provider, Player(box)
         provider.script, provider.summary = player, source(SUMMARY_BYTES)
         provider.window, provider.count = WINDOW, count_tokens
+        provider.bills_json = False  # so that an agent's names for its arguments do not count
         provider.clock = lambda: 0  # the cache never expires
         box.configure(f"[context]\nfold = {str(fold).lower()}")
         figures = player.figures

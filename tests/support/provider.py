@@ -145,6 +145,7 @@ class Provider:
         self.routes = {}  # other paths, each with its JSON or a function of the posted JSON
         self.needs_markers, self.lifetime, self.clock = True, 300, time.time
         self.count = tokens_in
+        self.bills_json = True  # or else, of a call's arguments, only the values count as output
         self.requests, self.fetched, self.generations = [], [], {}
         self.settles_generations = False
         self.stalled, self.closing = threading.Event(), threading.Event()
@@ -255,7 +256,11 @@ class Provider:
     def _chunks(self, seen, say, id):
         text, finish = say.text, say.finish or ("tool_calls" if say.calls else "stop")
         calls = [(name, a if isinstance(a, str) else json.dumps(a)) for name, a in say.calls]
-        seen.output = self.count(text + "".join(name + arguments for name, arguments in calls))
+        written = text + "".join(name + arguments for name, arguments in calls)
+        if not self.bills_json:
+            functions = [{"function": {"name": name, "arguments": a}} for name, a in calls]
+            written = readable({"content": text, "tool_calls": functions})
+        seen.output = self.count(written)
         if seen.output > seen.cap:
             text, finish, seen.output = text[: seen.cap * 3], "length", seen.cap
             calls = [(name, arguments[: len(arguments) // 2]) for name, arguments in calls[:1]]

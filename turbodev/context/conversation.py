@@ -16,7 +16,7 @@ from turbodev.context.gauge import Gauge
 from turbodev.context.items import Item
 from turbodev.context.prefix import PromptPrefix
 from turbodev.context.report import Report
-from turbodev.context.tokens import Anchor, TokenEstimator, total
+from turbodev.context.tokens import BYTES_PER_TOKEN, Anchor, TokenEstimator, total
 from turbodev.context.view import View
 from turbodev.context.window import SMALLEST_FOR_TOOLS, window_for
 from turbodev.errors import ToolError
@@ -44,7 +44,6 @@ from turbodev.workspace.modes import Mode
 
 E = TypeVar("E", bound=Entry)
 
-_BYTES_A_TOKEN = 4  # for a reply that is still arriving
 # The cache is searched only 20 blocks back from a marker, and each call takes two.
 _CALLS_WITHIN_CACHE_REACH = 8
 
@@ -154,7 +153,7 @@ class Conversation:
         report = self._report = self._report or self.gauge.report(self.window)
         if not self.arriving_bytes:
             return report
-        messages = report.categories["messages"] + self.arriving_bytes // _BYTES_A_TOKEN
+        messages = report.categories["messages"] + self.arriving_bytes // BYTES_PER_TOKEN
         return replace(report, categories=report.categories | {"messages": messages})
 
     def tokens(self, items: Sequence[Item]) -> int:

@@ -7,7 +7,7 @@ import zlib
 from dataclasses import dataclass
 
 from turbodev.context.bound import most_tokens_of
-from turbodev.context.tokens import Shape, shape_of, total
+from turbodev.context.tokens import BYTES_PER_TOKEN, Shape, shape_of, total
 from turbodev.messages import Message
 from turbodev.prompts import prompt
 from turbodev.text import unicode
@@ -17,7 +17,6 @@ from turbodev.workspace.project import Workspace
 
 _SKILL_LIST_PERCENT = 4  # of the window
 _SKILL_LIST_TOKENS = 4000
-_BYTES_A_TOKEN = 4
 
 # Small models choose the right tool far more often when the prompt ends with this.
 _USES = {
@@ -99,7 +98,7 @@ class PromptPrefix:
     def _list_skills(self, workspace: Workspace, window: int) -> None:
         tokens = min(window * _SKILL_LIST_PERCENT // 100, _SKILL_LIST_TOKENS)
         offered = {name: skill.description for name, skill in workspace.offered_skills.items()}
-        lines = skills.listing(offered, tokens * _BYTES_A_TOKEN)
+        lines = skills.listing(offered, tokens * BYTES_PER_TOKEN)
         head = "\n\n# Skills, for the skill tool\n"
         if hidden := len(offered) - len(lines):
             head += f"({hidden} more are not shown; a wrong name lists them all)\n"
