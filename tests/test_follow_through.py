@@ -11,6 +11,7 @@ BAD_EDIT = use("edit", path="app.py", old_text="absent", new_text="2")
 
 def requests_for(box, request, *replies, **options):
     box.write("app.py", "x = 1\n")
+    box.write("sub/deep.toml", "")
     box.provider.play(*replies)
     assert box.turn(request, **{"yes": True} | options).status == "ok"
     return len(box.provider.served())
@@ -22,6 +23,8 @@ def requests_for(box, request, *replies, **options):
         ("Set x to 2.", ["I have changed x."], "No file has been changed"),
         ("It is wrong. Fix app.py", [BAD_EDIT, "The file has been updated."], "No file has been"),
         ("Fix app.py", [LOOK, "Use this:\n```\nx = 2\n```"], "No file has been changed"),
+        ("Get rid of app.py", [LOOK, "The file app.py was read."], "No file has been changed"),
+        ("Which name is in deep.toml?", ["deep.toml has the name Ada."], "not looked"),
         ("Run app.py", [LOOK, "It would print nothing."], "Call bash"),
         ("What is x in app.py?", ["In app.py, x is 7."], "not looked"),
         ("What is x?", ["I'm sorry, I don't have access to it."], "not looked"),

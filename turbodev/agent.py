@@ -86,7 +86,7 @@ class Agent:
         """Whether the answer left the work plainly undone, and the model has been told so."""
         conversation = self._conversation
         reminder = follow_through.reminder(
-            conversation.view, conversation.toolset, self._runner.workspace.cwd
+            conversation.view, conversation.toolset, self._runner.workspace
         )
         if reminder is None or reminder in self._reminders:
             return False

@@ -12,17 +12,19 @@ from __future__ import annotations
 import os
 import re
 from dataclasses import dataclass
-from pathlib import Path
 
 from turbodev.context.view import View
 from turbodev.messages import ToolCall
 from turbodev.snapshots.harmless import only_reads
 from turbodev.store.entries import Result, User
 from turbodev.text import one_line
+from turbodev.tools.near_paths import surely_meant
 from turbodev.tools.runner import REFUSED
 from turbodev.tools.toolbox import Toolset
+from turbodev.workspace.project import Workspace
 
 _LONGEST_REQUEST = 300  # characters that a reminder repeats
+_LONGEST_REMARK = 80  # characters
 _SCANNED = 4000  # characters of a request or an answer
 
 
@@ -43,9 +45,12 @@ _CLAIMS_CHANGE = re.compile(
 )
 _ONLY_DESCRIBES = re.compile(r"```|\b(?:you need to|I will|I.ll|I need to)\b", re.IGNORECASE)
 _GIVES_UP = re.compile(
-    r"\b(?:I.m sorry|I am sorry|I (?:don.t|do not) have (?:access|a way)|please provide)\b",
+    r"\b(?:I.m sorry|I am sorry|I (?:don.t|do not) have (?:access|a way)|please provide|"
+    r"failed to)\b",
     re.IGNORECASE,
 )
+_WORD = re.compile(r"\w{3,}")
+_COMMON_WORDS = {"the", "and", "for", "that", "this", "with"}
 _FILE_NAME = re.compile(r"[\w./-]{1,200}\.\w{1,10}")
 
 
@@ -67,7 +72,7 @@ class _Turn:
     is_first: bool  # nothing earlier in the window could have told the model about the files
 
 
-def reminder(view: View, toolset: Toolset, cwd: Path) -> Reminder | None:
+def reminder(view: View, toolset: Toolset, workspace: Workspace) -> Reminder | None:
     """For a model whose answer is the newest step. Usually there is none."""
     turn = _newest_turn(view)
     if not turn or any(result.outcome.startswith(REFUSED) for _, result in turn.calls):
@@ -78,12 +83,12 @@ def reminder(view: View, toolset: Toolset, cwd: Path) -> Reminder | None:
             f"No file has been changed yet. If this needs a change, call a tool now: {request}",
             "The model answered without changing any file, so it is reminded of your request.",
         )
-    if "bash" in toolset.by_name and _left_unrun(turn, cwd):
+    if "bash" in toolset.by_name and _left_unrun(turn, workspace):
         return Reminder(
             f"You have not run anything yet. Call bash now: {request}",
             "The model answered without running anything, so it is reminded of your request.",
         )
-    if "read" in toolset.by_name and _answered_unseen(turn, cwd):
+    if "read" in toolset.by_name and _answered_unseen(turn, workspace):
         return Reminder(
             f"You have not looked at any file yet. Call read or search now, then answer: {request}",
             "The model answered without looking at the files, so it is reminded to look.",
@@ -112,8 +117,19 @@ def _left_unchanged(turn: _Turn, toolset: Toolset) -> bool:
     if _CLAIMS_CHANGE.search(turn.answer):
         return True
     # "Write a regular expression for this" is rightly answered in words, so a file must be named.
-    names_file = bool(_FILE_NAME.search(turn.request.text[:_SCANNED]))
-    return names_file and bool(_ONLY_DESCRIBES.search(turn.answer) or _GIVES_UP.search(turn.answer))
+    if not _FILE_NAME.search(turn.request.text[:_SCANNED]):
+        return False
+    if _ONLY_DESCRIBES.search(turn.answer) or _GIVES_UP.search(turn.answer):
+        return True
+    return _is_bare_remark(turn)
+
+
+def _is_bare_remark(turn: _Turn) -> bool:
+    """An answer about the request that asks nothing, and is too short to give a reason."""
+    if len(turn.answer) > _LONGEST_REMARK or "?" in turn.answer:
+        return False
+    asked = set(_WORD.findall(turn.request.text[:_SCANNED].lower())) - _COMMON_WORDS
+    return not asked.isdisjoint(_WORD.findall(turn.answer.lower()))
 
 
 def _may_have_changed(call: ToolCall, result: Result, toolset: Toolset) -> bool:
@@ -125,27 +141,30 @@ def _may_have_changed(call: ToolCall, result: Result, toolset: Toolset) -> bool:
     return tool.effect != "read" or call.name == "task"
 
 
-def _left_unrun(turn: _Turn, cwd: Path) -> bool:
+def _left_unrun(turn: _Turn, workspace: Workspace) -> bool:
     """It read a program, or only talked about it, in place of running it."""
-    if not _ASKS_TO_RUN.search(turn.request.text[:_SCANNED]) or not _named_files(turn, cwd):
+    if not _ASKS_TO_RUN.search(turn.request.text[:_SCANNED]) or not _named_files(turn, workspace):
         return False
     only_looked = all(call.name in ("read", "search") for call, _ in turn.calls)
-    return only_looked and (bool(turn.calls) or _speaks_of_named_file(turn, cwd))
+    return only_looked and (bool(turn.calls) or _speaks_of_named_file(turn, workspace))
 
 
-def _answered_unseen(turn: _Turn, cwd: Path) -> bool:
+def _answered_unseen(turn: _Turn, workspace: Workspace) -> bool:
     if not turn.is_first or turn.request.attached or turn.request.images:
         return False
     if not all(result.failed for _, result in turn.calls):
         return False
-    return bool(_GIVES_UP.search(turn.answer)) or _speaks_of_named_file(turn, cwd)
+    return bool(_GIVES_UP.search(turn.answer)) or _speaks_of_named_file(turn, workspace)
 
 
-def _named_files(turn: _Turn, cwd: Path) -> list[str]:
-    """The files in the request that exist."""
+def _named_files(turn: _Turn, workspace: Workspace) -> list[str]:
+    """The files in the request that exist. Only the first name is looked for in subfolders."""
     names = _FILE_NAME.findall(turn.request.text[:_SCANNED])
-    return [name for name in names if os.path.isfile(cwd / name)]
+    found = [name for name in names if os.path.isfile(workspace.cwd / name)]
+    return found or [name for name in names[:1] if surely_meant(workspace, name)]
 
 
-def _speaks_of_named_file(turn: _Turn, cwd: Path) -> bool:
-    return any(name in turn.answer for name in _named_files(turn, cwd))
+def _speaks_of_named_file(turn: _Turn, workspace: Workspace) -> bool:
+    if not _FILE_NAME.search(turn.answer):
+        return False
+    return any(name in turn.answer for name in _named_files(turn, workspace))

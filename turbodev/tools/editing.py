@@ -135,7 +135,7 @@ class Edit(BuiltInTool):
 
         def patch(before: bytes | None) -> Patch:
             if before is None:
-                raise missing(self.kit.workspace, path)
+                raise missing(self.kit.workspace, path, "To create it, call write.")
             try:
                 return replaced(before, old, new, args.flag("all"))
             except NearMissError as miss:

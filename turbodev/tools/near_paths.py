@@ -40,8 +40,11 @@ def contents_of(workspace: Workspace, folder: Path) -> str:
     return f"It holds: {', '.join(names[:_MOST_NEIGHBOURS])}{more}"
 
 
-def missing(workspace: Workspace, path: Path) -> ToolError:
-    """The error for a path that does not exist. It lists files, so call it in a thread."""
+def missing(workspace: Workspace, path: Path, advice: str = "") -> ToolError:
+    """The error for a path that does not exist. It lists files, so call it in a thread.
+
+    `advice` is given when no other path is near.
+    """
     opening = f"{name_of(workspace, path)} does not exist."
     if near := _near(workspace, path):
         return ToolError(f"{opening} Did you mean {' or '.join(near)}?")
@@ -49,7 +52,7 @@ def missing(workspace: Workspace, path: Path) -> ToolError:
     if not folder.is_relative_to(workspace.root):
         return ToolError(opening)
     nearest = f"The nearest folder is {name_of(workspace, folder)}/."
-    return ToolError(f"{opening} {nearest} {contents_of(workspace, folder)}")
+    return ToolError(f"{opening} {nearest} {contents_of(workspace, folder)}\n{advice}".rstrip())
 
 
 def surely_meant(workspace: Workspace, written: str) -> str | None:

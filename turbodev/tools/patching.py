@@ -44,7 +44,10 @@ def replaced(data: bytes, old: str, new: str, everywhere: bool) -> Patch:
             "write and `append`."
         )
     if old == new:
-        raise ToolError("`old_text` and `new_text` are the same.")
+        raise ToolError(
+            "Failed: `old_text` and `new_text` are the same. To add to the end of the file, call "
+            "write with `append`."
+        )
     old_lines, new_lines = old.encode().split(b"\n"), new.encode().split(b"\n")
     matches = _find(data, old_lines, everywhere)
     if not _is_utf8(data):
