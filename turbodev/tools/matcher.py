@@ -40,6 +40,8 @@ _OTHER_DIALECT = re.compile(r"\\b\{|\\[<>AzZr]|\[[^]]*(&&|--|~~|\[)")
 
 @dataclass
 class Job:
+    """What to look for, and in which files."""
+
     folder: str
     names: list[str]  # of files, relative to the folder
     pattern: str
@@ -50,6 +52,8 @@ class Job:
 
 @dataclass
 class Matches:
+    """What a job found."""
+
     counts: dict[str, int] = field(default_factory=dict)  # matching lines, by file
     # The file, the line's number, its text, and whether it matches or is context.
     lines: list[tuple[str, int, str, bool]] = field(default_factory=list)

@@ -27,7 +27,10 @@ from turbodev.tools.kit import BuiltInTool
 
 _MOST_HITS = 30
 _HITS_IN_ONE = 5
-_PAGE = 24_000
+_LARGEST_PAGE_BYTES, _SMALLEST_PAGE_BYTES = 24_000, 200
+_NOTE_BYTES = 80  # left free in a page, for the note on where to go on
+_SUBJECT_WIDTH = 60  # a call with a longer argument is given back with all its arguments
+_BEFORE_HIT, _AFTER_HIT = 120, 200  # characters of its line
 
 
 def _texts(log: Log) -> Iterator[tuple[Entry, str, ToolCall | None]]:
@@ -38,7 +41,7 @@ def _texts(log: Log) -> Iterator[tuple[Entry, str, ToolCall | None]]:
             calls = {call.id: call for call in entry.calls}
             yield entry, "you", None
         elif isinstance(entry, Result) and (call := calls.get(entry.call_id)):
-            yield entry, f"{call.name} {one_line(call.subject, 60)}", call
+            yield entry, f"{call.name} {one_line(call.subject, _SUBJECT_WIDTH)}", call
         elif isinstance(entry, User | Note | Compaction):
             yield entry, "summary" if isinstance(entry, Compaction) else "user", None
 
@@ -48,32 +51,35 @@ def _whole(log: Log, entry: Entry, call: ToolCall | None) -> str:
         return entry.summary
     assert isinstance(entry, User | Assistant | Result | Note)
     text = log.whole(entry.seq) or (entry.content if isinstance(entry, User) else entry.text)
-    if call and any(len(str(value)) > 60 or "_text" in name for name, value in call.args.items()):
+    if call and any(len(str(v)) > _SUBJECT_WIDTH or "_text" in k for k, v in call.args.items()):
         # After the result, so that the offsets in a clip note hold.
         text += "\n\n[The call's arguments]" + "".join(f"\n{k}: {v}" for k, v in call.args.items())
     return text
 
 
-def _page(text: str, id: int, offset: int, room: int) -> Output:
-    page = text[offset : offset + room].encode()[:room].decode(errors="ignore")
+def _page(text: str, id: int, offset: int, most_bytes: int) -> Output:
+    page = text[offset : offset + most_bytes].encode()[:most_bytes].decode(errors="ignore")
     if not page:
         raise ToolError(f"#{id} has only {len(text)} characters.")
     end = offset + len(page)
-    more = f"\n[{len(text) - end} more characters: recall id={id} offset={end}]"
-    return Output(page + more * (end < len(text)), f"characters {offset}-{end} of {len(text)}")
+    if end < len(text):
+        page += f"\n[{len(text) - end} more characters: recall id={id} offset={end}]"
+    return Output(page, f"characters {offset}-{end} of {len(text)}")
 
 
 def _hits(text: str, pattern: re.Pattern[str]) -> Iterator[str]:
     at = 0
     while found := pattern.search(text, at):
-        left = max(0, found.start() - 120)
+        left = max(0, found.start() - _BEFORE_HIT)
         start = max(left, text.rfind("\n", left, found.start()) + 1)
-        line = text[found.end() : found.end() + 200].partition("\n")[0]
+        line = text[found.end() : found.end() + _AFTER_HIT].partition("\n")[0]
         at = found.end() + len(line)
         yield f"offset={start}: {text[start:at]}"
 
 
 class Recall(BuiltInTool):
+    """Gives an entry of the log by its id, a page at a time, or searches all of them."""
+
     spec = spec(
         "recall",
         "Get back what was clipped, folded or summarised in this session: by id, or search by "
@@ -99,8 +105,9 @@ class Recall(BuiltInTool):
                 return await self._search(scope.log, query, id)
             for entry, _, call in _texts(scope.log):
                 if entry.seq == id:
-                    room = max(200, min(_PAGE, scope.unclipped_bytes) - 80)
-                    page = _page(_whole(scope.log, entry, call), id, offset, room)
+                    most_bytes = min(_LARGEST_PAGE_BYTES, scope.unclipped_bytes) - _NOTE_BYTES
+                    most_bytes = max(_SMALLEST_PAGE_BYTES, most_bytes)
+                    page = _page(_whole(scope.log, entry, call), id, offset, most_bytes)
                     return page if offset else replace(page, images=images_of(entry))
             raise ToolError(f"Nothing has the id {id}. Try `query`.")
 
@@ -123,6 +130,7 @@ class Recall(BuiltInTool):
                 loose.append(f"id={entry.seq} ({label}) {next(_hits(text, each[0]))}")
             await asyncio.sleep(0)  # lets Esc in
         found = exact or loose
-        older = [f"[{len(found) - _MOST_HITS} older matches left out]"] * (len(found) > _MOST_HITS)
-        text = "\n".join(older + found[-_MOST_HITS:]) or "Nothing found. Try fewer words."
+        text = "\n".join(found[-_MOST_HITS:]) or "Nothing found. Try fewer words."
+        if len(found) > _MOST_HITS:
+            text = f"[{len(found) - _MOST_HITS} older matches left out]\n{text}"
         return Output(text, f"{count_of(len(found), 'line')} found")

@@ -24,6 +24,8 @@ def note_for(workspace: Workspace, skill: Skill) -> Note:
 
 
 class SkillTool(BuiltInTool):
+    """Loads a skill's instructions, or reads another file in its folder."""
+
     spec = spec(
         "skill",
         "Load a skill's instructions before a task that it covers, or read one of its files.",

@@ -17,6 +17,8 @@ _SHOWN_WIDTH = 200
 
 @dataclass(frozen=True)
 class _Fault:
+    """The first syntax error in a file."""
+
     line: int
     what: str
 

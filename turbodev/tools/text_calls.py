@@ -24,6 +24,8 @@ _ANNOUNCES_EXAMPLE = re.compile(r"\b(example|e\.g\.|such as|looks? like|like (th
 
 @dataclass(frozen=True)
 class WrittenCall:
+    """A call as it was read from the text of a reply."""
+
     name: str
     args: Json
     flaw: str = ""  # why it could not be read
