@@ -78,7 +78,6 @@ def test_standard_output_holds_json_that_fits_or_nothing(box, provider):
     done = box.run("ask", "--output-schema", "schema.json", "judge")
     assert (done.returncode, json.loads(done.stdout)) == (0, {"verdict": "pass"})
     assert '"enum":["pass","fail"]' in provider.last.last
-    assert provider.last.last.endswith('{"verdict": <value>, "score": <number>}')
     done = box.run("ask", "--output-schema", "schema.json", "judge")
     assert (done.returncode, done.stdout) == (1, "")
     assert "asked for 3 times" in done.stderr and len(provider.served()) == 4

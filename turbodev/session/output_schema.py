@@ -31,7 +31,6 @@ MOST_ANSWERS = 3
 
 _MOST_FAULTS = 5  # that the model is told of at once
 _FAULT_WIDTH = 300
-_OUTLINE_LEVELS = 4
 _FENCED = re.compile(r"^```\w*[ \t]*\r?\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
@@ -53,10 +52,9 @@ class OutputSchema:
         except (ValueError, RecursionError) as error:
             why = "it refers to itself endlessly" if isinstance(error, RecursionError) else error
             raise UsageError(f"{name} cannot be used as a JSON schema: {why}.") from None
-        self.request = unicode(
-            "A program reads your final reply, so make that reply one JSON value with no other "
-            f"text. It must be valid under this JSON schema:\n{compact_json(schema)}\n"
-            f"So it has this form, with your own values filled in: {_outline(schema)}"
+        self.request = (
+            "A program reads your final reply. Make that reply one JSON value with no other text. "
+            f"It must be valid under this JSON schema:\n{unicode(compact_json(schema))}"
         )
 
     async def fitting_answer(self, agent: Agent, requester: Requester, emit: Emit) -> object:
@@ -93,18 +91,6 @@ class OutputSchema:
             faults = (_described(best_match([error])) for error in errors)
             raise _MisfitError(unicode("; ".join(faults)))
         return value
-
-
-def _outline(schema: object, levels: int = _OUTLINE_LEVELS) -> str:
-    """Such as `{"line": <integer>}`. A small model that sees only a schema answers with that."""
-    if not isinstance(schema, dict) or not levels:
-        return "<value>"
-    if properties := schema.get("properties"):
-        inner = (f"{compact_json(n)}: {_outline(s, levels - 1)}" for n, s in properties.items())
-        return "{" + ", ".join(inner) + "}"
-    if isinstance(items := schema.get("items"), dict):
-        return f"[{_outline(items, levels - 1)}, ...]"
-    return f"<{schema['type']}>" if isinstance(schema.get("type"), str) else "<value>"
 
 
 def _copied(schema: Mapping[str, Any]) -> object:
