@@ -5,11 +5,12 @@ from __future__ import annotations
 import json
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import regex
 from jsonschema import Draft202012Validator, SchemaError, ValidationError, validators
 from jsonschema.exceptions import best_match
 from jsonschema.protocols import Validator
@@ -28,6 +29,7 @@ from turbodev.workspace.documents import parse_json
 
 MOST_SCHEMA_BYTES = 1_000_000
 MOST_ANSWERS = 3
+MOST_PATTERN_SECONDS = 1
 
 _MOST_FAULTS = 5  # that the model is told of at once
 _FAULT_WIDTH = 300
@@ -87,6 +89,8 @@ class OutputSchema:
             raise _MisfitError(f"it is not JSON ({error})") from None
         except RecursionError:
             raise _MisfitError("it is nested too deeply") from None
+        except TimeoutError:
+            raise _MisfitError("a `pattern` of the schema takes too long to check it") from None
         if errors:
             faults = (_described(best_match([error])) for error in errors)
             raise _MisfitError(unicode("; ".join(faults)))
@@ -130,9 +134,20 @@ def _validator_for(schema: object) -> Validator:
     # An empty registry has no way to fetch. Without one, jsonschema would download a remote $ref.
     registry = Registry[Any]()
     _check_references(schema, kind, registry)
-    validator = kind(schema, registry=registry)
+    # With `$schema` left in, a reference to the root would go back to the draft's own validator.
+    rules = {keyword: value for keyword, value in schema.items() if keyword != "$schema"}
+    timed = validators.extend(kind, {"pattern": _pattern_in_time})  # type: ignore[no-untyped-call]
+    validator: Validator = timed(rules, registry=registry)
     list(validator.iter_errors({}))  # raises RecursionError for references that form a circle
     return validator
+
+
+def _pattern_in_time(
+    validator: Validator, pattern: str, value: object, schema: object
+) -> Iterator[ValidationError]:
+    """jsonschema's own check uses `re`, which can run for hours and then ignores every signal."""
+    if isinstance(value, str) and not regex.search(pattern, value, timeout=MOST_PATTERN_SECONDS):
+        yield ValidationError(f"{value!r} does not match {pattern!r}")
 
 
 def _check_form(schema: Any, kind: type[Validator]) -> None:
