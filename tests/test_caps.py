@@ -13,6 +13,7 @@ from tests.support.box import inside, source
 from tests.support.provider import Say, fail
 from turbodev.errors import StoreError
 from turbodev.events import ReplyStarted, TextDelta
+from turbodev.figures import money
 from turbodev.messages import Usage
 from turbodev.store.database import Database
 from turbodev.store.ledger import Ledger, Payer
@@ -134,3 +135,10 @@ def test_text_that_uncompact_brings_back_counts_as_the_provider_counted_it(box, 
     box.turn("go on", resume=True)
     assert tokens > 10_000
     assert provider.requests[-1].tokens - 20 <= at_most < 1.1 * provider.requests[-1].tokens
+
+
+def test_a_reply_that_the_cap_cuts_short_is_part_of_what_the_message_calls_spent(box, provider):
+    provider.play("word " * 20_000)
+    result = box.turn("go", max_cost=0.04)
+    assert result.status == "cost_limit" and result.cost.session > 0
+    assert f"with {money(result.cost.session)} spent: the reply was cut short" in str(result.error)

@@ -116,7 +116,10 @@ class BilledProvider:
             self._book(reservation.row, request, tally)
         assert tally.reply, "a stream that does not fail ends with Finished"
         if tally.reply.cut_off and reservation.lowered_by:
-            raise CutByCapError(reservation.lowered_by, tally.reply)
+            # The reservation's balance is from before the call, so it lacks this reply's cost.
+            now = {balance.name: balance for balance in self.caps.balances()}
+            before = reservation.lowered_by
+            raise CutByCapError(now.get(before.name, before), tally.reply)
         yield Finished(tally.reply)
 
     async def reply_to(self, request: Request) -> Reply:
