@@ -521,3 +521,10 @@ def test_hooks_run_in_an_editor_too(box, provider):
     editor = drive(box, lambda editor, id: editor.prompt(id, "go"), yes=True)
     assert "not here" in provider.last.last and not exists(box, "a")
     assert "Stop hook `exit 1` failed" in editor.text()
+
+
+def test_a_file_that_a_hook_changes_twice_is_named_once(box, provider):
+    box.write(".claude/settings.json", settings(PostToolUse=("Edit|Write", "echo z >> a.py")))
+    edit = use("edit", path="a.py", old_text="x", new_text="y")
+    turn(box, use("write", path="a.py", content="x"), edit, yes=True, trust=True)
+    assert provider.last.last.count('"a.py"') == 1

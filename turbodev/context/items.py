@@ -159,7 +159,8 @@ def source_of_result(call: ToolCall, result: Result) -> Source:
 
 
 def _changed_notice(files: tuple[FileVersion, ...]) -> str:
-    names = ", ".join(json.dumps(file.name, ensure_ascii=False) for file in files)
+    distinct = dict.fromkeys(file.name for file in files)  # one may have changed twice
+    names = ", ".join(json.dumps(name, ensure_ascii=False) for name in distinct)
     return _CHANGED.format(names=without_own_headings(names)) if files else ""
 
 
