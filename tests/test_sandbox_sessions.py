@@ -248,3 +248,18 @@ def test_an_added_folder_is_writable_but_for_its_settings(box):
     )
     assert sorted(os.listdir(library)) == [".git", "a", "b"]
     assert said[2].endswith("[exit 1]") and said[3].startswith("Not run")
+
+
+def test_a_file_in_the_temporary_folder_is_no_change_and_does_not_hinder_undo(box):
+    edit = use("edit", path="/tmp/scratch-note.txt", old_text="one", new_text="two")
+    box.provider.play(bash("echo one > /tmp/scratch-note.txt; touch made"), edit)
+    assert [file.path for file in box.turn("go", sandbox=True).changes] == ["made"]
+    assert box.run("undo", "--yes").returncode == 0
+    assert not (box.project / "made").exists()
+
+
+@pytest.mark.parametrize("sandbox", [None, False, True])
+def test_resuming_without_it_is_noticed_unless_that_was_chosen(box, sandbox):
+    box.turn("go", sandbox=True)
+    box.turn("go on", resume=True, sandbox=sandbox)
+    assert ("Pass --sandbox" in box.front.notices) == (sandbox is None)

@@ -118,6 +118,9 @@ def prepare(
         loaded = replace(as_started, settings=replace(settings, model=loaded.settings.model))
     if log.state.cap_lifted and "session_cap" not in given:
         loaded = replace(loaded, settings=replace(loaded.settings, session_cap=None))
+    lacks_sandbox = not loaded.settings.sandbox and options.get("sandbox") is None
+    if log.is_stored and log.state.had_sandbox and lacks_sandbox:
+        notices.append("This session had the sandbox, and now has none. Pass --sandbox to keep it.")
     workspace.rules(mode.name)  # read now, so that their problems are among those shown
     return Launch(options, log, loaded, workspace, tuple(notices), own_model)
 

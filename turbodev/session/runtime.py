@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from turbodev.billing.billed import BilledProvider
@@ -60,7 +61,7 @@ class Runtime:
         self.permissions = Permissions(settings, db, workspace, services.shell)
         shell, emit = services.shell, self.events.emit
         self.tracker = Tracker(
-            self.log, workspace.root, workspace.cwd, emit, lambda: shell.has_jobs
+            self.log, workspace.root, workspace.cwd, emit, lambda: shell.has_jobs, self._is_scratch
         )
         dispatcher = Dispatcher(workspace, shell, settings.api_key, emit)
         self.hooks = Hooks(dispatcher, self.log, self.tracker, self._state_for_hooks, emit)
@@ -87,12 +88,17 @@ class Runtime:
         self._tools_are_fixed = False
         self.log.state.instructions = workspace.instructions or None
         self.is_closed = False
+        self.log.state.had_sandbox = settings.sandbox
         self._remember_given_limits()
         self._remember_setup()
 
     @property
     def provider(self) -> Provider:
         return self.services.providers.of(self.conversation.settings)
+
+    def _is_scratch(self, path: Path) -> bool:
+        sandbox = self.services.shell.sandbox
+        return sandbox is not None and path.is_relative_to(sandbox.bounds.temp)
 
     def _remember_given_limits(self) -> None:
         """Saves the limits that options gave. One from a file is not saved, and follows it."""

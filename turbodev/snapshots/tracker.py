@@ -37,9 +37,11 @@ class Tracker:
         cwd: Path,
         emit: Emit,
         has_jobs: Callable[[], bool] = lambda: False,
+        is_scratch: Callable[[Path], bool] = lambda path: False,
     ) -> None:
         self._log, self._emit, self._has_jobs = log, emit, has_jobs
         self._root, self._cwd = root, cwd
+        self._is_scratch = is_scratch  # such a file goes with the session, so it is not recorded
         self.has_worked = False  # in this turn
         self.last_turn_with_work: int | None = None
         self._has_recovered = False
@@ -81,7 +83,7 @@ class Tracker:
     ) -> AbstractAsyncContextManager[None]:
         """For a call of a tool that does more than read."""
         if kind == "edit" and path:
-            return self._editing(path)
+            return nullcontext() if self._is_scratch(path) else self._editing(path)
         if kind == "mcp_search" or (kind == "bash" and only_reads(target)):
             return nullcontext()
         return self.running()

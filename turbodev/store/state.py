@@ -33,6 +33,7 @@ class SessionState:
     session_cap: Decimal | None = None
     cap_lifted: bool = False  # by `/budget off`, whatever the files say
     instructions: str | None = None
+    had_sandbox: bool = False  # in its latest run. The next run has one only if it is chosen again
     mcp_off: tuple[str, ...] = ()
     fill: tuple[int, int] = (0, 0)  # tokens used and the window, for lists of sessions
     meter: Json | None = None  # the token estimator's calibration, which only it reads
