@@ -1,8 +1,7 @@
 """A turn ends with what really happened, whatever the model claims."""
 
-from dataclasses import replace
-
 import pytest
+from msgspec.structs import replace
 
 from tests.support.provider import use
 from turbodev.context.report import CATEGORIES

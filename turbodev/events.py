@@ -8,10 +8,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from decimal import Decimal
 from pathlib import Path
 from typing import Literal, Protocol, get_args
+
+from msgspec import Struct
 
 from turbodev import figures
 from turbodev.errors import UsageError
@@ -22,90 +23,80 @@ from turbodev.text import count_of
 _SECONDS_BEFORE_SHOWN = 0.5
 
 
-@dataclass(frozen=True)
-class TurnStarted:
+class TurnStarted(Struct, frozen=True):
     """The first event of a turn."""
 
 
-@dataclass(frozen=True)
-class ReplyStarted:
+class ReplyStarted(Struct, frozen=True):
     """The model is being asked for its next reply."""
 
 
-@dataclass(frozen=True)
-class TextDelta:
+class TextDelta(Struct, frozen=True):
     """The next piece of the reply."""
 
     text: str
 
 
-@dataclass(frozen=True)
-class ReasoningDelta:
+class ReasoningDelta(Struct, frozen=True):
     """The next piece of the model's thinking."""
 
     text: str
 
 
-@dataclass(frozen=True)
-class CallDelta:
+class CallDelta(Struct, frozen=True):
     """More of a tool call has arrived. A long write takes many of these."""
 
     tool: str
     arguments: str  # the next piece of their JSON
 
 
-@dataclass(frozen=True)
-class ReplyFinished:
+class ReplyFinished(Struct, frozen=True):
     """The reply is stored. `text` is all of it, or as much as arrived before an interruption."""
 
     text: str
 
 
-@dataclass(frozen=True)
-class ReplyDiscarded:
+class ReplyDiscarded(Struct, frozen=True):
     """What arrived since ReplyStarted is not kept. If the model is asked again, it starts anew."""
 
 
-@dataclass(frozen=True)
-class Heard:
+class Heard(Struct, frozen=True):
     """A message from the user has joined the turn."""
 
     text: str
 
 
-@dataclass(frozen=True)
-class Activity:
+class Activity(Struct, frozen=True):
     """What is being waited for."""
 
     label: str
 
 
-@dataclass(frozen=True)
-class ToolStarted:
+class ToolStarted(Struct, frozen=True):
     """A call is about to be checked and run."""
 
     call: ToolCall
 
 
-@dataclass(frozen=True)
-class ToolProgress:
+class ToolProgress(Struct, frozen=True):
     """The end of what a running call has put out so far."""
 
     call: ToolCall
     tail: str
 
 
-@dataclass(frozen=True)
-class FileEdit:
+class FileEdit(Struct, frozen=True):
     """A file before and after one call, for a front end that makes its own diffs."""
 
     path: Path
-    before: bytes | None = field(repr=False)  # None for a new file
-    after: bytes = field(repr=False)
+    before: bytes | None  # None for a new file
+    after: bytes
+
+    def __repr__(self) -> str:
+        return f"FileEdit({self.path})"
 
 
-@dataclass(frozen=True)
-class ToolFinished:
+class ToolFinished(Struct, frozen=True):
     """A call has run, failed, been refused or been interrupted."""
 
     call: ToolCall
@@ -116,8 +107,7 @@ class ToolFinished:
     edit: FileEdit | None = None
 
 
-@dataclass(frozen=True)
-class Booked:
+class Booked(Struct, frozen=True):
     """A model call is in the ledger."""
 
     purpose: Purpose
@@ -127,8 +117,7 @@ class Booked:
     estimated: bool
 
 
-@dataclass(frozen=True)
-class Folded:
+class Folded(Struct, frozen=True):
     """Old tool steps became one line each. `before` and `after` are the tokens in the window."""
 
     steps: int
@@ -140,8 +129,7 @@ class Folded:
         return f"Folded {count_of(self.steps, 'old step')}: {sizes}"
 
 
-@dataclass(frozen=True)
-class Compacted:
+class Compacted(Struct, frozen=True):
     """The older conversation was replaced by a summary, or dropped for want of one."""
 
     method: Literal["summary", "drop"]
@@ -155,8 +143,7 @@ class Compacted:
         return f"{what}: {sizes}, {figures.money(self.cost)}"
 
 
-@dataclass(frozen=True)
-class Notice:
+class Notice(Struct, frozen=True):
     """Something that the user should know."""
 
     text: str
@@ -213,8 +200,7 @@ def as_json(event: Event) -> Json | None:
     return None
 
 
-@dataclass(frozen=True)
-class Approval:
+class Approval(Struct, frozen=True):
     """A call that waits for the user's answer."""
 
     call: ToolCall
@@ -230,8 +216,7 @@ class Approval:
 Choice = Literal["once", "always", "edits", "no"]
 
 
-@dataclass(frozen=True)
-class Answer:
+class Answer(Struct, frozen=True):
     """The user's answer to an Approval. The model is told the reason for a "no"."""
 
     choice: Choice

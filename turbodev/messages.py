@@ -5,10 +5,11 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 from decimal import Decimal
 from functools import cached_property
 from typing import Any, Literal
+
+from msgspec import Struct, field
 
 Json = dict[str, Any]
 Purpose = Literal["chat", "summary", "subagent", "draft"]
@@ -33,26 +34,26 @@ def readable_thoughts(passback: Json) -> str:
     return "\n".join(text for text in texts if isinstance(text, str))
 
 
-@dataclass(frozen=True)
-class Text:
+class Text(Struct, frozen=True):
     """Words, from the user, the model or a tool."""
 
     text: str
     phase: str = ""  # OpenAI's "commentary" or "final_answer", which its models want back
 
 
-@dataclass(frozen=True)
-class Image:
+class Image(Struct, frozen=True):
     """A picture, already scaled to a size that providers accept."""
 
     media_type: str
-    data: bytes = field(repr=False)
+    data: bytes
     width: int
     height: int
 
+    def __repr__(self) -> str:
+        return f"Image({self.media_type}, {self.width}x{self.height})"
 
-@dataclass(frozen=True)
-class Reasoning:
+
+class Reasoning(Struct, frozen=True):
     """A model's thinking, kept because its provider wants it back in later requests."""
 
     text: str  # the readable part, which may be empty
@@ -60,8 +61,7 @@ class Reasoning:
     api: str = "chat"  # the wire format that `passback` is written in
 
 
-@dataclass(frozen=True)
-class ToolCall:
+class ToolCall(Struct, frozen=True, dict=True):
     """The model's request to run a tool."""
 
     id: str
@@ -77,8 +77,7 @@ class ToolCall:
         return parsed
 
 
-@dataclass(frozen=True)
-class ToolResult:
+class ToolResult(Struct, frozen=True):
     """What one call gave."""
 
     call_id: str
@@ -103,6 +102,7 @@ def text_of(blocks: Iterable[Block]) -> str:
 class HasBlocks:
     """Ways to read ordered blocks, shared by messages, replies and stored replies."""
 
+    __slots__ = ()  # a Struct accepts no other mixin; each one adds `dict=True` for the caches
     blocks: tuple[Block, ...]
 
     @cached_property
@@ -118,9 +118,11 @@ class HasBlocks:
         return tuple(block for block in self.blocks if isinstance(block, Reasoning))
 
 
-@dataclass(frozen=True, eq=False)  # hashed by identity, so that its encoding can be cached
-class Message(HasBlocks):
-    """One message of a request. A message of the role "tool" holds exactly one ToolResult."""
+class Message(Struct, HasBlocks, frozen=True, dict=True, eq=False, weakref=True):
+    """One message of a request. A message of the role "tool" holds exactly one ToolResult.
+
+    It is hashed by identity, so that its encoding can be cached for as long as it lives.
+    """
 
     role: Role
     blocks: tuple[Block, ...]
@@ -131,8 +133,7 @@ class Message(HasBlocks):
         return cls(role, (Text(text),))
 
 
-@dataclass(frozen=True)
-class ToolSpec:
+class ToolSpec(Struct, frozen=True, dict=True):
     """A tool as the model is told of it. `parameters` is a JSON schema."""
 
     name: str
@@ -148,8 +149,7 @@ class ToolSpec:
         )
 
 
-@dataclass(frozen=True)
-class Usage:
+class Usage(Struct, frozen=True):
     """The tokens of one call, or of several."""
 
     input: int = 0  # the whole prompt: cached and written tokens are parts of it
@@ -168,8 +168,7 @@ class Usage:
         }
 
 
-@dataclass(frozen=True)
-class Reply(HasBlocks):
+class Reply(Struct, HasBlocks, frozen=True, dict=True):
     """A model's whole answer to one request."""
 
     blocks: tuple[Block, ...] = ()

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass, field
 from decimal import Decimal
 from typing import Any, Literal
+
+from msgspec import Struct, field
+from msgspec.structs import asdict
 
 from turbodev.errors import TurbodevError
 from turbodev.messages import Json, Usage
@@ -25,8 +27,7 @@ def json_dollars(amount: Decimal | None) -> float | None:
     return None if amount is None else float(amount)
 
 
-@dataclass(frozen=True)
-class ContextFigures:
+class ContextFigures(Struct, frozen=True):
     """How full the window is, in tokens. The categories add up to `used`."""
 
     used: int
@@ -40,8 +41,7 @@ class ContextFigures:
         return asdict(self)
 
 
-@dataclass(frozen=True)
-class Cost:
+class Cost(Struct, frozen=True):
     """Dollars for the latest turn and for the whole session. None means an unknown price."""
 
     turn: Decimal | None = Decimal(0)
@@ -50,8 +50,7 @@ class Cost:
     turn_estimated: bool = False
 
 
-@dataclass(frozen=True)
-class Denied:
+class Denied(Struct, frozen=True):
     """A call that was refused."""
 
     tool: str
@@ -59,8 +58,7 @@ class Denied:
     reason: str
 
 
-@dataclass(frozen=True)
-class ChangedFile:
+class ChangedFile(Struct, frozen=True):
     """What a turn's edits and commands did to one file, in lines."""
 
     path: str
@@ -69,16 +67,14 @@ class ChangedFile:
     removed: int
 
 
-@dataclass(frozen=True)
-class LastCommand:
+class LastCommand(Struct, frozen=True):
     """The last command that a turn ran and waited for."""
 
     command: str
     exit_status: int | None  # None if it timed out
 
 
-@dataclass(frozen=True)
-class Result:
+class Result(Struct, frozen=True):
     """The last event of every turn. The defaults describe a run that failed before it began."""
 
     status: TurnStatus
@@ -116,7 +112,7 @@ class Result:
                 "estimated": self.cost.estimated,
             },
             "compactions": self.compactions,
-            "denied": [dict(vars(call)) for call in self.denied],
+            "denied": [asdict(call) for call in self.denied],
             "output": self.output,
             "changes": None if self.changes is None else list(map(asdict, self.changes)),
             "last_command": asdict(self.last_command) if self.last_command else None,

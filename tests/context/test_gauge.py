@@ -1,8 +1,7 @@
 """The gauge shows what the provider will count."""
 
-from dataclasses import replace
-
 import pytest
+from msgspec.structs import replace
 
 from tests.support.box import inside
 from tests.support.provider import Say

@@ -1,9 +1,9 @@
 """Which files stay in view through a fold, by how the model has used them."""
 
 import json
-from dataclasses import replace
 
 import pytest
+from msgspec.structs import replace
 
 from tests.support.box import source
 from turbodev.context import record, working_set

@@ -2,9 +2,9 @@
 
 import base64
 import re
-from dataclasses import replace
 
 import pytest
+from msgspec.structs import replace
 
 from tests.support.provider import Say, use
 from tests.support.repository import commit_all

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from decimal import Decimal
+
+from msgspec import Struct
 
 from turbodev.billing.prices import Rates
 from turbodev.messages import Usage
@@ -14,8 +15,7 @@ from turbodev.store.charges import Charge
 from turbodev.store.ledger import Spend
 
 
-@dataclass(frozen=True)
-class Call:
+class Call(Struct, frozen=True):
     """A call as it was booked."""
 
     usage: Usage

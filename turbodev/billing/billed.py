@@ -5,9 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
-from dataclasses import dataclass, replace
 from decimal import Decimal
 from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from turbodev.billing.attribution import Call, attribute
 from turbodev.billing.caps import Balance, Caps
@@ -44,8 +46,7 @@ class CutByCapError(CostLimitError):
         self.reply = reply
 
 
-@dataclass
-class _Tally:
+class _Tally(Struct):
     """What the events of one call have told about its cost so far."""
 
     sent: bool = False

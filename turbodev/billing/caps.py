@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from decimal import Decimal
 from typing import Literal
+
+from msgspec import Struct
 
 from turbodev.errors import CostLimitError
 from turbodev.figures import money
@@ -15,8 +16,7 @@ CapName = Literal["session", "daily"]
 _WARN_PERCENT = 80
 
 
-@dataclass(frozen=True)
-class Balance:
+class Balance(Struct, frozen=True):
     """One cap and what counts against it, in dollars."""
 
     name: CapName

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import time
-from dataclasses import dataclass
 from decimal import Decimal
+
+from msgspec import Struct
 
 from turbodev.messages import Usage
 from turbodev.providers.pricing import Pricing
 
 
-@dataclass(frozen=True)
-class Rates:
+class Rates(Struct, frozen=True):
     """Dollars per token, for one size of prompt at one time of day."""
 
     input: Decimal

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import asyncio
 import time
-from dataclasses import dataclass
 from decimal import Decimal
+
+from msgspec import Struct
 
 from turbodev.billing.caps import Balance, Caps
 from turbodev.billing.prices import Rates, rates
@@ -24,8 +25,7 @@ _SILENT_SECONDS = 1  # after that, the user is told of the wait
 _LONGEST_WAIT_SECONDS = 15  # for the calls of other sessions, whose process may be suspended
 
 
-@dataclass(frozen=True)
-class Reservation:
+class Reservation(Struct, frozen=True):
     """A call's open row in the ledger."""
 
     row: int

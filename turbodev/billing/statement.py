@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from decimal import Decimal
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from turbodev.billing.attribution import in_proportion
 from turbodev.billing.prices import rates
@@ -20,8 +22,7 @@ _STORED_DECIMALS = 12
 _ROUNDING_ERROR = Decimal("1e-7")  # dollars; each charge is rounded when it is stored
 
 
-@dataclass(frozen=True)
-class Statement:
+class Statement(Struct, frozen=True):
     """The calls of one session or of all, since a day or from the start."""
 
     ledger: Ledger

@@ -5,10 +5,10 @@ from __future__ import annotations
 import csv
 import json
 import sys
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import click
+from msgspec.structs import replace
 
 from turbodev.billing.statement import Statement
 from turbodev.result import json_dollars

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
 import click
+from msgspec.structs import replace
 
 from turbodev import paths
 from turbodev.cli.download import ensure_downloaded
@@ -40,7 +40,7 @@ def guide(current: Settings) -> None:
     ready = _keys_at_hand(current) | _running_servers(current)
     typed = _keys_to_paste(current) | {"Use another OpenAI-compatible server": _use_address}
     embedded: Ways = {"Download a model and run it here (no key, no cost)": _use_embedded}
-    wants_a_key = current.provider != Settings.provider and destination.lacks_key(current)
+    wants_a_key = current.provider != Settings().provider and destination.lacks_key(current)
     if has_engine() and not wants_a_key:
         others = embedded | typed
     else:

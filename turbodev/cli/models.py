@@ -27,6 +27,8 @@ def models(query: tuple[str, ...], format: str, **flags: Any) -> None:
     import asyncio
     import json
 
+    from msgspec.structs import asdict
+
     from turbodev.context.limits import as_known
     from turbodev.errors import suggest
     from turbodev.frontends.terminal import drawing, tables
@@ -54,7 +56,7 @@ def models(query: tuple[str, ...], format: str, **flags: Any) -> None:
     found.sort(key=lambda card: card.id)
     if format == "json":
         rows = [
-            vars(card)
+            asdict(card)
             | {
                 "input_price": _per_million(card.input_price),
                 "output_price": _per_million(card.output_price),

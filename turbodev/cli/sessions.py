@@ -50,8 +50,10 @@ def _list(query: str | None, everywhere: bool, cwd: str | None, limit: int, form
     if format == "json":
         import json
 
+        from msgspec.structs import asdict
+
         rows = [
-            {key: value for key, value in vars(one).items() if key != "spend"}
+            {key: value for key, value in asdict(one).items() if key != "spend"}
             | {"cost": None if one.spend.cost is None else float(one.spend.cost)}
             for one in found
         ]

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from turbodev import paths
 from turbodev.config import settings as checks
@@ -110,7 +111,7 @@ def key_advice(profile: Profile) -> str:
 
 def set_up_advice(settings: Settings) -> str:
     """For a run that lacks a key. With the default provider, the user has chosen nothing yet."""
-    if settings.provider != Settings.provider:
+    if settings.provider != Settings().provider:
         return key_advice(PROFILES[settings.provider])
     for other in PROFILES.values():
         if name := key_variable_in_use(other):

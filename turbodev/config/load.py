@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from turbodev.config import destination
 from turbodev.config import settings as checks
@@ -35,8 +37,7 @@ _FLAGS = {
 _LISTS = ("allow", "ask", "deny", "sandbox_writable", "sandbox_readable", "sandbox_variables")
 
 
-@dataclass(frozen=True)
-class Loaded:
+class Loaded(Struct, frozen=True):
     """The settings of a run, with what was found wrong or was held back on the way."""
 
     settings: Settings

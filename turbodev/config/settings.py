@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any, TypeVar
+
+from msgspec import Struct, field
 
 from turbodev.config.choices import EFFORTS, PROVIDERS
 from turbodev.config.profiles import APIS
@@ -19,8 +20,7 @@ SMALLEST_WINDOW = 512
 _HIGHEST_PORT = 65_535
 
 
-@dataclass(frozen=True)
-class Settings:
+class Settings(Struct, frozen=True):
     """The values in force, from all layers together. docs/settings.md explains each."""
 
     provider: str = "openrouter"
@@ -59,7 +59,11 @@ class Settings:
     sandbox_approves: bool = True  # False if only an untrusted project has asked for the sandbox
     max_steps: int = 200
     yes: bool = False
-    api_key: str = field(default="", repr=False)
+    api_key: str = ""
+
+    def __repr__(self) -> str:
+        """Without the key, which must not reach a log."""
+        return f"Settings({self.provider}, {self.model})"
 
     @property
     def long_cache(self) -> bool:

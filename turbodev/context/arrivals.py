@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from turbodev.context.clipping import Allowance, Count, clip
 from turbodev.context.report import Report

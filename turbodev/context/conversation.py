@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeVar
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from turbodev.billing.prices import Rates, rates
 from turbodev.config.settings import Settings
@@ -48,8 +50,7 @@ E = TypeVar("E", bound=Entry)
 _CALLS_WITHIN_CACHE_REACH = 8
 
 
-@dataclass(frozen=True)
-class Prompt:
+class Prompt(Struct, frozen=True):
     """A message from the user, with what comes with it."""
 
     text: str
@@ -60,8 +61,7 @@ class Prompt:
     situation: str = ""  # see `Conversation.with_situation`
 
 
-@dataclass(frozen=True)
-class Setup:
+class Setup(Struct, frozen=True):
     """All that shapes a request besides the log."""
 
     settings: Settings

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from turbodev.context.items import Item
 from turbodev.context.report import Report
@@ -20,8 +21,7 @@ _REQUEST_PERCENT = 50  # a longer request can be shortened to make way for them
 _MOST_OPEN_REQUESTS = 4
 
 
-@dataclass(frozen=True)
-class Situation:
+class Situation(Struct, frozen=True):
     """All that planning a compaction looks at."""
 
     view: View
@@ -35,8 +35,7 @@ class Situation:
         return self.estimator.count(total(shapes))
 
 
-@dataclass(frozen=True)
-class Cut:
+class Cut(Struct, frozen=True):
     """The steps before the entry `keep_from` go. Those from it on are the tail."""
 
     keep_from: int

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from turbodev.context import attachments
 from turbodev.context.items import source_of_result

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 from collections import deque
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from turbodev.context import attachments
 from turbodev.context.steps import Step
@@ -17,8 +18,7 @@ from turbodev.store.log import RECENT_ENTRIES
 _JUST_SEEN = 12
 
 
-@dataclass(frozen=True)
-class Sighting:
+class Sighting(Struct, frozen=True):
     """Some text of a file that the model read or wrote."""
 
     step: int
@@ -29,8 +29,7 @@ class Sighting:
     lines: tuple[int, int] | None = None
 
 
-@dataclass
-class FileHistory:
+class FileHistory(Struct):
     """The uses of one file."""
 
     name: str
@@ -48,8 +47,7 @@ class FileHistory:
         return self.sightings[-1].time
 
 
-@dataclass(frozen=True)
-class Histories:
+class Histories(Struct, frozen=True):
     """Those of all files, the most recently used first, and the time now."""
 
     files: list[FileHistory]

@@ -8,7 +8,8 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from turbodev.billing.prices import Rates
 from turbodev.context import passages, record, working_set
@@ -43,8 +44,7 @@ _FRESH_REQUESTS = 16
 _MOST_FRESH_REQUESTS = 200
 
 
-@dataclass(frozen=True)
-class Cache:
+class Cache(Struct, frozen=True):
     """The provider's prompt cache, before a request."""
 
     write_in_reads: float  # the price of writing a token, in reads of one

@@ -11,7 +11,8 @@ from __future__ import annotations
 
 import os
 import re
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from turbodev.context.view import View
 from turbodev.messages import ToolCall
@@ -54,16 +55,14 @@ _COMMON_WORDS = {"the", "and", "for", "that", "this", "with"}
 _FILE_NAME = re.compile(r"[\w./-]{1,200}\.\w{1,10}")
 
 
-@dataclass(frozen=True)
-class Reminder:
+class Reminder(Struct, frozen=True):
     """What the model is told, and what the user is told about that."""
 
     text: str
     notice: str
 
 
-@dataclass(frozen=True)
-class _Turn:
+class _Turn(Struct, frozen=True):
     """The turn so far."""
 
     request: User

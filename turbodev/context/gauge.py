@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from turbodev.context.items import Item, reply_item
 from turbodev.context.prefix import PromptPrefix
@@ -17,8 +18,7 @@ _LEAST_MESSAGE_SHARE = 20  # when the provider's count is low, messages keep a t
 _CREDIBLE_FACTOR = 3  # between the reported size of a reply and its estimate
 
 
-@dataclass(frozen=True)
-class Gauge:
+class Gauge(Struct, frozen=True):
     """The next request to one model, as the estimator sees it."""
 
     prefix: PromptPrefix

@@ -9,8 +9,10 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
 from functools import cached_property
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from turbodev.context import attachments
 from turbodev.context.bound import most_tokens_of
@@ -40,8 +42,7 @@ _OWN_HEADING = re.compile(
 )
 
 
-@dataclass(frozen=True)
-class Item:
+class Item(Struct, frozen=True, dict=True):
     """One message of the view."""
 
     message: Message

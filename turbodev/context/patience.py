@@ -7,7 +7,8 @@ money. Another edits text that it saw a hundred requests ago. The conversation s
 from __future__ import annotations
 
 import statistics
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from turbodev.context.file_history import FileHistory, Histories
 
@@ -38,8 +39,7 @@ _ASSUMED_RATE = 0.02
 _RATE_ASSUMPTION_REQUESTS = 40
 
 
-@dataclass(frozen=True)
-class Habit:
+class Habit(Struct, frozen=True):
     """How much the model relies on file text that it saw long ago."""
 
     share: float  # of its edits, those from memory

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import sys
 import zlib
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from turbodev.context.bound import most_tokens_of
 from turbodev.context.tokens import BYTES_PER_TOKEN, Shape, shape_of, total
@@ -36,8 +37,7 @@ def _which_tool(toolset: Toolset) -> str:
     return f"You act only by calling tools: {uses}." if uses else "You act only by calling tools."
 
 
-@dataclass(frozen=True)
-class Part:
+class Part(Struct, frozen=True):
     """A piece of the prefix, with the row of the report that it belongs to."""
 
     category: str

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import sys
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from turbodev import figures
 from turbodev.billing.reserving import USEFUL_REPLY_TOKENS

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Literal
+
+from msgspec import Struct
 
 from turbodev import figures
 from turbodev.context.window import Window
@@ -34,8 +35,7 @@ _LEAST_MESSAGE_PERCENT = 20
 _LEAST_MESSAGE_TOKENS = 4000
 
 
-@dataclass(frozen=True)
-class Row:
+class Row(Struct, frozen=True):
     """One file, tool, skill, server or message, and its tokens."""
 
     category: str
@@ -43,8 +43,7 @@ class Row:
     tokens: int
 
 
-@dataclass(frozen=True)
-class Report:
+class Report(Struct, frozen=True):
     """How full the window is, in tokens."""
 
     window: Window

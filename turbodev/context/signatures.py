@@ -7,7 +7,7 @@ later signatures are bound to its absence.
 
 from __future__ import annotations
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from turbodev.messages import Block, Reasoning
 from turbodev.store.entries import Assistant, Entry

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from turbodev.messages import ToolCall
 from turbodev.store.entries import Assistant, Note, Result, User
@@ -23,8 +24,7 @@ _LAST_LINES_TRIED = 3
 Shorten = Callable[[str, int], str]  # takes a text and its id for `recall`
 
 
-@dataclass
-class Step:
+class Step(Struct):
     """An entry that is a message, with the results of its calls by their ids."""
 
     entry: User | Assistant | Note

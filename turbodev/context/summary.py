@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from turbodev.billing.billed import BilledProvider
 from turbodev.context import summary_requests

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from turbodev.context.bound import most_tokens
 from turbodev.context.clipping import clip
@@ -33,8 +35,7 @@ _WORST_UNDERESTIMATE = 1.3
 _MOST_OUTPUT_IN_TARGETS = 4  # reasoning needs some too
 
 
-@dataclass(frozen=True)
-class Instruction:
+class Instruction(Struct, frozen=True):
     """What the model is asked to write, and the tokens that it should come to."""
 
     text: str

@@ -7,9 +7,10 @@ is "a text of this shape came to that many tokens".
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from operator import mul
 from typing import NamedTuple
+
+from msgspec import Struct
 
 Matrix = list[list[float]]
 
@@ -59,8 +60,7 @@ def _dot(left: Sequence[float], right: Sequence[float]) -> float:
     return float(sum(map(mul, left, right)))
 
 
-@dataclass(frozen=True)
-class Weights:
+class Weights(Struct, frozen=True):
     """The weights, and how unsure they are."""
 
     values: list[float]

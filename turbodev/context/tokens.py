@@ -10,9 +10,10 @@ from __future__ import annotations
 import math
 import string
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from operator import sub
 from typing import Any, NamedTuple
+
+from msgspec import Struct
 
 from turbodev.context.token_weights import PRIOR, Weights
 from turbodev.messages import Json
@@ -117,8 +118,7 @@ def shape_of(text: str, messages: int = 0) -> Shape:
     )
 
 
-@dataclass(frozen=True)
-class Anchor:
+class Anchor(Struct, frozen=True):
     """A provider's count of one request."""
 
     tokens: int
@@ -135,8 +135,7 @@ class Anchor:
         return cls(tokens, Shape(*shape), seq, model)
 
 
-@dataclass(frozen=True)
-class Reading:
+class Reading(Struct, frozen=True):
     """The estimated size of a request."""
 
     tokens: int

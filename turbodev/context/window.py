@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from turbodev.config.settings import DEFAULT_LIMIT, Settings
 from turbodev.providers.base import ModelInfo
@@ -20,8 +20,7 @@ _LONG_OUTPUT_TOKENS = 20_000  # few replies need more
 _UNLISTED_MAX_OUTPUT = 32_000  # for a model whose own maximum is unknown
 
 
-@dataclass(frozen=True)
-class Window:
+class Window(Struct, frozen=True):
     """A model's window as turbodev uses it. All figures are tokens."""
 
     size: int

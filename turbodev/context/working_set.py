@@ -7,7 +7,8 @@ what is kept is never an old version.
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from turbodev.context.file_history import FileHistory, Histories
 from turbodev.context.passages import Reader, located, size_of
@@ -19,8 +20,7 @@ _LARGE_FILE_BYTES = 16_000  # of a larger file, the regions in use can stay with
 _REGION_MEMORY = 60  # requests before the file's last use, within which a region counts as in use
 
 
-@dataclass(frozen=True)
-class Terms:
+class Terms(Struct, frozen=True):
     """Which steps go, what keeping text costs, and how much the window has space for."""
 
     upto: int  # the last entry that goes
@@ -28,8 +28,7 @@ class Terms:
     most_bytes: int
 
 
-@dataclass(frozen=True)
-class _Offer:
+class _Offer(Struct, frozen=True):
     """Text of one file that is still worth its rent."""
 
     passages: list[Passage]

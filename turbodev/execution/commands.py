@@ -7,8 +7,9 @@ import os
 import shlex
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from turbodev.execution.base import Place
 from turbodev.execution.environment import UNATTENDED, shell_argv, without_provider_keys
@@ -19,8 +20,7 @@ EARLY_FAILURE_SECONDS = 1.0
 _PROGRESS_SECONDS = 0.1
 
 
-@dataclass(frozen=True)
-class Finished:
+class Finished(Struct, frozen=True):
     """How a command ended."""
 
     output: str
@@ -28,8 +28,7 @@ class Finished:
     obstacles: list[str]  # what the sandbox kept it from doing
 
 
-@dataclass
-class Job:
+class Job(Struct):
     """A command that runs on after its call: in the background, or by what it started with `&`."""
 
     command: str

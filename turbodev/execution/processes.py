@@ -12,8 +12,9 @@ import subprocess
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 KEEPER_SCRIPT = Path(__file__).resolve().with_name("keeper.py")
 PYTHON = Path(os.path.realpath(sys.executable))
@@ -23,8 +24,7 @@ _POLL_SECONDS = 0.002
 _COMPLAINT_BYTES = 2000
 
 
-@dataclass(frozen=True)
-class Program:
+class Program(Struct, frozen=True):
     """What to start. The streams are descriptors, which the caller closes once it has started."""
 
     argv: Sequence[str]

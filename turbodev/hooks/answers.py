@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Any, Literal
+
+from msgspec import Struct
 
 from turbodev.messages import Json
 from turbodev.text import one_line, unicode
@@ -30,8 +31,7 @@ _PLAIN_OUTPUT_IS_CONTEXT = ("SessionStart", "UserPromptSubmit")
 _COMPLAINT_WIDTH = 200
 
 
-@dataclass(frozen=True)
-class Ending:
+class Ending(Struct, frozen=True):
     """How a hook's process ended."""
 
     status: int | None
@@ -40,8 +40,7 @@ class Ending:
     failure: str = ""  # why it has no status, as the end of a sentence about the hook
 
 
-@dataclass
-class Decision:
+class Decision(Struct):
     """What one hook, or all the hooks of an event, have said."""
 
     verdict: Verdict = "none"

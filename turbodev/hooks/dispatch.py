@@ -7,10 +7,11 @@ import json
 import os
 from collections.abc import Callable, Coroutine, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+from msgspec import Struct
 
 from turbodev import paths
 from turbodev.events import Emit, Notice, shown_if_slow
@@ -38,8 +39,7 @@ MOST_EXPORT_BYTES = 30_000
 _MOST_AT_ONCE = 16
 
 
-@dataclass(frozen=True)
-class Remark:
+class Remark(Struct, frozen=True):
     """Text from hooks that joins the conversation. The heading tells the model whose it is."""
 
     heading: str

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import json
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from turbodev.messages import Json, ToolCall
 
@@ -37,8 +38,7 @@ def agent_type(kind: str) -> str:
     return _AGENTS.get(kind, kind)
 
 
-@dataclass(frozen=True)
-class ToolUse:
+class ToolUse(Struct, frozen=True):
     """A call, with what the runner has found out about it."""
 
     call: ToolCall

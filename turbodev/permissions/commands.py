@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, field
 from functools import cache
 from itertools import pairwise
 from typing import TYPE_CHECKING
+
+from msgspec import Struct, field
 
 from turbodev.permissions.words import Command, Word
 
@@ -30,8 +31,7 @@ _QUOTED_DOCUMENT = re.compile(r""""\$\(cat <<\s?'(\w+)'\n(.*?)\n\1\n *\)\"""", r
 _NOT_FILES = ("/dev/null", "/dev/stdin", "/dev/stdout", "/dev/stderr")
 
 
-@dataclass
-class CommandLine:
+class CommandLine(Struct):
     """The parts of a line. Unless `is_understood`, the lists may lack some."""
 
     commands: list[Command] = field(default_factory=list)

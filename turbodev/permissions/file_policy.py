@@ -5,9 +5,10 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
+
+from msgspec import Struct
 
 from turbodev import paths
 from turbodev.permissions.rules import ALLOWED, Verdict, patterns_of
@@ -23,8 +24,7 @@ _SETTINGS = re.compile(
 )
 
 
-@dataclass(frozen=True)
-class Place:
+class Place(Struct, frozen=True):
     """A path under both of its names: a link called .env is a secret, and so is a link to one."""
 
     real: Path  # with links followed

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Literal
 
+from msgspec import Struct
 
-@dataclass(frozen=True)
-class Verdict:
+
+class Verdict(Struct, frozen=True):
     """Whether a call runs. The reason is shown to the user, and to the model if it is refused."""
 
     answer: Literal["allow", "ask", "deny"]
@@ -20,8 +20,7 @@ class Verdict:
 ALLOWED = Verdict("allow")
 
 
-@dataclass(frozen=True)
-class Rules:
+class Rules(Struct, frozen=True):
     """All the rules that bind a call, from whatever source."""
 
     deny: tuple[str, ...] = ()

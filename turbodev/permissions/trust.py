@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from turbodev.store.database import Database
 from turbodev.workspace import checkout, claude_settings, codex_rules, commands, hooks, skills
@@ -12,8 +13,7 @@ from turbodev.workspace.documents import MAX_DOCUMENT_BYTES, entries, files_belo
 from turbodev.workspace.hook_scripts import digest_of
 
 
-@dataclass(frozen=True)
-class Trust:
+class Trust(Struct, frozen=True):
     """How far a project is trusted."""
 
     granted: bool

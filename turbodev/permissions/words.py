@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 _PART = re.compile(
     r"""
@@ -22,8 +23,7 @@ _EXPANSION = re.compile(r"[*?]|\[.*\]|\{.*(,|\.\.).*\}|^[<>]\(", re.DOTALL)
 _ASSIGNMENT = re.compile(r"\w+\+?=")
 
 
-@dataclass(frozen=True)
-class Word:
+class Word(Struct, frozen=True):
     """`value` has no quotes. Unless `is_literal`, the shell expands it further."""
 
     written: str

@@ -7,7 +7,8 @@ wherever a wrapper's arguments can be read in two ways, both readings are listed
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from turbodev.permissions import commands
 from turbodev.permissions.words import Command, Word, values, with_escapes_applied
@@ -53,8 +54,7 @@ _NUMBER = re.compile(r"[\d.]+[smhd]?")
 _SCRIPT = re.compile(r"""[\s;&|()<>`'"\\]""")
 
 
-@dataclass
-class Reach:
+class Reach(Struct):
     """All that a line may run, and the files that it may redirect to and from."""
 
     commands: list[Command] = field(default_factory=list)

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import AsyncGenerator
-from dataclasses import dataclass
 from decimal import Decimal
 from typing import Protocol
+
+from msgspec import Struct
 
 from turbodev.events import Activity, CallDelta, Notice, ReasoningDelta, TextDelta
 from turbodev.messages import Message, Purpose, Reply, ToolSpec, Usage
@@ -15,8 +16,7 @@ from turbodev.sources import Portion
 FREE = Pricing(Prices(input=Decimal(0), output=Decimal(0)))
 
 
-@dataclass(frozen=True)
-class ModelInfo:
+class ModelInfo(Struct, frozen=True):
     """What is known about a model."""
 
     id: str
@@ -33,8 +33,7 @@ class ModelInfo:
     efforts: tuple[str, ...] = ()  # the levels that it takes, where they are known
 
 
-@dataclass(frozen=True)
-class PromptSize:
+class PromptSize(Struct, frozen=True):
     """The tokens of a prompt that the provider has not counted yet."""
 
     tokens: int  # the best estimate
@@ -42,8 +41,7 @@ class PromptSize:
     cached: int = 0  # how many the cache probably holds
 
 
-@dataclass(frozen=True)
-class Request:
+class Request(Struct, frozen=True):
     """One call to a model. The first message is the system prompt."""
 
     model: ModelInfo
@@ -59,27 +57,23 @@ class Request:
     portions: tuple[Portion, ...] = ()  # where the prompt's tokens come from, in their order
 
 
-@dataclass(frozen=True)
-class Sent:
+class Sent(Struct, frozen=True):
     """The provider has the request. Unless it refuses it, the call may be billed from now on."""
 
 
-@dataclass(frozen=True)
-class Generation:
+class Generation(Struct, frozen=True):
     """The id by which `Provider.final_usage` can later ask what this call cost."""
 
     id: str
 
 
-@dataclass(frozen=True)
-class Counted:
+class Counted(Struct, frozen=True):
     """The provider's count of the call's tokens. A later one replaces an earlier one."""
 
     usage: Usage
 
 
-@dataclass(frozen=True)
-class Finished:
+class Finished(Struct, frozen=True):
     """The last event of a stream that did not fail."""
 
     reply: Reply

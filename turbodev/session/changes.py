@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
+
+from msgspec import Struct
 
 from turbodev import paths
 from turbodev.context.reverting import revert
@@ -23,16 +24,14 @@ _MOST_TURNS = 200
 _EXPIRED = "The copies of its files were pruned, since the session was not used for a long time."
 
 
-@dataclass(frozen=True)
-class PastTurn:
+class PastTurn(Struct, frozen=True):
     """A turn that can be taken back, with all that followed it."""
 
     id: int
     request: str
 
 
-@dataclass(frozen=True)
-class FileChange:
+class FileChange(Struct, frozen=True):
     """What the agent's edits and commands did to one file."""
 
     name: str
@@ -44,8 +43,7 @@ class FileChange:
     by_others: bool  # someone else has changed it too; their lines are not counted
 
 
-@dataclass(frozen=True)
-class Restoring:
+class Restoring(Struct, frozen=True):
     """One path that an undo or a redo touches."""
 
     name: str  # a folder's ends in a slash
@@ -54,8 +52,7 @@ class Restoring:
     step: Change
 
 
-@dataclass(frozen=True)
-class Proposal:
+class Proposal(Struct, frozen=True):
     """An undo or a redo that has touched nothing yet."""
 
     request: str  # the message of the first turn that it is about
@@ -65,8 +62,7 @@ class Proposal:
     entry: Revert
 
 
-@dataclass(frozen=True)
-class Outcome:
+class Outcome(Struct, frozen=True):
     """What carrying out a proposal did to files."""
 
     restored: list[str]

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from dataclasses import dataclass
 from decimal import Decimal
+
+from msgspec import Struct
 
 from turbodev.context import portions
 from turbodev.context.conversation import Conversation
@@ -15,8 +16,7 @@ from turbodev.store.entries import Drop
 _FEWEST_TOKENS = 60  # the pointer that takes an item's place costs about half of this
 
 
-@dataclass(frozen=True)
-class Saving:
+class Saving(Struct, frozen=True):
     """What the window and each request are spared without one source."""
 
     source: Source

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from turbodev.context.steps import STOPPED
 from turbodev.events import Heard, Notice, ReplyFinished, ToolFinished
@@ -23,8 +25,7 @@ _RECENT_ENTRIES = 40
 _ENTRIES_WITH_OUTPUTS = 400  # older outputs are in an export
 
 
-@dataclass(frozen=True)
-class PastOutput:
+class PastOutput(Struct, frozen=True):
     """Something long that a front end may have shown only in part."""
 
     id: int

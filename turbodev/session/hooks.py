@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from turbodev.session.runtime import Runtime
 from turbodev.workspace.hooks import EVENTS
 
 
-@dataclass(frozen=True)
-class HookCard:
+class HookCard(Struct, frozen=True):
     """One hook that is set up."""
 
     event: str

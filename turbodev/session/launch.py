@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass, replace
 from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from turbodev import paths
 from turbodev.config.file import Layer
@@ -22,8 +24,7 @@ from turbodev.workspace import unused
 from turbodev.workspace.project import Workspace
 
 
-@dataclass(frozen=True)
-class Launch:
+class Launch(Struct, frozen=True):
     """All that the disk says about a session that is about to open."""
 
     options: Options

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from dataclasses import dataclass, replace
 from decimal import Decimal
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from turbodev.billing.prices import rates
 from turbodev.config import settings as checks
@@ -20,8 +22,7 @@ from turbodev.session.providers import Choice, choice_in
 from turbodev.session.runtime import Runtime
 
 
-@dataclass(frozen=True)
-class ModelCard:
+class ModelCard(Struct, frozen=True):
     """A model as a list shows it. Prices are dollars a token, or None when they are unknown."""
 
     id: str

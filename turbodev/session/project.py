@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from turbodev import paths
 from turbodev.config.file import read_user_text
@@ -22,8 +23,7 @@ _SHORT_WAIT_SECONDS = 0.3
 _LONG_WAIT_SECONDS = 10
 
 
-@dataclass(frozen=True)
-class SkillCard:
+class SkillCard(Struct, frozen=True):
     """A skill as a list shows it."""
 
     name: str
@@ -32,8 +32,7 @@ class SkillCard:
     loaded: bool
 
 
-@dataclass(frozen=True)
-class ServerCard:
+class ServerCard(Struct, frozen=True):
     """An MCP server as a list shows it."""
 
     name: str

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from turbodev.config import settings
 from turbodev.errors import UsageError
 from turbodev.session.runtime import Runtime
 
 
-@dataclass(frozen=True)
-class PermissionRule:
+class PermissionRule(Struct, frozen=True):
     """A rule that is in force."""
 
     answer: str  # "deny", "ask" or "allow"

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from turbodev.events import Notice
 from turbodev.execution.shell import Shell
@@ -15,8 +16,7 @@ from turbodev.tools.base import Tool
 from turbodev.tools.mcp.hub import Hub
 
 
-@dataclass(frozen=True)
-class Services:
+class Services(Struct, frozen=True):
     """The providers, MCP servers and background commands, and what the program brought along."""
 
     providers: Providers

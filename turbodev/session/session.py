@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from contextlib import aclosing
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+from msgspec import Struct
 
 from turbodev.context.conversation import Prompt
 from turbodev.context.limits import resolve
@@ -37,8 +38,7 @@ if TYPE_CHECKING:
 _USER_COMMAND_SECONDS = 600
 
 
-@dataclass(frozen=True)
-class Status:
+class Status(Struct, frozen=True):
     """How a session stands."""
 
     id: str

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from turbodev import prompts
 from turbodev.agent import Agent
@@ -35,8 +37,7 @@ _ABOUT_GIT = (
 )
 
 
-@dataclass(frozen=True)
-class Parent:
+class Parent(Struct, frozen=True):
     """What a subagent takes over from the session that starts it."""
 
     conversation: Conversation

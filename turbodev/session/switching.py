@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import cast
+
+from msgspec.structs import replace
 
 from turbodev.errors import UsageError
 from turbodev.session.launch import Launch, prepare

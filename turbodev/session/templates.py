@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from turbodev.errors import UsageError
 from turbodev.events import Activity, Approval, Notice
@@ -19,8 +20,7 @@ from turbodev.workspace.templates import Filled, ShellCommand
 _COMMAND_SECONDS = 120
 
 
-@dataclass(frozen=True)
-class Invocation:
+class Invocation(Struct, frozen=True):
     """A typed `/name arguments`, with the file that it calls."""
 
     arguments: str

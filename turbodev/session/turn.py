@@ -7,7 +7,8 @@ import json
 from collections import deque
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from turbodev.agent import Agent
 from turbodev.context.conversation import Prompt

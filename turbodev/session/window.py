@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import AsyncGenerator
-from dataclasses import dataclass
 from decimal import Decimal
+
+from msgspec import Struct
 
 from turbodev.context.compactor import uncompact
 from turbodev.context.report import Report, Row
@@ -20,8 +21,7 @@ from turbodev.store.timeline import Timeline, timeline_of
 _PIN_SHARE = 4  # one pin may take a quarter of the tokens that messages have
 
 
-@dataclass(frozen=True)
-class WindowDetails:
+class WindowDetails(Struct, frozen=True):
     """All that /context shows."""
 
     model: str

@@ -5,10 +5,12 @@ from __future__ import annotations
 import re
 import stat
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from itertools import groupby
 from pathlib import Path
 from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from turbodev.git import GitError
 from turbodev.snapshots.objects import Objects, id_of
@@ -20,8 +22,7 @@ _FILE_HEADER = re.compile(r"^diff --git a/(\d+) .*\n", re.MULTILINE)
 _FIRST_HUNK = re.compile(r"^@@ ", re.MULTILINE)
 
 
-@dataclass(frozen=True)
-class FileDiff:
+class FileDiff(Struct, frozen=True):
     """What happened to one file or link."""
 
     path: Path

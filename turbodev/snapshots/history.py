@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import stat
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+
+from msgspec import Struct
 
 from turbodev.errors import StoreError, TurbodevError
 from turbodev.snapshots import journal
@@ -19,8 +20,7 @@ from turbodev.store.log import Log, has_revert
 _USUAL_FILE_MODE = stat.S_IFREG | 0o644
 
 
-@dataclass(frozen=True)
-class Work:
+class Work(Struct, frozen=True):
     """What the turns from some point on did to files."""
 
     changes: list[Change]  # oldest first

@@ -5,9 +5,11 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
+
+from msgspec import Struct, field
+from msgspec.structs import asdict
 
 from turbodev.snapshots.versions import Change, Version, stretches
 
@@ -16,8 +18,7 @@ def _new_id() -> str:
     return os.urandom(6).hex()
 
 
-@dataclass(frozen=True)
-class Record:
+class Record(Struct, frozen=True):
     """Changes that belong to one entry of the session's log.
 
     A "work" record belongs to the request that began its turn, and an "undo" record to the entry
@@ -35,7 +36,7 @@ class Record:
     def encoded(self) -> bytes:
         changes = [(str(c.path), c.before, c.after, c.by_others) for c in self.changes]
         uncovered = [str(path) for path in self.uncovered]
-        return json.dumps({**vars(self), "changes": changes, "uncovered": uncovered}).encode()
+        return json.dumps({**asdict(self), "changes": changes, "uncovered": uncovered}).encode()
 
     @classmethod
     def decode(cls, line: bytes) -> Record:

@@ -5,9 +5,10 @@ from __future__ import annotations
 import marshal
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Final, TypeAlias
+
+from msgspec import Struct, field
 
 from turbodev.snapshots.versions import Change, Version
 
@@ -26,8 +27,7 @@ _FORMAT = 1
 _MARSHAL_VERSION = 2  # later ones look for repeated objects, which takes three times as long
 
 
-@dataclass
-class Listing:
+class Listing(Struct):
     """Everything under a root at one moment."""
 
     root: Path
@@ -68,8 +68,7 @@ def is_left_out(entry: Entry | None) -> bool:
     return entry is not None and entry[MODE] == 0
 
 
-@dataclass(frozen=True)
-class Difference:
+class Difference(Struct, frozen=True):
     """What happened between two listings."""
 
     changes: list[Change]

@@ -6,8 +6,10 @@ import os
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
 from pathlib import Path
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from turbodev.snapshots import journal
 from turbodev.snapshots.journal import Record
@@ -21,8 +23,7 @@ HEARTBEAT_SECONDS = 0.2
 _HEARTBEAT_MARGIN = 0.1
 
 
-@dataclass
-class _Watch:
+class _Watch(Struct):
     """The time between the snapshot before a command and the one after it."""
 
     seq: int

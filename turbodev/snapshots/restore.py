@@ -6,8 +6,9 @@ import os
 import stat
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from turbodev.snapshots.objects import Objects, id_of
 from turbodev.snapshots.versions import UNKNOWN, Change, Version, is_behind_link, version_at
@@ -16,8 +17,7 @@ DRAFT = ".turbodev-restoring"  # always this name, so that one left by a killed 
 _NEW_FOLDER = Version(stat.S_IFDIR | 0o755)
 
 
-@dataclass(frozen=True)
-class Plan:
+class Plan(Struct, frozen=True):
     """Each step leads from what is at its path now (`before`) to what will be (`after`)."""
 
     steps: list[Change]

@@ -8,9 +8,10 @@ import threading
 import time
 from collections.abc import Collection
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cached_property
 from operator import attrgetter
+
+from msgspec import Struct
 
 from turbodev.errors import TurbodevError
 from turbodev.snapshots.ignored import IgnoreRules
@@ -83,8 +84,7 @@ def _identity(status: os.stat_result) -> int:
     return hash((status.st_mtime_ns, status.st_size, status.st_ino))
 
 
-@dataclass(frozen=True, slots=True)
-class _Found:
+class _Found(Struct, frozen=True):
     """Something that the last listing does not describe as it is now."""
 
     folder: str

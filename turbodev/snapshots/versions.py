@@ -5,9 +5,10 @@ from __future__ import annotations
 import os
 import stat
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from turbodev.text import MAX_TEXT_BYTES
 
@@ -33,8 +34,7 @@ class Version(NamedTuple):
 UNKNOWN = Version(0)
 
 
-@dataclass(frozen=True)
-class Change:
+class Change(Struct, frozen=True):
     """One path before and after the agent's work."""
 
     path: Path

@@ -7,7 +7,8 @@ they hold names of files and commands.
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from turbodev.sources import Source
 from turbodev.store.database import Database
@@ -25,8 +26,7 @@ _ADD = (
 _SUMS = ", ".join(f"sum({name})" for name in _COUNTS)
 
 
-@dataclass(frozen=True)
-class Charge:
+class Charge(Struct, frozen=True):
     """One source's part of one call, or of many."""
 
     source: Source

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable
-from dataclasses import fields
-from typing import Any
+
+from msgspec.structs import asdict
 
 from turbodev.messages import (
     Block,
@@ -50,31 +50,27 @@ def exported(entry: Entry) -> Json:
     data = _entry_json(entry)
     if isinstance(entry, Assistant):
         data["text"] = entry.text
-        data["calls"] = [_fields(call) for call in entry.calls]
+        data["calls"] = [asdict(call) for call in entry.calls]
         data["passback"] = {k: v for block in entry.reasoning for k, v in block.passback.items()}
     return data
 
 
-def _fields(item: Any) -> Json:
-    return {field.name: getattr(item, field.name) for field in fields(item)}
-
-
 def _entry_json(entry: Entry) -> Json:
-    data = _fields(entry)
+    data = asdict(entry)
     for key in data.keys() & _NESTED_ENTRIES.keys():
         data[key] = [_entry_json(inner) for inner in data[key]]
     for key in data.keys() & _NESTED_RECORDS.keys():
         if records := data.pop(key):
-            data[key] = [_fields(record) for record in records]
+            data[key] = [asdict(record) for record in records]
     if images := data.pop("images", None):
         data["images"] = [_image_json(image) for image in images]
     if "blocks" in data:
-        data["blocks"] = [{"type": _BLOCK_NAMES[type(b)]} | _fields(b) for b in data["blocks"]]
+        data["blocks"] = [{"type": _BLOCK_NAMES[type(b)]} | asdict(b) for b in data["blocks"]]
     return data
 
 
 def _image_json(image: Image) -> Json:
-    described = _fields(image) | {"digest": digest_of(image)}
+    described = asdict(image) | {"digest": digest_of(image)}
     del described["data"]
     return described
 

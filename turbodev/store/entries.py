@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Literal
+
+from msgspec import Struct
 
 from turbodev.messages import Block, HasBlocks, Image, Text, ToolCall
 from turbodev.sources import SourceKind
@@ -22,23 +23,20 @@ def attachment_heading(name: str) -> str:
     return f"[Attached: {name}]"
 
 
-@dataclass(frozen=True, kw_only=True)
-class Entry:
+class Entry(Struct, frozen=True, kw_only=True):
     """One thing that happened in a session. It is never changed once it is stored."""
 
     seq: int = 0  # its place in the log, and its id for `recall`
 
 
-@dataclass(frozen=True)
-class FileVersion:
+class FileVersion(Struct, frozen=True):
     """A file, and the digest of all its bytes at some moment."""
 
     name: str
     digest: str
 
 
-@dataclass(frozen=True)
-class Passage:
+class Passage(Struct, frozen=True):
     """Whole lines of a file, which stay in view when the steps that showed them go."""
 
     file: str
@@ -48,8 +46,7 @@ class Passage:
     complete: bool  # they are the whole file
 
 
-@dataclass(frozen=True)
-class User(Entry):
+class User(Entry, frozen=True):
     """A message from the user, with the files or piped input that came with it."""
 
     text: str
@@ -70,8 +67,7 @@ class User(Entry):
         return "\n\n".join(filter(None, (self.text, self.attached)))
 
 
-@dataclass(frozen=True)
-class Assistant(Entry, HasBlocks):
+class Assistant(Entry, HasBlocks, frozen=True, dict=True):
     """A reply of the model."""
 
     blocks: tuple[Block, ...]
@@ -84,8 +80,7 @@ class Assistant(Entry, HasBlocks):
         return cls((Text(text), *calls))
 
 
-@dataclass(frozen=True)
-class Result(Entry):
+class Result(Entry, frozen=True):
     """What one tool call gave, as far as it fits the window."""
 
     call_id: str
@@ -107,8 +102,7 @@ class Result(Entry):
         return (FileVersion(self.file, self.digest),) if self.file else ()
 
 
-@dataclass(frozen=True)
-class Note(Entry):
+class Note(Entry, frozen=True):
     """Text that outlives every compaction word for word. An empty one withdraws its name."""
 
     kind: Literal["pin", "skill", "rule"]
@@ -116,8 +110,7 @@ class Note(Entry):
     text: str
 
 
-@dataclass(frozen=True)
-class Fold(Entry):
+class Fold(Entry, frozen=True):
     """Old tool steps leave the window, but for one line each."""
 
     upto: int  # tool steps that begin at or before this entry are one line each
@@ -128,8 +121,7 @@ class Fold(Entry):
     deep: bool = True
 
 
-@dataclass(frozen=True)
-class Compaction(Entry):
+class Compaction(Entry, frozen=True):
     """A record that takes the place of the older conversation."""
 
     keep_from: int  # entries before this one are out of the window
@@ -145,21 +137,18 @@ class Compaction(Entry):
     kept: tuple[Passage, ...] = ()  # the code in hand
 
 
-@dataclass(frozen=True)
-class Drop(Entry):
+class Drop(Entry, frozen=True):
     """The user sets aside all that the window holds, so far, from one source."""
 
     kind: SourceKind
     name: str
 
 
-@dataclass(frozen=True)
-class Clear(Entry):
+class Clear(Entry, frozen=True):
     """The window starts empty again."""
 
 
-@dataclass(frozen=True)
-class Revert(Entry):
+class Revert(Entry, frozen=True):
     """Earlier entries are taken back, or brought back again."""
 
     spans: tuple[tuple[int, int], ...]  # first and last of each run of entries taken back

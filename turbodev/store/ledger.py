@@ -9,9 +9,10 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any, NamedTuple
+
+from msgspec import Struct
 
 from turbodev.messages import Usage
 from turbodev.store.database import Database
@@ -41,8 +42,7 @@ class Payer(NamedTuple):
     model: str
 
 
-@dataclass(frozen=True)
-class Spend:
+class Spend(Struct, frozen=True):
     """The sum of some rows."""
 
     calls: int

@@ -7,10 +7,12 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import IO, TypeVar, cast
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from turbodev.errors import StoreError
 from turbodev.store import codec, entries, images, titles
@@ -29,8 +31,7 @@ RECENT_ENTRIES = 2500
 _IS_OF_A_TOOL_STEP = """kind = 'result' OR kind = 'assistant' AND instr(data, '"type":"call"')"""
 
 
-@dataclass(frozen=True)
-class Format1Edit:
+class Format1Edit(Struct, frozen=True):
     """One file before and after an edit, as format 1 stored it. Snapshots have taken over."""
 
     path: Path

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from turbodev.errors import NoSuchSessionError, UsageError
 from turbodev.store import images
@@ -21,8 +22,7 @@ _EXCERPT_WIDTH = 100
 _EXCERPT_LEAD = 30  # characters before the word that was found
 
 
-@dataclass(frozen=True)
-class Listing:
+class Listing(Struct, frozen=True):
     """A session as a list shows it."""
 
     id: str

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import json
-from dataclasses import asdict, dataclass
 from decimal import Decimal
+
+from msgspec import Struct
+from msgspec.structs import asdict
 
 from turbodev.messages import Json
 
 
-@dataclass(frozen=True)
-class LastRequest:
+class LastRequest(Struct, frozen=True):
     """The previous request, which the provider's cache may still hold."""
 
     seq: int  # the last entry in it
@@ -20,8 +21,7 @@ class LastRequest:
     standing: int  # the checksum of its system prompt and tools
 
 
-@dataclass
-class SessionState:
+class SessionState(Struct):
     """A setting that is None was never chosen for this session, and so follows the files."""
 
     provider: str | None = None
@@ -46,7 +46,7 @@ class SessionState:
         return {name: getattr(self, name) for name in names if getattr(self, name) is not None}
 
     def encode(self) -> str:
-        data = {key: value for key, value in vars(self).items() if value is not None}
+        data = {key: value for key, value in asdict(self).items() if value is not None}
         # A lifted cap is stored as a null one.
         if data.pop("cap_lifted"):
             data["session_cap"] = None

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Literal
+
+from msgspec import Struct, field
 
 from turbodev.messages import Json
 from turbodev.result import json_dollars
@@ -15,8 +16,7 @@ from turbodev.store.log import Log
 Reduction = Literal["fold", "compaction", "drop", "clear"]
 
 
-@dataclass(frozen=True)
-class Point:
+class Point(Struct, frozen=True):
     """One request of the session itself. Those for summaries and of subagents are left out."""
 
     at: float
@@ -26,8 +26,7 @@ class Point:
     after: list[Reduction] = field(default_factory=list)  # what came just before it
 
 
-@dataclass(frozen=True)
-class Timeline:
+class Timeline(Struct, frozen=True):
     """A session's requests, oldest first."""
 
     session: str

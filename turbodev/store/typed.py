@@ -20,7 +20,7 @@ def forget(file: Path, messages: Collection[str]) -> None:
     def unless_unwanted(found: re.Match[bytes]) -> bytes:
         text = re.sub(r"(?m)^\+", "", found[1].decode(errors="replace")).strip()
         if text.startswith("!"):
-            text = RAN + text[1:].strip()
+            text = RAN + text[1:].removeprefix("!").strip()
         return b"" if text in unwanted else found[0]
 
     if file.is_file():

@@ -7,7 +7,8 @@ runs, and the model sees the right form in its own history.
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from turbodev.errors import suggest
 from turbodev.messages import Json, ToolCall, compact_json

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
+
+from msgspec import Struct
 
 from turbodev.errors import ToolError
 from turbodev.events import FileEdit
@@ -18,8 +19,7 @@ from turbodev.workspace.modes import Effect
 NO_PERMISSION = ""  # the kind of an action that always runs unasked
 
 
-@dataclass(frozen=True)
-class FileUse:
+class FileUse(Struct, frozen=True):
     """Which text of which file a call showed or changed."""
 
     name: str  # from the working folder, as the model would write it
@@ -29,8 +29,7 @@ class FileUse:
     digest: str = ""  # of the whole file as the call left it; empty for a very large one
 
 
-@dataclass(frozen=True)
-class Output:
+class Output(Struct, frozen=True):
     """What a call gave."""
 
     text: str  # for the model
@@ -44,8 +43,7 @@ class Output:
     edit: FileEdit | None = None  # for an editor's own diff
 
 
-@dataclass(frozen=True)
-class Scope:
+class Scope(Struct, frozen=True):
     """What a running call may use."""
 
     log: Log  # of the conversation that made the call, which may be a subagent's
@@ -53,8 +51,7 @@ class Scope:
     progress: Callable[[str], None]  # shows the end of the output so far
 
 
-@dataclass(frozen=True)
-class Action:
+class Action(Struct, frozen=True):
     """A call that has been understood but has touched nothing yet."""
 
     kind: str  # the name that permission rules use, such as "read" or "bash"; or NO_PERMISSION

@@ -5,7 +5,8 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 _CONTEXT_LINES = 3
 _WIDEST_LINE = 400
@@ -16,8 +17,7 @@ _MOST_PAIRS = 40_000
 Pair = tuple[int, int]  # a line's index in the old text and in the new
 
 
-@dataclass(frozen=True)
-class _Change:
+class _Change(Struct, frozen=True):
     """Old lines that gave way to new ones. Either range may be empty."""
 
     old: range

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
-from dataclasses import dataclass, replace
 from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from turbodev.errors import ToolError
 from turbodev.events import FileEdit
@@ -22,8 +24,7 @@ from turbodev.tools.seen import check_seen
 _ANY_WRITE_PERMISSION = 0o222
 
 
-@dataclass
-class _FileChange:
+class _FileChange(Struct):
     """One call's change to one file. `patch` gets the file's bytes, or None if there is none."""
 
     kit: Kit

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import time
-from dataclasses import replace
 from functools import partial
+
+from msgspec.structs import replace
 
 from turbodev.errors import ToolError
 from turbodev.hooks.answers import Decision

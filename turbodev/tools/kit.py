@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+from msgspec import Struct
 
 from turbodev.messages import Json
 from turbodev.tools.base import Output, Tool
@@ -18,8 +19,7 @@ if TYPE_CHECKING:
 Spawn = Callable[[str, str, Callable[[str], None]], Awaitable[Output]]
 
 
-@dataclass(frozen=True)
-class Kit:
+class Kit(Struct, frozen=True):
     """The parts of a session that a tool may use."""
 
     workspace: Workspace

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import codecs
 import re
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from turbodev.errors import ToolError
 from turbodev.tools.corrected_edit import NearMissError
@@ -19,8 +20,7 @@ SNIFFED_BYTES = 8192
 _LOOK_AHEAD_BYTES = 4096  # how far the end of a matched line is looked for
 
 
-@dataclass(frozen=True)
-class Patch:
+class Patch(Struct, frozen=True):
     """A file's new bytes."""
 
     data: bytes

@@ -6,9 +6,10 @@ import asyncio
 import hashlib
 import io
 import os
-from dataclasses import replace
 from pathlib import Path
 from typing import TextIO
+
+from msgspec.structs import replace
 
 from turbodev import figures, images
 from turbodev.errors import ToolError

@@ -5,8 +5,9 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from pathlib import Path
+
+from msgspec import Struct
 
 # Not after a letter, so an e-mail address is none.
 _REFERENCE = re.compile(r"""(?<![^\s(\[,;])@(?:"([^"\n]+)"(:[\dL-]+)?|((?:\\ |\S)+))""")
@@ -14,8 +15,7 @@ _CODE = re.compile(r"```.*?(?:```|\Z)|`[^`\n]*`", re.S)
 _LINES = re.compile(r"(.+):L?(\d{1,9})(?:-L?(\d{1,9}))?")
 
 
-@dataclass(frozen=True)
-class Reference:
+class Reference(Struct, frozen=True):
     """A file that the user named, or some of its lines."""
 
     path: str
@@ -23,7 +23,7 @@ class Reference:
     limit: int = 0  # no limit
     exists: bool = True
     # Text or a picture that an editor sent along. It is attached in place of what is on disk.
-    content: str | bytes | None = field(default=None, repr=False)
+    content: str | bytes | None = None
 
 
 def _readings(written: str) -> Iterator[Reference]:

@@ -5,7 +5,9 @@ from __future__ import annotations
 import asyncio
 import time
 from contextlib import AbstractAsyncContextManager, nullcontext
-from dataclasses import dataclass, field, replace
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from turbodev.errors import ToolError, suggest
 from turbodev.events import Approval, Listener, Notice
@@ -23,8 +25,7 @@ from turbodev.workspace.project import Workspace
 REFUSED = "refused"  # how the outcome of a call starts that was not permitted
 
 
-@dataclass(frozen=True)
-class Runner:
+class Runner(Struct, frozen=True):
     """Runs a session's calls. Its subagents use a copy with a listener and hooks of their own."""
 
     workspace: Workspace

@@ -6,9 +6,11 @@ import asyncio
 import os
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+from msgspec import Struct
 
 from turbodev.errors import ToolError
 from turbodev.text import count_of, unicode
@@ -31,8 +33,7 @@ _LISTING_SECONDS = 15
 _NARROW = "Narrow the pattern, path or glob."
 
 
-@dataclass(frozen=True)
-class _Query:
+class _Query(Struct, frozen=True):
     """A call's arguments."""
 
     top: Path
@@ -44,8 +45,7 @@ class _Query:
     limit: int
 
 
-@dataclass(frozen=True)
-class _Place:
+class _Place(Struct, frozen=True):
     """The files to search. Their names are relative to the folder."""
 
     folder: Path

@@ -6,9 +6,10 @@ import os
 import re
 import shlex
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
 
 from turbodev.errors import ToolError
 from turbodev.text import count_of, one_line

@@ -7,16 +7,16 @@ import json
 import re
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from pathlib import PurePath
+
+from msgspec import Struct
 
 _LARGEST_FILE = 1024 * 1024
 _SHOWN_WIDTH = 200
 
 
-@dataclass(frozen=True)
-class _Fault:
+class _Fault(Struct, frozen=True):
     """The first syntax error in a file."""
 
     line: int

@@ -10,7 +10,9 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from turbodev.messages import Json, Reply, Text, ToolCall, compact_json, new_call_id
 from turbodev.text import unicode
@@ -22,8 +24,7 @@ _WRAPPERS = re.compile(r"(?:\s|</?tool_call>|</?function_calls>|\[TOOL_CALLS\]|<
 _ANNOUNCES_EXAMPLE = re.compile(r"\b(example|e\.g\.|such as|looks? like|like (this|so))", re.I)
 
 
-@dataclass(frozen=True)
-class WrittenCall:
+class WrittenCall(Struct, frozen=True):
     """A call as it was read from the text of a reply."""
 
     name: str
@@ -31,8 +32,7 @@ class WrittenCall:
     flaw: str = ""  # why it could not be read
 
 
-@dataclass(frozen=True)
-class _TagForm:
+class _TagForm(Struct, frozen=True):
     """One way to write a call in tags. `{}` stands for a name."""
 
     opening: str

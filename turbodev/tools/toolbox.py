@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from turbodev.execution.shell import Shell
 from turbodev.messages import ToolCall
@@ -19,8 +21,7 @@ from turbodev.workspace.modes import Effect, Mode
 from turbodev.workspace.project import Workspace
 
 
-@dataclass(frozen=True)
-class Toolset:
+class Toolset(Struct, frozen=True, dict=True):
     """The tools on offer, and the modes whose rules bind their calls."""
 
     modes: tuple[Mode, ...]  # the session's, then a subagent's own
@@ -51,8 +52,7 @@ class Toolset:
         return replace(call, subject=call.arguments if call.args else "")
 
 
-@dataclass(frozen=True)
-class Toolbox:
+class Toolbox(Struct, frozen=True):
     """All the tools of a session, from which modes choose."""
 
     workspace: Workspace

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from turbodev import paths
 from turbodev.workspace.documents import Reader, claude_home, codex_home, files_below, folders_down

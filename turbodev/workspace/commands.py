@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from turbodev.text import one_line
 from turbodev.workspace.documents import Reader, claude_home, codex_home, folders_down
@@ -20,8 +21,7 @@ RESERVED_NAMES = frozenset({
 })  # fmt: skip
 
 
-@dataclass(frozen=True)
-class Command:
+class Command(Struct, frozen=True):
     """`db/seed.md` is the command `db:seed`."""
 
     name: str

@@ -5,8 +5,9 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
 from pathlib import Path
+
+from msgspec import Struct, field
 
 from turbodev import paths
 from turbodev.config.file import read_user_text
@@ -81,8 +82,7 @@ def parse_json(path: Path, text: str) -> object:
         raise UsageError(f"{paths.shown(path)}:1: it holds a number that is too long.") from None
 
 
-@dataclass
-class Reader:
+class Reader(Struct):
     """Reads a workspace's files, and keeps note of all that it had to leave out."""
 
     root: Path

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from turbodev import paths
 from turbodev.config.file import line_of
@@ -32,8 +33,7 @@ _LONG_DESCRIPTION = re.compile(
 _ITEM = re.compile(r"(?:\([^()]*\)|\{[^{}]*\}|[^,])+")
 
 
-@dataclass(frozen=True)
-class Document:
+class Document(Struct, frozen=True):
     """The names of its fields are in lower case, with `_` for `-`."""
 
     path: Path

@@ -5,9 +5,10 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, get_args
+
+from msgspec import Struct, field
 
 from turbodev import paths
 from turbodev.text import one_line
@@ -33,8 +34,7 @@ _LIST_OF_NAMES = re.compile(r"[\w ,|-]+")
 _NAME_WIDTH = 60
 
 
-@dataclass(frozen=True)
-class Hook:
+class Hook(Struct, frozen=True):
     """A command that runs at an event."""
 
     event: HookEvent
@@ -73,8 +73,7 @@ class Hook:
         return any(re.search(self.matcher, name) for name in names)
 
 
-@dataclass(frozen=True)
-class HookList:
+class HookList(Struct, frozen=True):
     """The hooks of a session."""
 
     active: list[Hook] = field(default_factory=list)

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
 from pathlib import Path
+
+from msgspec import Struct, field
 
 from turbodev.workspace.documents import Reader
 
 
-@dataclass
-class ImportedRules:
+class ImportedRules(Struct):
     """Other agents' permission rules, translated into turbodev's spelling."""
 
     deny: list[str] = field(default_factory=list)

@@ -9,8 +9,9 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from pathlib import Path
+
+from msgspec import Struct, field
 
 from turbodev import git
 from turbodev.workspace.ignore import GitIgnoreFiles, Ignores
@@ -19,8 +20,7 @@ from turbodev.workspace.ignore import GitIgnoreFiles, Ignores
 _IsIgnored = Callable[[str], bool]
 
 
-@dataclass
-class Listing:
+class Listing(Struct):
     """What a walk found, each kind in the order of its names. A folder's name ends in a slash."""
 
     files: list[str] = field(default_factory=list)

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Literal
+
+from msgspec import Struct
 
 from turbodev.config import settings
 from turbodev.errors import suggest
@@ -29,8 +30,7 @@ _TOOLS_OF_OTHER_AGENTS = {
 }  # fmt: skip
 
 
-@dataclass(frozen=True)
-class Mode:
+class Mode(Struct, frozen=True):
     """A way of working: a prompt, the tools on offer, and rules for their calls."""
 
     name: str

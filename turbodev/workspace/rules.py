@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import os
 import re
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from turbodev import paths
 from turbodev.errors import UsageError
@@ -25,16 +26,14 @@ _HAS_SCOPE = re.compile(r"\s*---[ \t]*\n(?:(?!---).*\n)*?(paths|globs):", re.IGN
 _HAS_IMPORT = re.compile(r"(?<!\S)@[\w./~-]+\.md\b", re.IGNORECASE)
 
 
-@dataclass(frozen=True)
-class Rule:
+class Rule(Struct, frozen=True):
     """The text of one rule file."""
 
     name: str
     text: str
 
 
-@dataclass(frozen=True)
-class _Scoped:
+class _Scoped(Struct, frozen=True):
     """A rule file that holds only for the paths in its front matter."""
 
     path: Path

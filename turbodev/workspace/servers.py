@@ -6,9 +6,10 @@ import json
 import os
 import re
 import shlex
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+
+from msgspec import Struct, field
 
 from turbodev import paths
 from turbodev.config.file import line_of, read_user_text
@@ -21,8 +22,7 @@ _KEYS = ("command", "args", "env", "cwd", "url", "headers", "type", "disabled", 
 _TABLES = ("mcpServers", "servers")
 
 
-@dataclass(frozen=True)
-class Server:
+class Server(Struct, frozen=True):
     """An MCP server: either a command or an address."""
 
     name: str

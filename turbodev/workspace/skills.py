@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from turbodev.errors import suggest
 from turbodev.text import one_line
@@ -31,8 +32,7 @@ _UNUSED_FIELDS = {
 }
 
 
-@dataclass(frozen=True)
-class Skill:
+class Skill(Struct, frozen=True):
     """A folder with a SKILL.md."""
 
     name: str

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 import shlex
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 # !`git status`, or a fenced block that opens with ```!
 _SHELL = re.compile(r"(?<![^\s(:])!`([^`\n]+)`|^```![ \t]*\n(.*?)\n```", re.MULTILINE | re.DOTALL)
@@ -13,8 +14,7 @@ _PLACEHOLDER = re.compile(r"\$ARGUMENTS(?:\[(\d)\])?|\$(\d)(?!\d|[.,]\d)")
 _ARGUMENT = re.compile(r"""(?:"([^"]*)"|'([^']*)')(?!\S)|(\S+)""")
 
 
-@dataclass(frozen=True)
-class ShellCommand:
+class ShellCommand(Struct, frozen=True):
     """A command whose output a template asks for."""
 
     shown: str  # with the arguments in place, for the model and for the rules to judge

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass, field
 from enum import Enum
 from pathlib import Path
+
+from msgspec import Struct, field
 
 
 class Access(Enum):
@@ -20,8 +21,7 @@ def real(path: Path | str) -> Path:
     return Path(os.path.realpath(path))
 
 
-@dataclass
-class Bounds:
+class Bounds(Struct):
     """Rules for real paths. The deepest rule above a path decides, and with none it may be read."""
 
     temp: Path  # the private temporary folder

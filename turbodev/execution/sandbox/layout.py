@@ -7,8 +7,9 @@ import os
 import tempfile
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from turbodev import paths
 from turbodev.errors import UsageError
@@ -16,8 +17,7 @@ from turbodev.execution.sandbox import machine, protection, repository
 from turbodev.execution.sandbox.bounds import Access, Bounds, real
 
 
-@dataclass(frozen=True)
-class Allowances:
+class Allowances(Struct, frozen=True):
     """What the user's settings add to the sandbox. Folders are as written there."""
 
     network: bool = False

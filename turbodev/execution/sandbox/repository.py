@@ -5,8 +5,9 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
 from pathlib import Path
+
+from msgspec import Struct, field
 
 from turbodev import git
 from turbodev.execution.sandbox.bounds import real
@@ -25,8 +26,7 @@ _HARMLESS_SETTINGS = (
 )  # fmt: skip
 
 
-@dataclass
-class Repository:
+class Repository(Struct):
     """The paths that the sandbox treats apart for git's sake."""
 
     shared: Path | None = None  # the git folder of a worktree or submodule, outside the project

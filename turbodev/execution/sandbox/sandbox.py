@@ -8,8 +8,9 @@ import shutil
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from turbodev import paths
 from turbodev.errors import UsageError

@@ -6,11 +6,12 @@ import base64
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from pathlib import Path
 from urllib.parse import unquote
 
 from acp import schema
+from msgspec import Struct
+from msgspec.structs import replace
 
 from turbodev.api import Reference
 from turbodev.errors import UsageError
@@ -32,8 +33,7 @@ _FILE_ADDRESS = re.compile(
 )
 
 
-@dataclass(frozen=True)
-class Message:
+class Message(Struct, frozen=True):
     """The text names each of the files where the user mentioned it."""
 
     text: str

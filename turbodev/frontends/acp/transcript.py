@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 from uuid import uuid4
@@ -11,6 +10,7 @@ from uuid import uuid4
 from acp import CLIENT_METHODS, RequestError, schema
 from acp.connection import Connection
 from acp.utils import notify_model, request_model
+from msgspec import Struct
 from pydantic import ValidationError
 
 from turbodev import events
@@ -37,8 +37,7 @@ def _new_id() -> str:
     return str(uuid4())
 
 
-@dataclass
-class _Row:
+class _Row(Struct):
     """A call that the editor shows."""
 
     call: ToolCall

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
 
+from msgspec import Struct
 from rich.cells import cell_len
 from rich.console import Console, ConsoleOptions, RenderableType, RenderResult
 from rich.segment import Segment
@@ -85,8 +85,7 @@ def _numbered(rows: list[str]) -> Iterator[tuple[str, str]]:
             yield "", row
 
 
-@dataclass(frozen=True)
-class _Diff:
+class _Diff(Struct, frozen=True):
     """A diff with line numbers and signs in a margin. Long lines wrap beside that margin."""
 
     rows: list[tuple[str, str]]  # each line's number, and the line with its sign

@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 import shutil
 import sys
-from dataclasses import dataclass
 
+from msgspec import Struct
 from rich.color import ColorSystem
 from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
 from rich.padding import Padding
@@ -38,8 +38,7 @@ _THEME = Theme(
 _console = Console(theme=_THEME, markup=False, emoji=False, highlight=False, force_terminal=False)
 
 
-@dataclass(frozen=True)
-class Unwrapped:
+class Unwrapped(Struct, frozen=True):
     """Text that the terminal wraps by itself, so that a selection copies each line in one piece."""
 
     text: Text
@@ -49,8 +48,7 @@ class Unwrapped:
         return self.text
 
 
-@dataclass(frozen=True)
-class LastRows:
+class LastRows(Struct, frozen=True):
     """Draws only the last `most` rows of something."""
 
     whole: RenderableType

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
-from dataclasses import dataclass
 from typing import Protocol, TypeVar
 
+from msgspec import Struct
 from rich.console import RenderableType
 
 T = TypeVar("T")
@@ -14,8 +14,7 @@ T = TypeVar("T")
 _WHOLE_WORDS = {"yes": "y", "no": "n", "always": "a"}
 
 
-@dataclass(frozen=True)
-class Suggestion:
+class Suggestion(Struct, frozen=True):
     """A completion of what the user is typing."""
 
     text: str
@@ -23,8 +22,7 @@ class Suggestion:
     about: str = ""
 
 
-@dataclass(frozen=True)
-class Decision:
+class Decision(Struct, frozen=True):
     """The answer to a question with choices. Every such question has the choice `n`, for no."""
 
     key: str
@@ -38,8 +36,7 @@ class Decision:
         return cls(key) if key in choices else cls("n", line.strip())
 
 
-@dataclass
-class Hooks:
+class Hooks(Struct):
     """What a screen asks of the REPL. The defaults serve until a session is open."""
 
     toolbar: Callable[[int], RenderableType] = lambda width: ""

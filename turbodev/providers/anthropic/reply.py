@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from turbodev.errors import ProviderError
 from turbodev.events import CallDelta, ReasoningDelta, TextDelta
@@ -26,8 +27,7 @@ _CUT_OFF = ("max_tokens", "model_context_window_exceeded")
 _LONGEST_EXPLANATION = 400  # characters
 
 
-@dataclass
-class _Draft:
+class _Draft(Struct):
     """A block that is still arriving."""
 
     start: Json

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field, replace
 from decimal import Decimal
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from turbodev.errors import ProviderError
 from turbodev.events import Activity, CallDelta, ReasoningDelta, TextDelta
@@ -37,8 +39,7 @@ _PIECEWISE_DETAILS = {"reasoning.text": "text", "reasoning.summary": "summary"}
 _IMPLAUSIBLE_DOLLARS = 10**5
 
 
-@dataclass
-class _Draft:
+class _Draft(Struct):
     """A tool call that is still arriving."""
 
     index: object

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from turbodev.messages import Image, Json, Message, Text, ToolCall, ToolResult
 from turbodev.providers.base import Request

@@ -7,10 +7,11 @@ import hashlib
 import os
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
 from http import HTTPStatus
 from pathlib import Path
 from typing import Any, BinaryIO
+
+from msgspec import Struct
 
 from turbodev import figures, paths
 from turbodev.errors import ProviderError
@@ -27,8 +28,7 @@ _REASON_WIDTH = 200
 Advance = Callable[[int], None]  # is told each number of bytes that has arrived
 
 
-@dataclass(frozen=True)
-class File:
+class File(Struct, frozen=True):
     """One file of a model. `unfinished` is where a large file collects until it is whole."""
 
     name: str
@@ -45,8 +45,7 @@ class File:
         return self.size
 
 
-@dataclass(frozen=True)
-class Download:
+class Download(Struct, frozen=True):
     """The files of one model, at one revision."""
 
     name: str

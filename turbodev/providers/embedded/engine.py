@@ -13,8 +13,9 @@ import re
 import signal
 import sys
 from contextlib import suppress
-from dataclasses import asdict
 from pathlib import Path
+
+from msgspec.structs import asdict
 
 from turbodev import paths
 from turbodev.errors import ProviderError

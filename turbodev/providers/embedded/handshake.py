@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 TEMPERATURE = 0.3  # low, for exact tool calls, but not zero, at which small models loop
 NO_TOOLS_IN_TEMPLATE = "its chat template has no place for tools"
 
 
-@dataclass(frozen=True)
-class Tuning:
+class Tuning(Struct, frozen=True):
     """How the user wants a model run. None leaves the choice to the engine."""
 
     threads: int | None = None
@@ -18,8 +17,7 @@ class Tuning:
     seed: int | None = None
 
 
-@dataclass(frozen=True)
-class Order:
+class Order(Struct, frozen=True):
     """What to serve. It goes through a pipe, since other users can read a command line."""
 
     weights: str
@@ -28,8 +26,7 @@ class Order:
     tuning: Tuning
 
 
-@dataclass(frozen=True)
-class Ready:
+class Ready(Struct, frozen=True):
     """The model is loaded, and a server like llama.cpp's listens at `address`."""
 
     address: str

@@ -6,7 +6,8 @@ import asyncio
 import secrets
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from turbodev.config.choices import DEFAULT_MODELS
 from turbodev.config.settings import Settings
@@ -25,8 +26,7 @@ USUAL_WINDOW = 16_384
 _SILENCE_SECONDS = 3600
 
 
-@dataclass(frozen=True)
-class _Loaded:
+class _Loaded(Struct, frozen=True):
     """A model in a running engine, and the client that talks to it."""
 
     model: ModelInfo

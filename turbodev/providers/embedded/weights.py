@@ -6,8 +6,9 @@ import hashlib
 import json
 import os
 import re
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from turbodev import paths
 from turbodev.errors import UsageError
@@ -23,8 +24,7 @@ _PART_NUMBER = re.compile(r"-\d{5}(?=-of-\d{5}\.gguf$)")
 _REPOSITORY = re.compile(r"\w[\w.-]*/[\w.-]+")
 
 
-@dataclass(frozen=True)
-class HubName:
+class HubName(Struct, frozen=True):
     """A model on Hugging Face. Without a quantisation, it is the repository's safetensors."""
 
     repository: str

@@ -7,8 +7,9 @@ import os
 import shlex
 import tempfile
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from turbodev import git
 from turbodev.errors import UsageError
@@ -30,8 +31,7 @@ _EXAMPLES = 10
 _EXAMPLE_CHARACTERS = 400
 
 
-@dataclass(frozen=True)
-class CommitPlan:
+class CommitPlan(Struct, frozen=True):
     """A commit that has not been made yet."""
 
     repository: Repository
@@ -47,8 +47,7 @@ class CommitPlan:
         return {file.name for file in self.files}
 
 
-@dataclass(frozen=True)
-class Committed:
+class Committed(Struct, frozen=True):
     """A commit that was made."""
 
     summary: str  # its short id and its subject

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+
+from msgspec import Struct
 
 from turbodev.session.shipping import credentials
 from turbodev.text import unicode
@@ -18,8 +19,7 @@ _LEAST_CHARACTERS = 200  # a shorter piece of a diff tells nothing
 _SHRINK = 0.7
 
 
-@dataclass(frozen=True)
-class FileDiff:
+class FileDiff(Struct, frozen=True, dict=True):
     """How one file changes."""
 
     name: str  # from the repository's top folder

@@ -8,8 +8,9 @@ import re
 import shlex
 import shutil
 import tempfile
-from dataclasses import dataclass
 from urllib.parse import quote
+
+from msgspec import Struct
 
 from turbodev.errors import NeedsBranchError, UsageError
 from turbodev.prompts import prompt
@@ -31,8 +32,7 @@ _NO_GH = (
 _SIGN_IN = "`gh` is not signed in. Run `gh auth login`, and try /pr again."
 
 
-@dataclass(frozen=True)
-class PushPlan:
+class PushPlan(Struct, frozen=True):
     """A push, and the pull request that is to follow it. Nothing has left the machine yet."""
 
     repository: Repository
@@ -56,8 +56,7 @@ class PushPlan:
         return f"https://github.com/{found[1]}/pull/new/{quote(self.branch)}" if found else ""
 
 
-@dataclass(frozen=True)
-class GitHub:
+class GitHub(Struct, frozen=True):
     """What `gh` can do for a branch."""
 
     obstacle: str = ""  # why it cannot open a pull request, and what to do

@@ -10,9 +10,10 @@ import re
 import shutil
 import tempfile
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
+
+from msgspec import Struct
 
 from turbodev import git
 from turbodev.errors import UsageError
@@ -27,8 +28,7 @@ LITERAL_PATHS = {"GIT_LITERAL_PATHSPECS": "1"}
 PATHS_FROM_INPUT = ("--pathspec-from-file=-", "--pathspec-file-nul")
 
 
-@dataclass(frozen=True)
-class Uncommitted:
+class Uncommitted(Struct, frozen=True):
     """The names of the files that differ from the last commit."""
 
     staged: frozenset[str]

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import asyncio
 import re
-from dataclasses import dataclass
 from functools import partial
+
+from msgspec import Struct
 
 from turbodev.context.conversation import Prompt
 from turbodev.errors import TurbodevError, UsageError, suggest
@@ -18,8 +19,7 @@ from turbodev.session.shipping.repository import Repository
 _DIFF_PERCENT = 30  # of the window; the rest is for reading the code around the change
 
 
-@dataclass(frozen=True)
-class ReviewPlan:
+class ReviewPlan(Struct, frozen=True):
     """What is to be reviewed."""
 
     subject: str  # such as "the uncommitted change"

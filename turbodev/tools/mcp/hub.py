@@ -8,9 +8,11 @@ import re
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from turbodev import paths
 from turbodev.errors import ToolError
@@ -30,8 +32,7 @@ _MOST_NAME_CHARACTERS = 64
 _BYTES_PER_TOKEN = 4
 
 
-@dataclass(frozen=True)
-class RemoteTool:
+class RemoteTool(Struct, frozen=True):
     """A server's tool. `spec` has the name that the model knows it by."""
 
     server: str
@@ -39,8 +40,7 @@ class RemoteTool:
     spec: ToolSpec
 
 
-@dataclass
-class Link:
+class Link(Struct):
     """A configured server, and how the session stands with it."""
 
     server: Server

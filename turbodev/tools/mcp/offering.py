@@ -5,7 +5,8 @@ from __future__ import annotations
 import json
 import re
 from collections import Counter
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from turbodev.errors import ToolError, suggest
 from turbodev.messages import Json, compact_json
@@ -146,8 +147,7 @@ class McpCall(Tool):
         return _action(self._hub, tools[name], arguments)
 
 
-@dataclass
-class Offer:
+class Offer(Struct):
     """The MCP tools that a request carries, and the instructions of their servers."""
 
     tools: dict[str, list[Tool]] = field(default_factory=dict)  # by the report's label

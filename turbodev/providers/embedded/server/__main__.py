@@ -7,8 +7,9 @@ import os
 import sys
 import threading
 from contextlib import AbstractContextManager
-from dataclasses import asdict
 from pathlib import Path
+
+from msgspec.structs import asdict
 
 from turbodev.providers.embedded import weights
 from turbodev.providers.embedded.handshake import LoadError, Order, Ready, Tuning
