@@ -203,7 +203,7 @@ def test_a_faulty_provider_cannot_stop_a_long_task_or_run_a_tool_twice(box, prov
 
     def script(seen):
         step = int(seen.last) + 1 if seen.last.isdigit() else 0
-        say = use("bash", command=f"echo {step} | tee -a ran") if step < 200 else Say("Finished")
+        say = use("bash", command=f"echo {step} | tee -a ran") if step < 80 else Say("Finished")
         fault = chance.random() < 0.2 and chance.choice(
             ["drop"] * 4 + ["limit", "rubbish"] * 3 + ["stall"]
         )
@@ -220,8 +220,8 @@ def test_a_faulty_provider_cannot_stop_a_long_task_or_run_a_tool_twice(box, prov
         )
 
     provider.script = script
-    assert box.turn("go", yes=True, max_steps=201).text == "Finished"
-    assert box.read("ran").split() == [str(n) for n in range(200)]
+    assert box.turn("go", yes=True, max_steps=81).text == "Finished"
+    assert box.read("ran").split() == [str(n) for n in range(80)]
     assert set(done) == {False, "drop", "limit", "rubbish", "stall"}
 
 

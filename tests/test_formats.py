@@ -3,10 +3,10 @@
 import asyncio
 import random
 from contextlib import suppress
+from dataclasses import replace
 from decimal import Decimal
 
 import pytest
-from msgspec.structs import replace
 
 from tests.support.box import interrupt, source
 from tests.support.provider import MODEL, Raw, Say, fail, per_token, use

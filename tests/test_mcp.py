@@ -66,7 +66,7 @@ def test_the_prefix_is_the_same_whatever_starts_first(box, provider):
         json.dumps(first["tools"]) == json.dumps(second["tools"])
         and "mcp__b__echo" in provider.last.tools
     )
-    assert json.dumps(first["messages"]) == json.dumps(second["messages"][:2])
+    assert json.dumps(first["messages"]) == json.dumps(second["messages"][: len(first["messages"])])
 
 
 def test_a_large_server_is_deferred_and_still_usable(box, provider):

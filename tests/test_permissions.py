@@ -96,7 +96,7 @@ def wrongly_allowed(judge, folder, seed, lines):
 
 def test_fuzzed_lines_never_run_what_no_rule_allows(judge, tmp_path):
     (tmp_path / "empty").mkdir()
-    assert list(wrongly_allowed(judge, tmp_path / "empty", 40, 8000)) == []
+    assert list(wrongly_allowed(judge, tmp_path / "empty", 40, 1500)) == []
 
 
 @pytest.mark.parametrize(

@@ -86,7 +86,7 @@ def test_editing_keys_history_and_completion(box, provider):
         chat.type("\t")
         chat.wait("> see @src/parser.py")
         chat.say(" now", TURN)
-        assert provider.last.last.endswith("PARSER")
+        assert "[Attached: src/parser.py]\nPARSER" in provider.last.last
         chat.type("/unc")
         chat.wait("Take the last compaction back")
         chat.type(CTRL_C + "\x12seco")

@@ -67,6 +67,6 @@ def window_for(info: ModelInfo, settings: Settings) -> Window:
         reserved=min(settings.reserve, size * _MOST_RESERVED_PERCENT // 100),
         compact_at=compact_at,
         notice_at=max(compact_at - size * _NOTICE_PERCENT // 100, compact_at // 2),
-        max_output=min(max_output, info.max_output or size),
+        max_output=min(max_output, info.max_output or size, size),
         guessed=guessed,
     )

@@ -38,7 +38,7 @@ _PARAMETERS = {
 }
 _SANDBOXED = "It runs in a sandbox that writes only the project and $TMPDIR"
 _NO_NETWORK = ", with no network"
-_OUTSIDE = "boolean: ask the user to run it outside the sandbox, only if that blocked it"
+_OUTSIDE = "boolean: ask to run it outside the sandbox, only if that blocked it"
 _PLAIN_KILL = re.compile(r"\s*kill(?: -(?:9|15|KILL|TERM))? (\d{1,9})\s*")
 
 

@@ -40,7 +40,7 @@ class Toolbar:
         while True:
             await self._chat.files_may_have_changed.wait()
             self._chat.files_may_have_changed.clear()
-            self._branch = await asyncio.to_thread(_git_branch, self._status.folder)
+            self._branch = await asyncio.to_thread(git_branch, self._status.folder)
             self._chat.screen.refresh()
 
     def draw(self, width: int) -> RenderableType:
@@ -83,7 +83,7 @@ def _packed(parts: list[Text], width: int) -> list[Text]:
     return packed
 
 
-def _git_branch(folder: Path) -> str:
+def git_branch(folder: Path) -> str:
     """With a star when tracked files have changed. Empty outside a repository."""
     options = ("--porcelain=v2", "--branch", "--untracked-files=no")
     lines = (git.text(folder, "status", *options, timeout=_GIT_SECONDS) or "").splitlines()
