@@ -1,4 +1,4 @@
-"""One conversation: the only writer of its log, and the source of each request."""
+"""One conversation: the only writer of its log, and the view of it that the model is sent."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from turbodev.billing.prices import Rates, rates
 from turbodev.config.settings import Settings
-from turbodev.context import arrivals, portions, situation
+from turbodev.context import arrivals, situation
 from turbodev.context.clipping import Allowance, clip
 from turbodev.context.disk import Disk
 from turbodev.context.gauge import Gauge
@@ -24,9 +24,8 @@ from turbodev.context.window import SMALLEST_FOR_TOOLS, window_for
 from turbodev.errors import ToolError
 from turbodev.hooks.dispatch import Remark
 from turbodev.images import tokens_of
-from turbodev.messages import Image, Purpose, Reply, ToolCall
-from turbodev.providers.base import ModelInfo, PromptSize, Request
-from turbodev.sources import Portion
+from turbodev.messages import Image, Reply, ToolCall
+from turbodev.providers.base import ModelInfo, PromptSize
 from turbodev.store.entries import (
     Compaction,
     Entry,
@@ -45,9 +44,6 @@ from turbodev.tools.toolbox import Toolbox, Toolset
 from turbodev.workspace.modes import Mode
 
 E = TypeVar("E", bound=Entry)
-
-# The cache is searched only 20 blocks back from a marker, and each call takes two.
-_CALLS_WITHIN_CACHE_REACH = 8
 
 
 class Prompt(Struct, frozen=True):
@@ -187,39 +183,6 @@ class Conversation:
         most = max(used, self.gauge.most_tokens(same_prefix=sent is not None))
         cached = sent.tokens if sent and self.is_warm() and self.extends_last_request else 0
         return PromptSize(used, most, cached)
-
-    def request(self, purpose: Purpose, upto: int | None = None, wary: bool = False) -> Request:
-        """`upto` is a number of items, for a request that holds only the first of them.
-
-        `wary` is for the request after a refusal, when the count is known to be off.
-        """
-        items = self.view.items[:upto]
-        # The system prompt is message 0, so a count of items is also the last one's place.
-        places = [0, self.view.settled_end, self.view.record_end, len(items)]
-        last = self.view.last_reply
-        if last and len(last.calls) > _CALLS_WITHIN_CACHE_REACH:
-            places.append(sum(item.step < last.seq for item in items))
-        free = self.report().free // 2 if wary else self.report().free
-        size = self.size()
-        return Request(
-            self.model,
-            (self.prefix.system, *(item.message for item in items)),
-            self.prefix.specs,
-            size,
-            max(self.window.reply_cap(free, size.at_most), self.window.least_output),
-            purpose,
-            self.log.id,
-            self.settings.effort,
-            tuple(place for place in places if place <= len(items)),
-            self.settings.long_cache,
-            portions=self._portions(items),
-        )
-
-    def _portions(self, items: Sequence[Item]) -> tuple[Portion, ...]:
-        of_items = portions.of_items(items, self.view.kept, self.estimator)
-        if self.log.parent:
-            of_items = map(portions.in_a_subagent, of_items)
-        return (*portions.of_prefix(self.prefix, self.estimator), *of_items)
 
     def allowance(self, texts: int) -> Allowance:
         """The tokens that so many texts share when they arrive together."""

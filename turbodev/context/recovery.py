@@ -11,6 +11,7 @@ from turbodev.billing.reserving import USEFUL_REPLY_TOKENS
 from turbodev.config.settings import SMALLEST_WINDOW
 from turbodev.context.conversation import Conversation
 from turbodev.context.limits import remember_limit
+from turbodev.context.requests import request_for
 from turbodev.errors import ContextOverflowError, ProviderError
 from turbodev.events import Emit, Notice
 from turbodev.messages import Purpose, Usage
@@ -46,7 +47,7 @@ class Recovery:
         self._max_output: int | None = None  # of the attempt that is under way
 
     def next_request(self, purpose: Purpose) -> Request:
-        request = self._conversation.request(purpose, wary=self._overflows > 0)
+        request = request_for(self._conversation, purpose, wary=self._overflows > 0)
         self._max_output = request.max_output
         return request
 

@@ -11,6 +11,7 @@ from turbodev.context.bound import most_tokens
 from turbodev.context.clipping import clip
 from turbodev.context.conversation import Conversation
 from turbodev.context.cut import Cut, current_request
+from turbodev.context.requests import request_for
 from turbodev.context.steps import Step
 from turbodev.context.window import window_for
 from turbodev.messages import Message
@@ -65,7 +66,7 @@ def after_the_conversation(
         free = conversation.window.size - tokens - int(margin) - _FRAMING_TOKENS
         if not count or free < instruction.target * _LEAST_OUTPUT_SHARE:
             continue
-        request = conversation.request("summary", count)
+        request = request_for(conversation, "summary", count)
         at_most = request.size.at_most + most_tokens(instruction.text) + _FRAMING_TOKENS
         cached = min(count, sent) or count  # nothing after this is worth writing to the cache
         return replace(

@@ -1,0 +1,60 @@
+"""Making a request of a conversation as it stands."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from turbodev.context import portions
+from turbodev.context.conversation import Conversation
+from turbodev.context.items import Item
+from turbodev.context.view import View
+from turbodev.messages import Purpose
+from turbodev.providers.base import Request
+from turbodev.sources import Portion
+
+# The cache is searched only 20 blocks back from a marker, and each call takes two.
+_CALLS_WITHIN_CACHE_REACH = 8
+
+
+def request_for(
+    conversation: Conversation, purpose: Purpose, upto: int | None = None, wary: bool = False
+) -> Request:
+    """`upto` is a number of items, for a request that holds only the first of them.
+
+    `wary` is for the request after a refusal, when the count is known to be off.
+    """
+    prefix, window, settings = conversation.prefix, conversation.window, conversation.settings
+    items, size = conversation.view.items[:upto], conversation.size()
+    free = conversation.report().free
+    if wary:
+        free //= 2
+    return Request(
+        conversation.model,
+        (prefix.system, *(item.message for item in items)),
+        prefix.specs,
+        size,
+        max(window.reply_cap(free, size.at_most), window.least_output),
+        purpose,
+        conversation.log.id,
+        settings.effort,
+        _places_to_cache(conversation.view, items),
+        settings.long_cache,
+        portions=_portions(conversation, items),
+    )
+
+
+def _places_to_cache(view: View, items: Sequence[Item]) -> tuple[int, ...]:
+    # The system prompt is message 0, so a count of items is also the last one's place.
+    places = [0, view.settled_end, view.record_end, len(items)]
+    last = view.last_reply
+    if last and len(last.calls) > _CALLS_WITHIN_CACHE_REACH:
+        places.append(sum(item.step < last.seq for item in items))
+    return tuple(place for place in places if place <= len(items))
+
+
+def _portions(conversation: Conversation, items: Sequence[Item]) -> tuple[Portion, ...]:
+    estimator = conversation.estimator
+    of_items = portions.of_items(items, conversation.view.kept, estimator)
+    if conversation.log.parent:
+        of_items = map(portions.in_a_subagent, of_items)
+    return (*portions.of_prefix(conversation.prefix, estimator), *of_items)
