@@ -12,12 +12,14 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.provider import use
 from turbodev.store.database import Database
 from turbodev.store.schema import FORMAT
 
 FIXTURES = Path(__file__).parent / "fixtures"
 KILLED_AT_A_STATEMENT = """
 import os, signal, sqlite3, sys
+from tests.support.provider import use
 from turbodev.store.database import Database
 connect, statements = sqlite3.connect, []
 def trace(sql):
@@ -73,3 +75,25 @@ def test_an_older_turbodev_that_is_running_goes_on_writing(box, provider, old_st
         older.execute("INSERT INTO entries VALUES (NULL, ?, ?, ?, ?, ?, NULL)", row)
     assert box.turn("go on", session=session).status == "ok"
     assert "assistant: LATE REPLY" in provider.last.text
+
+
+def test_a_store_of_format_2_opens_whole(box, provider):
+    """The fixture holds every kind of entry. Never write it anew: add one for each new format."""
+    (box.config / "data").mkdir()
+    shutil.copy(FIXTURES / "store-format-2.db", box.config / "data" / "turbodev.db")
+    (listed,) = box.json("sessions", "search", "--all", "rounding")
+    exported = box.json("sessions", "export", listed["id"])
+    kinds = {"user", "assistant", "result", "note", "fold", "compaction", "drop", "clear", "revert"}
+    assert {entry["type"] for entry in exported["entries"]} == kinds
+    assert len(exported["images"]) == 1
+    report = box.json("cost", "--by", "source")
+    assert report["total"]["cost"] == 0.18369345
+    assert {"money.py", "cat log7"} < {row["source"] for row in report["rows"]}
+
+    provider.play(use("recall", query="needle"))
+    assert box.turn("go on", session=listed["id"]).status == "ok"
+    first, last = provider.served()
+    for text in ("Never edit vendor/", "Fix the rounding", "[Folded steps", "Step 29."):
+        assert text in first.text
+    assert "needle" not in first.text and "taken back" not in first.text
+    assert "the needle is 4711" in last.last
