@@ -16,6 +16,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from turbodev.errors import TurbodevError
+from turbodev.regexes import lazy_regex
 
 DEFAULT_SECONDS = 30.0
 
@@ -53,7 +54,7 @@ _SWITCHED_OFF = {
     "filter": ("clean=", "smudge=", "process=", "required=false"),
     "hook": ("enabled=false",),
 }
-_NAMED_DRIVER = re.compile(r"(filter|hook)\.(.*)\.\w+", re.DOTALL)
+_NAMED_DRIVER = lazy_regex(r"(filter|hook)\.(.*)\.\w+", re.DOTALL)
 
 # Looking for changes inside a submodule would bring in that submodule's configuration.
 _SKIP_SUBMODULES = "--ignore-submodules=dirty"

@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING
 from turbodev import figures
 from turbodev.errors import ToolError
 from turbodev.messages import Image
+from turbodev.regexes import lazy_regex
 
 if TYPE_CHECKING:
     from PIL.Image import Image as Pixels
@@ -26,7 +27,7 @@ MAX_FILE_BYTES = 50_000_000
 MAX_PIXELS = 85_000_000
 
 _FORMATS = ("PNG", "JPEG", "GIF", "WEBP", "BMP", "TIFF")
-_SIGNATURE = re.compile(
+_SIGNATURE = lazy_regex(
     rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP|BM....\0\0\0\0|II\*\0|MM\0\*", re.DOTALL
 )
 # Anthropic counts a token for each square of 28 pixels, and shrinks a picture that has more than

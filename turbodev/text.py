@@ -8,19 +8,21 @@ import stat
 from contextlib import suppress
 from pathlib import Path
 
+from turbodev.regexes import lazy_regex
+
 # The most that is kept of one tool result, attachment or piped input, and the largest file to edit.
 MAX_TEXT_BYTES = 20 * 1024 * 1024
 MAX_TEXT_LABEL = "20 MB"
 
 # `/name argument`, where the name may have parts, as in `/db:seed`.
-SLASH_COMMAND = re.compile(r"/([\w-]+(?::[\w-]+)*)(?:\s+(.*))?", re.DOTALL)
+SLASH_COMMAND = lazy_regex(r"/([\w-]+(?::[\w-]+)*)(?:\s+(.*))?", re.DOTALL)
 
 _SHORTEST_FENCE = 3
 # `one_line` reads this many times its width, which is enough unless the text is mostly spaces.
 _READ_PER_COLUMN = 8
-_ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)")
+_ESCAPES = lazy_regex(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)")
 # Direction overrides count as controls: they can make a command read as another.
-_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_CONTROLS = lazy_regex("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def unicode(text: str) -> str:

@@ -66,12 +66,21 @@ def _prepare_output() -> None:
         getattr(sys, name).reconfigure(errors="replace")
 
 
+def _leave_out_unused_parts_of_httpx() -> None:
+    """Only turbodev's own process is spared these imports; a program that imports it is not."""
+    # Its command line loads rich and pygments, which is a third of its import time.
+    unused = ["httpx._main"]
+    proxies = (value for name, value in os.environ.items() if name.lower().endswith("_proxy"))
+    if sys.platform == "linux" and not any("socks" in proxy.lower() for proxy in proxies):
+        unused.append("socksio")  # elsewhere, a proxy may also come from the system's settings
+    for name in unused:
+        sys.modules.setdefault(name, None)  # type: ignore[arg-type]
+
+
 def run() -> None:
     if sys.argv[1:2] == ["--complete"]:
         return print_completions(main, " ".join(sys.argv[2:]))
-    # httpx would load its own command line, and with it rich and pygments: a third of its import
-    # time. Only turbodev's own process is spared that; a program that imports turbodev is not.
-    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
+    _leave_out_unused_parts_of_httpx()
     gc.set_threshold(50_000)  # imports make many objects and no garbage
     _prepare_output()
     try:

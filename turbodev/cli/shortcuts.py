@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import shlex
 import sys
 
@@ -10,8 +9,9 @@ import click
 
 from turbodev.cli.options import DefaultGroup
 from turbodev.errors import suggest
+from turbodev.regexes import lazy_regex
 
-_LOOKS_LIKE_A_COMMAND = re.compile(r"[A-Za-z0-9_:-]*")
+_LOOKS_LIKE_A_COMMAND = lazy_regex(r"[A-Za-z0-9_:-]*")
 # What each spelling of "print the answer and exit" leaves for `ask`.
 _PRINT_FLAGS = {"-p": [], "--print": [], "-pc": ["-c"], "-cp": ["-c"]}
 

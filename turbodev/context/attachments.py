@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import re
 
+from turbodev.regexes import lazy_regex
 from turbodev.sources import Source
 from turbodev.store.entries import ATTACHMENT_HEADING, RAN, User
 
 PIPED = Source("input", "piped input")
 PICTURES = Source("input", "attached pictures")
-_HEADING = re.compile(rf"^{ATTACHMENT_HEADING}$", re.MULTILINE)
+_HEADING = lazy_regex(rf"^{ATTACHMENT_HEADING}$", re.MULTILINE)
 
 
 def sections(user: User) -> list[tuple[Source, str]]:

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable
 
 from turbodev import figures
+from turbodev.regexes import lazy_regex
 
 Count = Callable[[str], int]  # the number of tokens in a text
 
-_NOTE = re.compile(r"\[[\d.]+ \w?B clipped from line \d+ on: [^\]\n]*\]\n")
+_NOTE = lazy_regex(r"\[[\d.]+ \w?B clipped from line \d+ on: [^\]\n]*\]\n")
 # Even the airiest text has no more on average, so megabytes can be cut before they are counted.
 _MOST_CHARACTERS_PER_TOKEN = 8
 _UNDERSHOOT = 0.95  # each try aims a little low, so that few tries are needed

@@ -16,6 +16,7 @@ from msgspec import Struct
 
 from turbodev.context.view import View
 from turbodev.messages import ToolCall
+from turbodev.regexes import lazy_regex
 from turbodev.snapshots.harmless import only_reads
 from turbodev.store.entries import Result, User
 from turbodev.text import one_line
@@ -31,7 +32,7 @@ _SCANNED = 4000  # characters of a request or an answer
 
 def _order(verbs: str) -> re.Pattern[str]:
     """A sentence that starts with one of the verbs."""
-    return re.compile(rf"(?:^|[.!,:] +|\bplease )(?:{verbs})\b", re.IGNORECASE | re.MULTILINE)
+    return lazy_regex(rf"(?:^|[.!,:] +|\bplease )(?:{verbs})\b", re.IGNORECASE | re.MULTILINE)
 
 
 _ASKS_TO_RUN = _order("run|execute")
@@ -39,20 +40,20 @@ _ASKS_FOR_CHANGE = _order(
     "add|append|change|correct|create|delete|edit|fix|get rid|implement|insert|make|move|refactor|"
     "remove|rename|replace|rewrite|set|turn|update|write"
 )
-_CLAIMS_CHANGE = re.compile(
+_CLAIMS_CHANGE = lazy_regex(
     r"\b(?:been|I|I.ve|have|now|was) (?:successfully )?(?:added|appended|changed|corrected|created|"
     r"deleted|edited|fixed|made|modified|moved|removed|renamed|replaced|set|updated|written)\b",
     re.IGNORECASE,
 )
-_ONLY_DESCRIBES = re.compile(r"```|\b(?:you need to|I will|I.ll|I need to)\b", re.IGNORECASE)
-_GIVES_UP = re.compile(
+_ONLY_DESCRIBES = lazy_regex(r"```|\b(?:you need to|I will|I.ll|I need to)\b", re.IGNORECASE)
+_GIVES_UP = lazy_regex(
     r"\b(?:I.m sorry|I am sorry|I (?:don.t|do not) have (?:access|a way)|please provide|"
     r"failed to)\b",
     re.IGNORECASE,
 )
-_WORD = re.compile(r"\w{3,}")
+_WORD = lazy_regex(r"\w{3,}")
 _COMMON_WORDS = {"the", "and", "for", "that", "this", "with"}
-_FILE_NAME = re.compile(r"[\w./-]{1,200}\.\w{1,10}")
+_FILE_NAME = lazy_regex(r"[\w./-]{1,200}\.\w{1,10}")
 
 
 class Reminder(Struct, frozen=True):

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 
 from turbodev.errors import StepLimitError
 from turbodev.messages import ToolCall
+from turbodev.regexes import lazy_regex
 from turbodev.text import one_line
 
 # Both count the repeats of one call with one result, since the last step that brought news.
@@ -15,7 +15,7 @@ _REPEATS_BEFORE_STOP = 8
 # A circle of many calls takes long to repeat each of them, so it is also stopped by its length.
 _STALE_STEPS_BEFORE_STOP = 14
 _SUBJECT_WIDTH = 60
-_WAITS = re.compile(r"(?<![\w./-])(sleep|wait|watch)(?![\w./-])")
+_WAITS = lazy_regex(r"(?<![\w./-])(sleep|wait|watch)(?![\w./-])")
 _WARNING = (
     "[You have made this same call several times, with the same result. Do something else, or "
     "answer with what you know; if you go on repeating it, the turn is stopped. To wait for "

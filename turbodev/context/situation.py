@@ -9,19 +9,19 @@ from __future__ import annotations
 import asyncio
 import json
 import os
-import re
 from collections.abc import Callable, Sequence
 from datetime import date
 from pathlib import Path
 
 from turbodev import git
 from turbodev.context.view import View
+from turbodev.regexes import lazy_regex
 from turbodev.store.entries import User
 from turbodev.workspace.project import Workspace
 
 _MOST_CHARACTERS = 300  # of the list of names
 _GIT_SECONDS = 1.0
-_PLAIN_NAME = re.compile(r"[\w./@+-]+")
+_PLAIN_NAME = lazy_regex(r"[\w./@+-]+")
 
 # Of some names in a folder, those that the model may not read unasked.
 Guarded = Callable[[Path, Sequence[str]], set[str]]

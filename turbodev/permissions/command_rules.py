@@ -11,20 +11,21 @@ from itertools import pairwise
 from pathlib import Path
 
 from turbodev.permissions.words import Command, Word, values
+from turbodev.regexes import lazy_regex
 
 # "Always" covers any arguments for these, and the exact command for all others.
-_ROUTINE = re.compile(
+_ROUTINE = lazy_regex(
     r"(pytest|ls|wc|mypy|tsc|ruff check|python3? -m (pytest|unittest)|git (status|show|diff|log)"
     r"|(npm|pnpm|yarn|bun) test|(cargo|go) (test|build|check|vet|clippy))(?= |$)"
 )
 # What may stand before a command without changing what it can do.
-_HARMLESS_PREFIX = re.compile(
+_HARMLESS_PREFIX = lazy_regex(
     r"(NO_COLOR|FORCE_COLOR|COLUMNS|LANG|LC_ALL|PYTHONUNBUFFERED|PYTHONDONTWRITEBYTECODE"
     r"|RUST_BACKTRACE)=[\w.-]*|(GIT_)?PAGER=cat|time|nice|timeout [\d.]+[smh]?"
 )
 _HARMLESS_GIT_OPTIONS = ("--no-pager", "-P", "--no-optional-locks")
-_OUTPUT_FILE_OPTION = re.compile(r"--output(-?(file|dir|directory|document|path))?", re.IGNORECASE)
-_TRIMS_OUTPUT = re.compile(r"(head|tail)( -[nc]? ?\+?\d+)?|wc( -[lwc])?|true")
+_OUTPUT_FILE_OPTION = lazy_regex(r"--output(-?(file|dir|directory|document|path))?", re.IGNORECASE)
+_TRIMS_OUTPUT = lazy_regex(r"(head|tail)( -[nc]? ?\+?\d+)?|wc( -[lwc])?|true")
 # For rules that forbid: other names for the options that people most often forbid.
 _SAME_OPTIONS = {
     "rm": [{"-r", "-R", "--recursive"}, {"-f", "--force"}],

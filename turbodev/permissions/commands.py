@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from msgspec import Struct, field
 
 from turbodev.permissions.words import Command, Word
+from turbodev.regexes import lazy_regex
 
 if TYPE_CHECKING:
     from tree_sitter import Node, Parser
@@ -22,12 +23,12 @@ _SIMPLE_SYNTAX = {
     "concatenation", "variable_name", "special_variable_name", "command_substitution",
     "process_substitution", "file_redirect", "herestring_redirect", "file_descriptor",
 }  # fmt: skip
-_SIMPLE_VARIABLE = re.compile(r"\$(\w+|\{\w+(:?-[\w./-]*)?\}|[?$#@*!-])")
+_SIMPLE_VARIABLE = lazy_regex(r"\$(\w+|\{\w+(:?-[\w./-]*)?\}|[?$#@*!-])")
 # Outside quotes, the grammar and bash disagree about these: odd spaces, control characters,
 # backticks, and an escaped space that begins a word.
-_DISPUTED = re.compile(r"[^\S \t\n]|[\x00-\x08\x0e-\x1f`\ufeff]|(?<![\w.,)-])\\\s|\\[\t\n]")
+_DISPUTED = lazy_regex(r"[^\S \t\n]|[\x00-\x08\x0e-\x1f`\ufeff]|(?<![\w.,)-])\\\s|\\[\t\n]")
 # How models pass a commit message: "$(cat <<'EOF' ... EOF)". It is a plain string.
-_QUOTED_DOCUMENT = re.compile(r""""\$\(cat <<\s?'(\w+)'\n(.*?)\n\1\n *\)\"""", re.DOTALL)
+_QUOTED_DOCUMENT = lazy_regex(r""""\$\(cat <<\s?'(\w+)'\n(.*?)\n\1\n *\)\"""", re.DOTALL)
 _NOT_FILES = ("/dev/null", "/dev/stdin", "/dev/stdout", "/dev/stderr")
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from pathlib import Path
@@ -12,12 +11,13 @@ from msgspec import Struct
 
 from turbodev import paths
 from turbodev.permissions.rules import ALLOWED, Verdict, patterns_of
+from turbodev.regexes import lazy_regex
 from turbodev.workspace import checkout, path_rules
 from turbodev.workspace.secrets import is_secret
 
 _SECRET = "it may hold secrets"
 _OUTSIDE = "it is outside the project"
-_SETTINGS = re.compile(
+_SETTINGS = lazy_regex(
     r"/(\.turbodev|\.mcp\.json|\.turbodevignore"
     r"|\.claude/(settings(\.local)?\.json|hooks|agents|commands)"
     r"|\.codex/(config\.toml|hooks\.json|agents|rules))/"

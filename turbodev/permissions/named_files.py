@@ -11,6 +11,7 @@ from pathlib import Path
 
 from turbodev.permissions.file_policy import Place
 from turbodev.permissions.words import Command, Word
+from turbodev.regexes import lazy_regex
 from turbodev.workspace import patterns
 
 _MOST_MATCHES = 500
@@ -34,7 +35,7 @@ _CHANGE_EVERY_OPERAND = {
 }
 _CHANGE_LAST_OPERAND = {"cp", "install", "ln", "rsync"}
 _GIT_CHANGES_FILES = {"checkout", "mv", "restore", "rm"}
-_IN_PLACE = re.compile(r"-[Eanplrsuwz0]*i.*|--in-place.*")
+_IN_PLACE = lazy_regex(r"-[Eanplrsuwz0]*i.*|--in-place.*")
 
 
 def working_folders(commands: Iterable[Command], cwd: Path) -> list[Path]:

@@ -16,6 +16,7 @@ from turbodev import git
 from turbodev.permissions import command_rules
 from turbodev.permissions.commands import CommandLine
 from turbodev.permissions.words import Command, values
+from turbodev.regexes import lazy_regex
 
 NOT_READ_ONLY = "it is not a git command that only reads"
 
@@ -27,7 +28,7 @@ _SUBCOMMANDS = {
     "rev-parse", "shortlog", "show", "show-ref", "status",
 }  # fmt: skip
 # These also have forms that write, so only the forms that list are named.
-_LISTINGS = re.compile(
+_LISTINGS = lazy_regex(
     r"branch( (-a|-r|-vv?|-avv?|--all|--remotes|--list|--show-current|--merged|--no-merged))*"
     r"|tag( -l| --list)?|remote|stash list|worktree list|reflog( -\d+)?"
 )
@@ -40,14 +41,14 @@ _UNSAFE_OPTIONS = (
 )  # fmt: skip
 _UNSAFE_SHORT_OPTIONS = {"blame": "S", "ls-files": "X", "status": "v", "diff": "O", "show": "O"}
 # Options with which `git log` shows the text of files.
-_SHOWS_TEXT = re.compile(r"-[a-zA-Z]*[pucULW].*|--(patch|unified|cc|dd|binary|word-diff|color-w).*")
+_SHOWS_TEXT = lazy_regex(r"-[a-zA-Z]*[pucULW].*|--(patch|unified|cc|dd|binary|word-diff|color-w).*")
 _SHOWS_NO_TEXT = {"--stat", "--numstat", "--shortstat", "--name-only", "--name-status"}
 # Programs that pass on part of their input, in forms that name no file.
-_FILTERS = re.compile(
+_FILTERS = lazy_regex(
     r"(head|tail)( -[nc]? ?\+?\d+)?|wc( -[lwc])?|cat|sort( -[nru]+)*|uniq( -c)?|pwd"
     r"|grep( -[ivcEFwno]+| -[ABCm] ?\d+)* \0|echo( \0)*"
 )
-_SETTING_NAMES_A_PROGRAM = re.compile(
+_SETTING_NAMES_A_PROGRAM = lazy_regex(
     r"filter\..*|hook\..*|core\.(fsmonitor|alternaterefscommand)|gpg\.(.*\.)?program"
     r"|diff\.(external|.*\.(command|textconv))|merge\..*\.driver|lfs\.(extension|customtransfer).*"
     r"|extensions\.partialclone|remote\..*\.(promisor|partialclonefilter)",

@@ -6,7 +6,9 @@ import re
 
 from msgspec import Struct
 
-_PART = re.compile(
+from turbodev.regexes import lazy_regex
+
+_PART = lazy_regex(
     r"""
       '(?P<single>[^']*)'
     | \$'(?P<ansi>(?:[^'\\]|\\.)*)'
@@ -16,11 +18,11 @@ _PART = re.compile(
     """,
     re.VERBOSE | re.DOTALL,
 )
-_ANSI_ESCAPE = re.compile(r"\\(x[0-9a-fA-F]{1,2}|u[0-9a-fA-F]{1,4}|[0-7]{1,3}|.)", re.DOTALL)
+_ANSI_ESCAPE = lazy_regex(r"\\(x[0-9a-fA-F]{1,2}|u[0-9a-fA-F]{1,4}|[0-7]{1,3}|.)", re.DOTALL)
 _ANSI_LETTERS = {"n": "\n", "t": "\t", "r": "\r"}
-_SUBSTITUTION = re.compile(r"\$[\w{(\[@*#?$!-]|`")
-_EXPANSION = re.compile(r"[*?]|\[.*\]|\{.*(,|\.\.).*\}|^[<>]\(", re.DOTALL)
-_ASSIGNMENT = re.compile(r"\w+\+?=")
+_SUBSTITUTION = lazy_regex(r"\$[\w{(\[@*#?$!-]|`")
+_EXPANSION = lazy_regex(r"[*?]|\[.*\]|\{.*(,|\.\.).*\}|^[<>]\(", re.DOTALL)
+_ASSIGNMENT = lazy_regex(r"\w+\+?=")
 
 
 class Word(Struct, frozen=True):

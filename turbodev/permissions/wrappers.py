@@ -12,6 +12,7 @@ from msgspec import Struct, field
 
 from turbodev.permissions import commands
 from turbodev.permissions.words import Command, Word, values, with_escapes_applied
+from turbodev.regexes import lazy_regex
 
 # Past this much work, the rest of a line is only searched word by word.
 _MOST_COMMANDS = 2000
@@ -48,10 +49,10 @@ _SHORT_LEAD_INS = {"git": {"-x"}, "fd": {"-x", "-X"}, "fdfind": {"-x", "-X"}, "n
 _TAKE_A_PLACE = {"direnv", "docker", "docker-compose", "kubectl", "mise", "podman", "rustup"}
 _NEVER_WRAP = {"cat", "echo", "egrep", "grep", "ls", "man", "printf", "rg", "type", "which"}
 _OPTIONS_WITHOUT_VALUE = {"--", "-0", "-E"}
-_INTERPRETER = re.compile(r"(python|perl|ruby|node|php|lua|[gm]?awk|bun|deno)[\d.]*")
-_STARTS_A_PROCESS = re.compile(r"system|exec|spawn|popen|subprocess|qx|`|getline", re.IGNORECASE)
-_NUMBER = re.compile(r"[\d.]+[smhd]?")
-_SCRIPT = re.compile(r"""[\s;&|()<>`'"\\]""")
+_INTERPRETER = lazy_regex(r"(python|perl|ruby|node|php|lua|[gm]?awk|bun|deno)[\d.]*")
+_STARTS_A_PROCESS = lazy_regex(r"system|exec|spawn|popen|subprocess|qx|`|getline", re.IGNORECASE)
+_NUMBER = lazy_regex(r"[\d.]+[smhd]?")
+_SCRIPT = lazy_regex(r"""[\s;&|()<>`'"\\]""")
 
 
 class Reach(Struct):

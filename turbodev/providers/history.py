@@ -6,7 +6,6 @@ The same history always gives the same result, which keeps caches warm and signa
 from __future__ import annotations
 
 import hashlib
-import re
 
 from msgspec.structs import replace
 
@@ -22,11 +21,12 @@ from turbodev.messages import (
     ToolResult,
 )
 from turbodev.providers.base import Request
+from turbodev.regexes import lazy_regex
 
 _LONGEST_NAME = 64
-_NOT_IN_NAME = re.compile(r"[^a-zA-Z0-9_-]")
-_PLAIN_ID = re.compile(r"[a-zA-Z0-9_-]{1,40}")
-_NINE_CHARACTERS = re.compile(r"[a-zA-Z0-9]{9}")
+_NOT_IN_NAME = lazy_regex(r"[^a-zA-Z0-9_-]")
+_PLAIN_ID = lazy_regex(r"[a-zA-Z0-9_-]{1,40}")
+_NINE_CHARACTERS = lazy_regex(r"[a-zA-Z0-9]{9}")
 _CANNOT_SEE = "[A picture was here. This model cannot see pictures.]"
 _TOO_MANY = "[A picture was here. It is left out, since the provider takes only a few at once.]"
 

@@ -24,6 +24,7 @@ from turbodev.context.requester import Requester
 from turbodev.errors import TurbodevError, UsageError
 from turbodev.events import Emit, Notice
 from turbodev.messages import Json, compact_json
+from turbodev.regexes import lazy_regex
 from turbodev.text import one_line, unicode
 from turbodev.workspace.documents import parse_json
 
@@ -33,7 +34,7 @@ MOST_PATTERN_SECONDS = 1
 
 _MOST_FAULTS = 5  # that the model is told of at once
 _FAULT_WIDTH = 300
-_FENCED = re.compile(r"^```\w*[ \t]*\r?\n(.*?)^```", re.MULTILINE | re.DOTALL)
+_FENCED = lazy_regex(r"^```\w*[ \t]*\r?\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
 class _MisfitError(Exception):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Container
 from typing import NamedTuple
 
@@ -10,8 +9,9 @@ from turbodev.config import settings as checks
 from turbodev.config.profiles import PROFILES
 from turbodev.config.settings import Settings
 from turbodev.providers.base import Provider
+from turbodev.regexes import lazy_regex
 
-_PREFIXED_NAME = re.compile(r"(?P<provider>[^:/\s]+)(?P<mark>\s*:|/|\s|$)\s*(?P<model>.*)")
+_PREFIXED_NAME = lazy_regex(r"(?P<provider>[^:/\s]+)(?P<mark>\s*:|/|\s|$)\s*(?P<model>.*)")
 
 
 def connect(settings: Settings) -> Provider:

@@ -13,13 +13,14 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from turbodev.git import GitError
+from turbodev.regexes import lazy_regex
 from turbodev.snapshots.objects import Objects, id_of
 from turbodev.snapshots.versions import UNKNOWN, Change, Version, stretches, version_at
 
 Status = Literal["created", "changed", "removed"]
 
-_FILE_HEADER = re.compile(r"^diff --git a/(\d+) .*\n", re.MULTILINE)
-_FIRST_HUNK = re.compile(r"^@@ ", re.MULTILINE)
+_FILE_HEADER = lazy_regex(r"^diff --git a/(\d+) .*\n", re.MULTILINE)
+_FIRST_HUNK = lazy_regex(r"^@@ ", re.MULTILINE)
 
 
 class FileDiff(Struct, frozen=True):

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import re
 
-_DISCARDED_OUTPUT = re.compile(r"\s2>(&1|\s?/dev/null)(?=\s|;|$)")
-_MAY_WRITE = re.compile(r"[<>`$(){}\n]|--output|--pre|--hostname-bin|--ext-diff|--textconv")
-_READER = re.compile(
+from turbodev.regexes import lazy_regex
+
+_DISCARDED_OUTPUT = lazy_regex(r"\s2>(&1|\s?/dev/null)(?=\s|;|$)")
+_MAY_WRITE = lazy_regex(r"[<>`$(){}\n]|--output|--pre|--hostname-bin|--ext-diff|--textconv")
+_READER = lazy_regex(
     r"\s*(ls|cat|head|tail|wc|pwd|cd|echo|grep|rg|git (status|log|diff|show|blame))(\s[^&]*)?"
 )
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 
+from turbodev.regexes import lazy_regex
 from turbodev.store.entries import User
 from turbodev.text import printable
 
@@ -12,17 +13,17 @@ _WIDTH = 70
 _LEAST_SENTENCE = 25  # characters; after a shorter sentence, the next one is wanted too
 _READ_CHARACTERS = 2000
 _GREETING = r"hi|hello|hey|hiya|yo|howdy|hola|hallo|good (?:morning|afternoon|evening)"
-_SMALL_TALK = re.compile(
+_SMALL_TALK = lazy_regex(
     rf"(?:\W|\b(?:{_GREETING}|there|turbodev|ok|okay|yes|no|thanks|thank you|test|testing|ping"
     r"|help|go on|continue|how are you|are you there|who are you|what can you do|what.s up)\b)*+",
     re.IGNORECASE,
 )
-_PREAMBLE = re.compile(
+_PREAMBLE = lazy_regex(
     rf"(?:(?:{_GREETING})(?: there)?[,.!]+ |(?:hi|hey) |(?:ok|okay|so|thanks)[,.!] |please,? "
     r"|(?:can|could|would|will) you |i(?: want| need| would like|.d like) you to )*",
     re.IGNORECASE,
 )
-_SENTENCE_END = re.compile(r"(?<!\.\w)[.?!](?= |$)")
+_SENTENCE_END = lazy_regex(r"(?<!\.\w)[.?!](?= |$)")
 
 
 def title_of(message: User) -> str:

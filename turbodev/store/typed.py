@@ -6,11 +6,12 @@ import re
 from collections.abc import Collection
 from pathlib import Path
 
+from turbodev.regexes import lazy_regex
 from turbodev.store.entries import RAN
 from turbodev.text import write_atomically
 
 # prompt_toolkit writes a comment with the time, and then each line of the input after a plus sign.
-_INPUT = re.compile(rb"\n#[^\n]*\n((?:\+[^\n]*\n)+)")
+_INPUT = lazy_regex(rb"\n#[^\n]*\n((?:\+[^\n]*\n)+)")
 
 
 def forget(file: Path, messages: Collection[str]) -> None:

@@ -6,14 +6,14 @@ It is first only offered. The model takes the offer by sending its edit again.
 from __future__ import annotations
 
 import json
-import re
 from typing import NamedTuple
 
 from turbodev.errors import ToolError
+from turbodev.regexes import lazy_regex
 
 _LONGEST = 400  # characters. Suggesting more would cost as much as the model's next try
 _LEAST_LIKENESS = 0.55
-_WORD = re.compile(r"\w+|\s+|.")
+_WORD = lazy_regex(r"\w+|\s+|.")
 
 
 class Correction(NamedTuple):

@@ -5,15 +5,15 @@ from __future__ import annotations
 import asyncio
 import inspect
 import json
-import re
 from collections.abc import Callable
 
 from turbodev.errors import ToolError, UsageError
 from turbodev.messages import Json, ToolSpec
+from turbodev.regexes import lazy_regex
 from turbodev.text import count_of, unicode
 from turbodev.tools.base import NO_PERMISSION, Action, Arguments, Output, Scope, Tool
 
-_NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")  # what every provider accepts
+_NAME = lazy_regex(r"[a-zA-Z0-9_-]{1,64}")  # what every provider accepts
 
 
 class FunctionTool(Tool):

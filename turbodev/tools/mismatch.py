@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import re
 import unicodedata
 from collections import Counter
 
+from turbodev.regexes import lazy_regex
 from turbodev.tools.corrected_edit import Correction, corrected
 from turbodev.tools.diffs import shared_start
 
@@ -15,7 +15,7 @@ _MOST_LINES_SHOWN = 40
 _MOST_LINES_COMPARED = 20_000
 _SMALL_FILE = 1000  # characters. Showing such a file costs less than the step of reading it
 _TELLING_LENGTH = 20  # shorter text could be in a file by chance
-_LINE_NUMBER = re.compile(r" *\d+[\t:|→]")
+_LINE_NUMBER = lazy_regex(r" *\d+[\t:|→]")
 _NAMES = {" ": "a space", "\t": "a tab", "\n": "the end of the line", "": "the end of the file"}
 
 

@@ -8,12 +8,13 @@ import re
 from msgspec import Struct
 
 from turbodev.errors import ToolError
+from turbodev.regexes import lazy_regex
 from turbodev.tools.corrected_edit import NearMissError
 from turbodev.tools.diffs import diff as diff
 from turbodev.tools.diffs import shared_start
 from turbodev.tools.mismatch import explain_mismatch, likely_edit
 
-_ENDING = re.compile(rb"\r?\n")
+_ENDING = lazy_regex(rb"\r?\n")
 _BOM = "\ufeff"
 _MOST_LINES_LISTED = 10
 SNIFFED_BYTES = 8192

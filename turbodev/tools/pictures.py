@@ -11,10 +11,11 @@ from urllib.parse import unquote
 
 from turbodev import images
 from turbodev.messages import Image
+from turbodev.regexes import lazy_regex
 from turbodev.tools.base import Output
 
 # Terminals write a dragged file as a whole path: in quotes, with backslashes, or as an address.
-_WHOLE_PATH = re.compile(
+_WHOLE_PATH = lazy_regex(
     r"""(?<![^\s(])(?:
         '(?P<single>[~/](?:'\\''|[^'\n])*)'
       | "(?P<double>[~/][^"\n]*)"
@@ -22,7 +23,7 @@ _WHOLE_PATH = re.compile(
     )""",
     re.VERBOSE,
 )
-_CODE = re.compile(r"```.*?(?:```|\Z)|`[^`\n]*`", re.DOTALL)
+_CODE = lazy_regex(r"```.*?(?:```|\Z)|`[^`\n]*`", re.DOTALL)
 
 
 def read(path: Path, name: str) -> Output:

@@ -9,10 +9,12 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from turbodev.regexes import lazy_regex
+
 # Not after a letter, so an e-mail address is none.
-_REFERENCE = re.compile(r"""(?<![^\s(\[,;])@(?:"([^"\n]+)"(:[\dL-]+)?|((?:\\ |\S)+))""")
-_CODE = re.compile(r"```.*?(?:```|\Z)|`[^`\n]*`", re.S)
-_LINES = re.compile(r"(.+):L?(\d{1,9})(?:-L?(\d{1,9}))?")
+_REFERENCE = lazy_regex(r"""(?<![^\s(\[,;])@(?:"([^"\n]+)"(:[\dL-]+)?|((?:\\ |\S)+))""")
+_CODE = lazy_regex(r"```.*?(?:```|\Z)|`[^`\n]*`", re.S)
+_LINES = lazy_regex(r"(.+):L?(\d{1,9})(?:-L?(\d{1,9}))?")
 
 
 class Reference(Struct, frozen=True):

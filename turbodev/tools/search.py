@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 
 from turbodev.errors import ToolError
+from turbodev.regexes import lazy_regex
 from turbodev.text import count_of, unicode
 from turbodev.tools.base import Action, Arguments, Output, Scope, spec
 from turbodev.tools.kit import BuiltInTool
@@ -28,7 +29,7 @@ _MOST_RESULTS = 200
 _MOST_CONTEXT_LINES = 50
 _MOST_NAMED = 5  # of each kind of thing that was skipped
 _MOST_NEAR = 3  # lines that are shown when only a part of the pattern matches
-_CODE_NAME = re.compile(r"\b(?=\w*(?:[^\W_]_[^\W_]|[a-z][A-Z]))\w+")  # snake_case or camelCase
+_CODE_NAME = lazy_regex(r"\b(?=\w*(?:[^\W_]_[^\W_]|[a-z][A-Z]))\w+")  # snake_case or camelCase
 _LISTING_SECONDS = 15
 _NARROW = "Narrow the pattern, path or glob."
 

@@ -11,12 +11,13 @@ from collections.abc import Iterator
 
 from turbodev.errors import ToolError
 from turbodev.messages import ToolCall
+from turbodev.regexes import lazy_regex
 from turbodev.store.entries import ATTACHMENT_HEADING, Assistant, Clear, Result, User
 from turbodev.store.log import Log
 from turbodev.tools import notebooks, patching
 from turbodev.tools.reading import digest_of
 
-_ATTACHED = re.compile(rf"(?:\A|\n\n){ATTACHMENT_HEADING}\n")
+_ATTACHED = lazy_regex(rf"(?:\A|\n\n){ATTACHMENT_HEADING}\n")
 
 
 def check_seen(log: Log, name: str, data: bytes) -> None:

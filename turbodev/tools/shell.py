@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,6 +11,7 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from turbodev.errors import ToolError
+from turbodev.regexes import lazy_regex
 from turbodev.text import count_of, one_line
 from turbodev.tools.base import Action, Arguments, Output, Scope, spec
 from turbodev.tools.kit import BuiltInTool, Kit
@@ -39,7 +39,7 @@ _PARAMETERS = {
 _SANDBOXED = "It runs in a sandbox that writes only the project and $TMPDIR"
 _NO_NETWORK = ", with no network"
 _OUTSIDE = "boolean: ask to run it outside the sandbox, only if that blocked it"
-_PLAIN_KILL = re.compile(r"\s*kill(?: -(?:9|15|KILL|TERM))? (\d{1,9})\s*")
+_PLAIN_KILL = lazy_regex(r"\s*kill(?: -(?:9|15|KILL|TERM))? (\d{1,9})\s*")
 
 
 class Bash(BuiltInTool):

@@ -15,13 +15,14 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from turbodev.messages import Json, Reply, Text, ToolCall, compact_json, new_call_id
+from turbodev.regexes import lazy_regex
 from turbodev.text import unicode
 
 _LONGEST_REPLY = 1024 * 1024
 _MARKERS = r"<tool_call>|<function_calls>|<function=|<invoke name=|\[TOOL_CALLS\]|<\|python_tag\|>"
-_START_OR_FENCE = re.compile(rf"^ {{0,3}}(?:(```+|~~~+)|{_MARKERS})", re.MULTILINE)
-_WRAPPERS = re.compile(r"(?:\s|</?tool_call>|</?function_calls>|\[TOOL_CALLS\]|<\|python_tag\|>)*")
-_ANNOUNCES_EXAMPLE = re.compile(r"\b(example|e\.g\.|such as|looks? like|like (this|so))", re.I)
+_START_OR_FENCE = lazy_regex(rf"^ {{0,3}}(?:(```+|~~~+)|{_MARKERS})", re.MULTILINE)
+_WRAPPERS = lazy_regex(r"(?:\s|</?tool_call>|</?function_calls>|\[TOOL_CALLS\]|<\|python_tag\|>)*")
+_ANNOUNCES_EXAMPLE = lazy_regex(r"\b(example|e\.g\.|such as|looks? like|like (this|so))", re.I)
 
 
 class WrittenCall(Struct, frozen=True):

@@ -11,26 +11,27 @@ from turbodev import paths
 from turbodev.config.file import line_of
 from turbodev.errors import UsageError
 from turbodev.messages import Json
+from turbodev.regexes import lazy_regex
 
-_OPENING = re.compile(r"\s*---[ \t]*\n")
-_CLOSING = re.compile(r"^---[ \t]*$", re.MULTILINE)
+_OPENING = lazy_regex(r"\s*---[ \t]*\n")
+_CLOSING = lazy_regex(r"^---[ \t]*$", re.MULTILINE)
 # People write these fields as plain text, in which YAML would trip over : # [ * and quotes.
-_PLAIN_TEXT_FIELD = re.compile(
+_PLAIN_TEXT_FIELD = lazy_regex(
     r"^(description|argument.hint|when.to.use|compatibility|license|allowed.tools)"
     r":[^\S\n]*(.*(?:\n+[ \t]+\S.*)*)",
     re.MULTILINE | re.IGNORECASE,
 )
-_ALREADY_YAML = re.compile(r"""[|>][+-]?(\s*\n.*)?|"(?:[^"\\]|\\.)*"|'(?:[^']|'')*'|""", re.DOTALL)
-_PATTERN_FIELD = re.compile(r"^(paths|globs|tools):.*(\n+[ \t]*-[ \t].*)*", re.MULTILINE | re.I)
+_ALREADY_YAML = lazy_regex(r"""[|>][+-]?(\s*\n.*)?|"(?:[^"\\]|\\.)*"|'(?:[^']|'')*'|""", re.DOTALL)
+_PATTERN_FIELD = lazy_regex(r"^(paths|globs|tools):.*(\n+[ \t]*-[ \t].*)*", re.MULTILINE | re.I)
 # A value such as **/*.ts or {src,lib}/**, which YAML would take for an alias or a table.
-_BARE_PATTERN = re.compile(r"^(\w+:[ \t]+|[ \t]*-[ \t]+)([*{].*?)[ \t]*$", re.MULTILINE)
+_BARE_PATTERN = lazy_regex(r"^(\w+:[ \t]+|[ \t]*-[ \t]+)([*{].*?)[ \t]*$", re.MULTILINE)
 # Agent files often run their description on over unindented lines of examples.
-_LONG_DESCRIPTION = re.compile(
+_LONG_DESCRIPTION = lazy_regex(
     r"^(description):(.*?)(?=\n(?:name|model|color|[\w-]*tools|permissionmode|skills):|\Z)",
     re.MULTILINE | re.DOTALL | re.IGNORECASE,
 )
 # One item of a line such as `Read, Bash(git add:*), src/*.{ts,tsx}`.
-_ITEM = re.compile(r"(?:\([^()]*\)|\{[^{}]*\}|[^,])+")
+_ITEM = lazy_regex(r"(?:\([^()]*\)|\{[^{}]*\}|[^,])+")
 
 
 class Document(Struct, frozen=True):

@@ -7,21 +7,22 @@ project's tests, cannot be known from the command.
 from __future__ import annotations
 
 import os
-import re
 import shlex
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from pathlib import Path
 
-_PROJECT_VARIABLE = re.compile(r"\$CLAUDE_PROJECT_DIR\b|\$\{CLAUDE_PROJECT_DIR\b[^}]*\}")
+from turbodev.regexes import lazy_regex
+
+_PROJECT_VARIABLE = lazy_regex(r"\$CLAUDE_PROJECT_DIR\b|\$\{CLAUDE_PROJECT_DIR\b[^}]*\}")
 _SEPARATORS = set("();|&")
 # After these words, the next one is still what runs: `uv run python check.py`.
-_STARTS_ANOTHER = re.compile(
+_STARTS_ANOTHER = lazy_regex(
     r"(ba|z|da)?sh|source|\.|python[\d.]*|node|deno|bunx?|npx|tsx|ts-node|ruby|perl|php|uv|poetry"
     r"|run|env|exec|command|xargs|timeout|nohup|nice|if|then|else|do|!|\{|\d+s?"
 )
-_OPTION_OR_ASSIGNMENT = re.compile(r"-|\w+=")
-_SHELL_TEXT_FOLLOWS = re.compile(r"-l?c")
+_OPTION_OR_ASSIGNMENT = lazy_regex(r"-|\w+=")
+_SHELL_TEXT_FOLLOWS = lazy_regex(r"-l?c")
 _INSTALLED = {"node_modules", ".venv", "venv"}  # these change with each update of a package
 
 

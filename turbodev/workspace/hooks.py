@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Literal, get_args
 from msgspec import Struct, field
 
 from turbodev import paths
+from turbodev.regexes import lazy_regex
 from turbodev.text import one_line
 from turbodev.workspace import claude_settings
 from turbodev.workspace.documents import Reader, claude_home, folders_down
@@ -30,7 +31,7 @@ EVENTS: tuple[HookEvent, ...] = get_args(HookEvent)
 EVENT_VARIABLE = "TURBODEV_HOOK"
 DEFAULT_SECONDS = 600.0
 
-_LIST_OF_NAMES = re.compile(r"[\w ,|-]+")
+_LIST_OF_NAMES = lazy_regex(r"[\w ,|-]+")
 _NAME_WIDTH = 60
 
 

@@ -6,6 +6,7 @@ import os
 import re
 from pathlib import Path
 
+from turbodev.regexes import lazy_regex
 from turbodev.workspace.documents import Reader
 
 MOST_DEPTH = 5
@@ -13,10 +14,10 @@ MOST_FILES = 50
 MOST_BYTES = 100_000  # of all imported files together
 
 # Not after a letter, so an e-mail address is none.
-_IMPORT = re.compile(r"(?<![^\s(\[*_])@((?:\\ |[^\s\])\0])+)")
-_CODE = re.compile(r"^ *(```|~~~).*?(?:^ *\1|\Z)|`[^`\n]*`|<!--.*?(?:-->|\Z)", re.S | re.M)
+_IMPORT = lazy_regex(r"(?<![^\s(\[*_])@((?:\\ |[^\s\])\0])+)")
+_CODE = lazy_regex(r"^ *(```|~~~).*?(?:^ *\1|\Z)|`[^`\n]*`|<!--.*?(?:-->|\Z)", re.S | re.M)
 # Other words after an @, such as `@types/node` and `@property`, are no files and no mistakes.
-_MEANT_AS_A_FILE = re.compile(r"(\.\.?|~)/.*\.\w+|.*\.(md|mdc|txt)", re.IGNORECASE)
+_MEANT_AS_A_FILE = lazy_regex(r"(\.\.?|~)/.*\.\w+|.*\.(md|mdc|txt)", re.IGNORECASE)
 
 
 class Importer:

@@ -9,13 +9,14 @@ from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from turbodev.regexes import lazy_regex
 from turbodev.workspace import patterns
 
 if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec
 
 # Only a pattern that starts at a real place can reach out of the project.
-_STARTS_AT_A_PLACE = re.compile(r"~|/[^*]|\.\./")
+_STARTS_AT_A_PLACE = lazy_regex(r"~|/[^*]|\.\./")
 _IGNORES_CASE = sys.platform == "darwin"
 
 

@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from turbodev import paths
 from turbodev.errors import UsageError
+from turbodev.regexes import lazy_regex
 from turbodev.workspace import front_matter, path_rules, patterns
 from turbodev.workspace.documents import (
     Reader,
@@ -22,8 +23,8 @@ from turbodev.workspace.documents import (
 from turbodev.workspace.imports import Importer
 
 _RULE_SUFFIXES = (".md", ".mdc", ".markdown", ".txt", "")
-_HAS_SCOPE = re.compile(r"\s*---[ \t]*\n(?:(?!---).*\n)*?(paths|globs):", re.IGNORECASE)
-_HAS_IMPORT = re.compile(r"(?<!\S)@[\w./~-]+\.md\b", re.IGNORECASE)
+_HAS_SCOPE = lazy_regex(r"\s*---[ \t]*\n(?:(?!---).*\n)*?(paths|globs):", re.IGNORECASE)
+_HAS_IMPORT = lazy_regex(r"(?<!\S)@[\w./~-]+\.md\b", re.IGNORECASE)
 
 
 class Rule(Struct, frozen=True):

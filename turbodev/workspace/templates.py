@@ -7,11 +7,13 @@ import shlex
 
 from msgspec import Struct
 
+from turbodev.regexes import lazy_regex
+
 # !`git status`, or a fenced block that opens with ```!
-_SHELL = re.compile(r"(?<![^\s(:])!`([^`\n]+)`|^```![ \t]*\n(.*?)\n```", re.MULTILINE | re.DOTALL)
+_SHELL = lazy_regex(r"(?<![^\s(:])!`([^`\n]+)`|^```![ \t]*\n(.*?)\n```", re.MULTILINE | re.DOTALL)
 # A price such as $1.50 is no placeholder.
-_PLACEHOLDER = re.compile(r"\$ARGUMENTS(?:\[(\d)\])?|\$(\d)(?!\d|[.,]\d)")
-_ARGUMENT = re.compile(r"""(?:"([^"]*)"|'([^']*)')(?!\S)|(\S+)""")
+_PLACEHOLDER = lazy_regex(r"\$ARGUMENTS(?:\[(\d)\])?|\$(\d)(?!\d|[.,]\d)")
+_ARGUMENT = lazy_regex(r"""(?:"([^"]*)"|'([^']*)')(?!\S)|(\S+)""")
 
 
 class ShellCommand(Struct, frozen=True):

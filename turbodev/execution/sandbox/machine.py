@@ -14,6 +14,7 @@ from pathlib import Path
 from turbodev import paths
 from turbodev.execution.processes import KEEPER_SCRIPT, PYTHON
 from turbodev.execution.sandbox.bounds import Access, Bounds, real
+from turbodev.regexes import lazy_regex
 
 # Home folders, and the folders where other programs keep their sockets and temporary files.
 _PRIVATE_FOLDERS = ("/home", "/root", "/Users", "/tmp", "/var/tmp", "/run")
@@ -42,7 +43,7 @@ _KEYS_IN_HOME = (
 # What the programs in a `bin` folder need from beside it.
 _BESIDE_PROGRAMS = ("lib", "lib64", "libexec", "include", "pyvenv.cfg")
 
-_SECRET_VARIABLE = re.compile(
+_SECRET_VARIABLE = lazy_regex(
     r"(^|_)(API_?KEY|KEY|TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIALS?|AUTH|PAT)(_|$)", re.I
 )
 # Git takes settings from GIT_CONFIG_KEY_0 and so on, and fails if one is missing.

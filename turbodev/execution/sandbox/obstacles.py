@@ -11,28 +11,29 @@ from pathlib import Path
 
 from turbodev import paths
 from turbodev.execution.sandbox.bounds import Access, Bounds, real
+from turbodev.regexes import lazy_regex
 
 _TAIL_CHARACTERS = 8000
 # A failure in a pipeline, or before a `;`, leaves the status 0 but is still among the last lines.
 _LINES_AFTER_SUCCESS = 4
 _MOST_PATHS = 20
 
-_WRITE = re.compile(r"read-only file system|EROFS|resource busy|EBUSY", re.I)
-_NETWORK = re.compile(
+_WRITE = lazy_regex(r"read-only file system|EROFS|resource busy|EBUSY", re.I)
+_NETWORK = lazy_regex(
     r"network is unreachable|could(n't| not) (resolve|connect)|failed to connect|name resolution"
     r"|name or service not known|nodename nor servname|connection refused|dns error"
     r"|ENETUNREACH|EAI_AGAIN|ENOTFOUND|ECONNREFUSED|\(from versions: none\)",
     re.I,
 )
-_NEEDS_USER = re.compile(
+_NEEDS_USER = lazy_regex(
     r"failed to sign|no new privileges|permission denied \(publickey|docker\.sock"
     r"|could not read username|connection to your authentication agent"
     # A refused socket. For a file, Python goes on to name it.
     r"|connect.{0,200}(EACCES|permission denied)|\[Errno 13\] permission denied$",
     re.I | re.MULTILINE,
 )
-_REFUSED = re.compile(r"no such file|nonexistent|ENOENT|permission denied|not permitted", re.I)
-_PATH = re.compile(r"(?<![\w./~])(?:~|\.\.)?/[^\s'\"`:,;()‘’]+")
+_REFUSED = lazy_regex(r"no such file|nonexistent|ENOENT|permission denied|not permitted", re.I)
+_PATH = lazy_regex(r"(?<![\w./~])(?:~|\.\.)?/[^\s'\"`:,;()‘’]+")
 
 CANNOT_WRITE = (
     "The sandbox lets commands write only the project and $TMPDIR, and not git's hooks and config "

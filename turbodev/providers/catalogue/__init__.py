@@ -6,7 +6,6 @@ A copy ships with turbodev, as one small file for each provider. A newer one may
 from __future__ import annotations
 
 import json
-import re
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -15,10 +14,11 @@ from typing import NamedTuple
 from turbodev import paths
 from turbodev.errors import TurbodevError
 from turbodev.messages import Json
+from turbodev.regexes import lazy_regex
 
 SHIPPED = Path(__file__).parent / "data"
 _REFRESH_SECONDS = 24 * 3600
-_RELEASE_DATE = re.compile(r"-(\d{8}|\d{4}-\d\d-\d\d)$")
+_RELEASE_DATE = lazy_regex(r"-(\d{8}|\d{4}-\d\d-\d\d)$")
 
 
 def refreshed_folder() -> Path:

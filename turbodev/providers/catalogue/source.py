@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import json
-import re
 from collections import defaultdict
 from datetime import UTC, date, datetime
 from decimal import Decimal
@@ -15,6 +14,7 @@ from turbodev.config.profiles import PROFILES
 from turbodev.messages import Json, compact_json
 from turbodev.providers.http import Http
 from turbodev.providers.pricing import WEEKDAYS
+from turbodev.regexes import lazy_regex
 from turbodev.text import printable, write_atomically
 
 ADDRESS = (
@@ -24,8 +24,8 @@ _DOWNLOAD_SECONDS = 60
 _PROVIDERS = tuple(name for name, profile in PROFILES.items() if profile.in_catalogue)
 # Only for these does the table mark each level of effort that a model accepts.
 _WITH_EFFORT_MARKS = ("anthropic", "openai", "azure")
-_AZURE_REGION = re.compile(r"[\w-]+/")
-_TIER = re.compile(r"(.+)_above_(\d+)k_tokens")
+_AZURE_REGION = lazy_regex(r"[\w-]+/")
+_TIER = lazy_regex(r"(.+)_above_(\d+)k_tokens")
 _PRICE_NAMES = {
     "input_cost_per_token": "prompt",
     "output_cost_per_token": "completion",

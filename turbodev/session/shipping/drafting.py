@@ -13,6 +13,7 @@ from turbodev.errors import ProviderError
 from turbodev.messages import Message
 from turbodev.providers.base import PromptSize, Request
 from turbodev.providers.retry import with_retries
+from turbodev.regexes import lazy_regex
 from turbodev.session.runtime import Runtime
 from turbodev.session.shipping import credentials, diffs
 from turbodev.session.shipping.diffs import FileDiff
@@ -30,7 +31,7 @@ _TEMPLATE_TOKENS = 100  # that a chat template adds
 _MOST_REQUESTS = 3
 # A small model copies the diff unless the request ends with what it is to do.
 _CLOSING = "Now write it. Say in your own words what the change does, and do not repeat the diff."
-_FENCED = re.compile(r"(?:.*:\s*)?```\w*\n((?s:.*))\n```")
+_FENCED = lazy_regex(r"(?:.*:\s*)?```\w*\n((?s:.*))\n```")
 
 
 def may_read(runtime: Runtime, path: Path) -> bool:

@@ -14,6 +14,7 @@ from msgspec import Struct
 
 from turbodev.errors import NeedsBranchError, UsageError
 from turbodev.prompts import prompt
+from turbodev.regexes import lazy_regex
 from turbodev.session.runtime import Runtime
 from turbodev.session.shipping import drafting, running
 from turbodev.session.shipping.diffs import FileDiff
@@ -21,8 +22,8 @@ from turbodev.session.shipping.repository import Repository
 
 MOST_COMMITS = 200
 _NOT_SIGNED_IN = 4  # gh's exit status
-_TEMPLATE_NAME = re.compile(r"(\.github/|docs/)?pull_request_template\.md", re.IGNORECASE)
-_GITHUB_ADDRESS = re.compile(
+_TEMPLATE_NAME = lazy_regex(r"(\.github/|docs/)?pull_request_template\.md", re.IGNORECASE)
+_GITHUB_ADDRESS = lazy_regex(
     r"(?:\w+://)?(?:[^@/]+@)?github\.com[:/]([\w.-]+/[\w.-]+?)(?:\.git)?/?"
 )
 _NO_GH = (

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import re
-
+from turbodev.regexes import lazy_regex
 from turbodev.text import one_line
 
 _MOST_CHARACTERS = 200
-_ADDRESS = re.compile(r"(https?://)(?:[^\s/'\"]*@)?([^\s/?#'\"]+)[^\s'\"]*")
+_ADDRESS = lazy_regex(r"(https?://)(?:[^\s/'\"]*@)?([^\s/?#'\"]+)[^\s'\"]*")
 
 
 def first_cause(error: BaseException) -> BaseException:
