@@ -15,7 +15,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from msgspec.structs import asdict
+import msgspec
 
 from turbodev import paths
 from turbodev.errors import ProviderError
@@ -60,7 +60,7 @@ class Engine:
 
     async def load(self, order: Order) -> Ready:
         assert self._process.stdin and self._process.stdout
-        self._process.stdin.write(json.dumps(asdict(order)).encode() + b"\n")
+        self._process.stdin.write(msgspec.json.encode(order) + b"\n")
         line = await self._process.stdout.readline()
         if not line:
             await self._process.wait()
