@@ -60,7 +60,7 @@ class Engine:
 
     async def load(self, order: Order) -> Ready:
         assert self._process.stdin and self._process.stdout
-        self._process.stdin.write(msgspec.json.encode(order) + b"\n")
+        self._process.stdin.write(json.dumps(msgspec.to_builtins(order)).encode() + b"\n")
         line = await self._process.stdout.readline()
         if not line:
             await self._process.wait()
