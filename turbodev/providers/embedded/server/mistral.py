@@ -70,7 +70,6 @@ class _Model:
                 token_source="none",
                 max_seqs=2,  # a cancelled reply may still hold one
                 in_situ_quant="Q4K" if size > weights.QUANTISE_ABOVE_BYTES else None,
-                seed=order.tuning.seed,
             )
         except Exception as error:
             raise LoadError(
