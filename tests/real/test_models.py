@@ -88,7 +88,9 @@ def converse(box, messages, enough):
         def watch(event):
             if isinstance(event, Booked) and event.purpose == "chat" and event.usage.input:
                 context = inside(session).conversation
-                pairs.append((context.report().used - context.streaming // 4, event.usage.input))
+                pairs.append(
+                    (context.report().used - context.arriving_bytes // 4, event.usage.input)
+                )
 
         box.front.on_event = watch
         for count, text in enumerate(messages, 1):
