@@ -7,7 +7,7 @@ from tests.support.terminal import ENTER, TURN, Terminal
 from turbodev.providers.embedded.weights import SMALL_MODEL
 
 pytestmark = pytest.mark.real
-SLOW = 200
+SLOW = 120
 
 
 @pytest.fixture(autouse=True)
@@ -66,6 +66,7 @@ def test_a_gguf_file_whose_turn_is_then_compacted_and_resumed(box):
     chores.assert_the_second_step_read_only_new_tokens(first)
     with Terminal(box, "resume", "--last", *local) as chat:
         chat.idle(SLOW)
+        chat.say("!seq 100 300", "300")  # or the summary would be no shorter than the turn
         chat.say("/compact", "Compacted", SLOW)
         assert chat.leave() == 0
     box.write("cache.ini", "[cache]\nsize = 6203\n")
