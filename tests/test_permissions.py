@@ -188,3 +188,11 @@ def test_assignments_and_output_files(judge):
     assert judge('CI=1 make "${HOME}"', allow="bash(CI=1 make *)").answer == "allow"
     for line in ("CI=1 git diff", "CI=1; git diff", "git diff --output=notes"):
         assert judge(line, allow="bash(git diff *)").answer == "ask"
+
+
+def test_a_deny_rule_with_more_wildcards_than_can_be_matched_still_holds(box, provider):
+    box.write("a/b/c/d/e/f/g/x.txt", "hunter2")
+    box.write("a/x.txt", "harmless")
+    provider.play(use("read", path="a/b/c/d/e/f/g/x.txt"), use("read", path="a/x.txt"))
+    box.turn("go", deny=["read(*/*/*/*/*/*/*/x.txt)"])
+    assert "hunter2" not in provider.last.text and "harmless" in provider.last.text

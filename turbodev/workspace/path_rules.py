@@ -78,6 +78,7 @@ class Forbidden:
     """The paths that one pattern forbids, read from one folder. It errs towards forbidding."""
 
     def __init__(self, pattern: str, base: Path) -> None:
+        pattern = patterns.widened(pattern)
         self._everything = not pattern
         self._prefix = os.path.join(base, "")
         # `app/[id]/**` may well mean the folder that is really called [id].

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 # Matching time grows as a power of the number of wildcards.
 MOST_WILDCARDS = 6
+_WILDCARD = r"(?<!\\)\*+"
 _MOST_BRACES = 4
 # Git knows these names inside brackets, and pathspec does not.
 _CHARACTER_CLASSES = {
@@ -39,7 +40,7 @@ def flaw(pattern: str) -> str:
 
     if pattern.startswith("#"):
         return ""
-    if len(re.findall(r"(?<!\\)\*+", pattern)) > MOST_WILDCARDS:
+    if len(re.findall(_WILDCARD, pattern)) > MOST_WILDCARDS:
         return f"it has more than {MOST_WILDCARDS} wildcards"
     try:
         GitIgnoreSpec.from_lines([_without_classes(pattern)])
@@ -48,6 +49,14 @@ def flaw(pattern: str) -> str:
     except ValueError:
         return "it is incomplete"
     return ""
+
+
+def widened(pattern: str) -> str:
+    """Cut after the last wildcard that can be matched, so that it fits all it did, and more."""
+    wildcards = list(re.finditer(_WILDCARD, pattern))
+    if len(wildcards) <= MOST_WILDCARDS:
+        return pattern
+    return pattern[: wildcards[MOST_WILDCARDS - 1].end()]
 
 
 def compiled(patterns: Iterable[str]) -> GitIgnoreSpec:
