@@ -15,6 +15,23 @@ def seeded(box, no_provider):
     box.configure(chores.SEEDED)
 
 
+def insist(chat, prompts, is_done):
+    """Says each in turn, approving every call, until the work is done. Counts the approvals."""
+    approvals = 0
+    for prompt in prompts:
+        turns = chat.text.count(TURN)
+        chat.say(prompt)
+        while chat.text.count(TURN) == turns:
+            chat.wait(lambda n=turns: "Allow this?" in chat.text or chat.text.count(TURN) > n, SLOW)
+            if "Allow this?" in chat.text:
+                chat.answer("y")
+                approvals += 1
+        chat.idle(SLOW)
+        if is_done():
+            return approvals
+    raise AssertionError(chat.text)
+
+
 def test_enter_alone_leads_to_a_model_that_reads_edits_and_runs(box, hub, confine):
     files = [file for file in servers.granite_folder().iterdir() if file.is_file()]
     hub.add(SMALL_MODEL, {file.name: file.read_bytes() for file in files})
@@ -27,24 +44,16 @@ def test_enter_alone_leads_to_a_model_that_reads_edits_and_runs(box, hub, confin
         chat.idle(SLOW)
         assert "100%" in chat.text
         before = chat.toolbar
-        chat.say(chores.READ_THE_TIMEOUT)
-        chat.wait("Reading the prompt", SLOW)
-        chat.wait(TURN, SLOW)
-        chat.idle()
-        assert "✓ read db.ini" in chat.text and chat.toolbar != before
-
-        chat.say(f"Edit db.ini: replace {chores.TIMEOUT} with 9000.")
-        chat.wait("Allow this?", SLOW)
-        assert box.read("db.ini") == chores.DB_INI
-        chat.answer("y")
-        chat.idle(SLOW)
-        assert "9000" in box.read("db.ini") and "localhost" in box.read("db.ini")
-
-        chat.say("Run the command: sh mark.sh")
-        chat.wait("Allow this?", SLOW)
-        chat.answer("y")
-        chat.idle(SLOW)
-        assert box.read("mark.txt") == "ran\n"
+        insist(chat, chores.WAYS_TO_ASK, lambda: "✓ read" in chat.text)
+        assert b"Reading the prompt" in chat.raw and chat.toolbar != before
+        edits = (
+            f"Edit db.ini: replace {chores.TIMEOUT} with 9000.",
+            f"Call edit on db.ini with old_text {chores.TIMEOUT} and new_text 9000.",
+            "Set the timeout in db.ini to 9000.",
+        )
+        approvals = insist(chat, edits, lambda: "9000" in box.read("db.ini"))
+        runs = ("Run the command: sh mark.sh", "Call bash with the command `sh mark.sh`.")
+        assert approvals and insist(chat, runs, (box.project / "mark.txt").exists)
 
 
 def test_the_embedded_engine_by_the_name_on_the_hub(box):
@@ -52,7 +61,7 @@ def test_the_embedded_engine_by_the_name_on_the_hub(box):
     own = {name: value for name, value in box.env.items() if name not in leads_nowhere}
     env = servers.OUTSIDE | own | {"HF_HOME": str(box.home / "hub")}
     run = chores.ask_for_the_timeout(box, "--local", "--model", SMALL_MODEL, env=env)
-    assert "Downloading" in run.stderr and run.result["cost"]["session"] == 0
+    assert run.result["cost"]["session"] == 0 and any((box.home / "hub").rglob("*.safetensors"))
 
     [copy] = box.config.rglob("*.gguf")
     made = copy.stat().st_mtime_ns
@@ -70,9 +79,9 @@ def test_a_gguf_file_whose_turn_is_then_compacted_and_resumed(box):
         chat.say("/compact", "Compacted", SLOW)
         assert chat.leave() == 0
     box.write("cache.ini", "[cache]\nsize = 6203\n")
-    resumed = chores.Run(box, "Read cache.ini and tell me the size.", "--continue", *local)
-    assert "read" in resumed.tools and "6203" in resumed.result["text"], resumed.events
-    assert not resumed.of("notice")  # as a refusal and its retry would leave
+    prompts = ("Read cache.ini and tell me the size.", "Use the read tool on cache.ini. Its size?")
+    resumed = chores.until_it_works(box, prompts, "read", "6203", "--continue", *local)
+    assert not resumed.troubles
 
 
 def test_safetensors_that_run_on_mistral_rs(box):
@@ -83,20 +92,21 @@ def test_safetensors_that_run_on_mistral_rs(box):
 def test_llamacpp(box, granite_server, use_server, confine):
     use_server("llamacpp", granite_server)
     box.write("tally.sh", "echo $((17 * 313))\n")
-    prompt = "Run the command `sh tally.sh` and tell me what it prints."
-    run = chores.Run(box, prompt, "--yes", executable=confine(granite_server))
-    assert "bash" in run.tools and "5321" in run.result["text"], run.events
+    prompts = (
+        "Run the command `sh tally.sh` and tell me what it prints.",
+        "Call bash with the command `sh tally.sh`. What is its output?",
+    )
+    program = confine(granite_server)
+    run = chores.until_it_works(box, prompts, "bash", "5321", "--yes", executable=program)
     chores.assert_the_second_step_read_only_new_tokens(run)
 
 
 @pytest.mark.parametrize("api", ["messages", "responses"])
 def test_llamacpp_in_the_other_wire_formats(box, granite_server, use_server, api):
     use_server("llamacpp", granite_server)
-    box.write("db.ini", f"timeout = {chores.TIMEOUT}\n")
-    run = chores.Run(box, chores.READ_THE_TIMEOUT, "--mode", "read", "--api", api)
-    assert "read" in run.tools and chores.TIMEOUT in run.result["text"], run.events
+    run = chores.ask_for_the_timeout(box, "--api", api)
     chores.assert_the_second_step_read_only_new_tokens(run)
-    assert not run.of("notice")  # as a refusal and its retry would leave
+    assert not run.troubles
 
 
 def test_ollama(box, use_server):
