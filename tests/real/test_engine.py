@@ -57,8 +57,9 @@ def test_a_cancelled_turn_stops_it_and_its_death_keeps_the_session(box):
         chat.type(ESC)
         chat.wait("Interrupted.")
         wait_until(lambda: is_idle(engine))
-        log = (box.config / "cache/logs/engine.log").read_text()
-        assert "cancel task" in log and "prompt eval time" not in log  # it never read it all
+        log = box.config / "cache/logs/engine.log"
+        wait_until(lambda: "cancel task" in log.read_text())
+        assert "prompt eval time" not in log.read_text()  # it never read it all
 
         chat.say("Go on.")
         chat.wait("Reading the prompt", SLOW)

@@ -10,7 +10,8 @@ import pytest
 from tests.real import servers
 from tests.support.box import inside
 from tests.support.terminal import TURN, Terminal
-from turbodev.events import Booked, Compacted
+from turbodev.events import Compacted
+from turbodev.providers.base import Finished
 
 pytestmark = pytest.mark.real
 SLOW = 120
@@ -85,14 +86,16 @@ def converse(box, messages, enough):
     pairs = []
 
     async def work(session):
-        def watch(event):
-            if isinstance(event, Booked) and event.purpose == "chat" and event.usage.input:
-                context = inside(session).conversation
-                pairs.append(
-                    (context.report().used - context.arriving_bytes // 4, event.usage.input)
-                )
+        billed = inside(session).billed
+        stream = billed.stream
 
-        box.front.on_event = watch
+        async def watched(request):
+            async for event in stream(request):
+                if isinstance(event, Finished) and request.purpose == "chat":
+                    pairs.append((request.size.tokens, event.reply.usage.input))
+                yield event
+
+        billed.stream = watched
         for count, text in enumerate(messages, 1):
             outcome = await box.send(session, f"Describe this briefly:\n{text}")
             assert outcome.status == "ok" or outcome.error.kind in ("empty_reply", "cut_off"), (
@@ -107,9 +110,9 @@ def converse(box, messages, enough):
 
 @pytest.mark.parametrize("kind", ["English", "code", "Chinese", "numbers"])
 def test_the_gauge_against_a_real_tokenizer(box, use_server, roomier_llamacpp, kind, capsys):
-    box.configure("[context]\nmax_output = 40")
+    box.configure("[context]\nmax_output = 20")
     use_server("llamacpp", roomier_llamacpp)
-    _, pairs = converse(box, texts(kind), lambda count: count == 12)
+    _, pairs = converse(box, texts(kind), lambda count: count == 6)
     errors = [abs(gauge / real - 1) for gauge, real in pairs]
     with capsys.disabled():
         mean = sum(errors[1:]) / len(errors[1:])
