@@ -29,7 +29,7 @@ def main():
         box.write("AGENTS.md", "Run the tests with pytest.")
         box.configure('effort = "low"')
         # Over https, certificates are loaded too. This adds that cost to a run over loopback.
-        with_tls = "import ssl, certifi; ssl.create_default_context(cafile=certifi.where()); "
+        with_tls = "import ssl; ssl.create_default_context(); "
         with_tls += "from turbodev.cli import run; run()"
         times = medians(
             {
@@ -46,9 +46,9 @@ def main():
         )
         base = times.pop("imports")
         for (name, seconds), most in zip(
-            times.items(), (1.8, 1.8, 0.6, 0.6, 0.6, 2.5), strict=True
+            times.items(), (1.3, 1.8, 0.6, 0.6, 0.6, 2.5), strict=True
         ):
             report(
                 name, seconds / base, most, detail=f"{seconds * 1000:.0f} ms / {base * 1000:.0f} ms"
             )
-        report("ask hi, peak memory", peak_megabytes(box, TURBODEV, "ask", "hi"), 60, " MB")
+        report("ask hi, peak memory", peak_megabytes(box, TURBODEV, "ask", "hi"), 45, " MB")
