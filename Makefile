@@ -12,7 +12,7 @@ test: $(VENV)/.has-dev
 
 test-real: $(VENV)/.has-dev $(VENV)/.has-local
 	PYTHON=$(PYTHON) tests/real/install.sh
-	$(BIN)/pytest -q -m real tests/real $(ARGS)
+	$(BIN)/pytest -q -m real --timeout 900 tests/real $(ARGS)
 
 lint: $(VENV)/.has-dev
 	$(BIN)/ruff check .

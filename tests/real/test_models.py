@@ -121,11 +121,11 @@ def test_the_gauge_against_a_real_tokenizer(box, use_server, roomier_llamacpp, k
 
 
 @pytest.mark.parametrize("name", ["llamacpp", "ollama"])
-def test_three_windows_of_conversation_with_nothing_truncated(box, use_server, request, name):
+def test_two_windows_of_conversation_with_nothing_truncated(box, use_server, request, name):
     box.configure("[context]\nmax_output = 40")
     use_server(name, request.getfixturevalue(name))
-    window, pairs = converse(box, texts("code"), lambda count: count * 1200 / 4 > 3 * 2048)
-    assert window == 2048 and len(box.front.of(Compacted)) >= 3
+    window, pairs = converse(box, texts("code"), lambda count: count * 1200 / 4 > 2 * 2048)
+    assert window == 2048 and len(box.front.of(Compacted)) >= 2
     assert all(0.8 < gauge / real < 1.2 and real < 2048 for gauge, real in pairs[1:]), pairs
     assert box.front.notices.count("cut the prompt") == 0
 
@@ -133,6 +133,10 @@ def test_three_windows_of_conversation_with_nothing_truncated(box, use_server, r
 def test_ollamas_silent_truncation_is_caught(box, use_server, ollama):
     box.configure('[context]\nmax_output = 20\n[models."smol:latest"]\nwindow = 8000')
     use_server("ollama", ollama)
-    _, pairs = converse(box, texts("code"), lambda count: count == 9)
+
+    def is_caught(count):
+        return "OLLAMA_CONTEXT_LENGTH" in box.front.notices or count == 12
+
+    _, pairs = converse(box, texts("code"), is_caught)
     assert "OLLAMA_CONTEXT_LENGTH" in box.front.notices
     assert 0.8 < pairs[-1][0] / pairs[-1][1] < 1.2

@@ -30,6 +30,7 @@ _LEAST_WINDOW_FACTOR = 2  # times the fixed part of a request
 # Signs that a server cut the prompt.
 _FULL_WINDOW = 0.92  # its count is this share of the window, or more
 _LOW_COUNT = 0.9  # its count is below this share of what we are sure of
+_LEAST_GROWTH = 0.1  # or has grown by less than this share of what was added
 _FAR_FROM_FULL = 0.6  # a cut below this share means that the window is smaller than we think
 _GROWTH_PER_CUT = 0.2  # of the window; each further cut shows the prompt to be that much longer
 
@@ -135,12 +136,16 @@ class Recovery:
     def _least_true_count(self, used: int) -> float:
         """A server that counts fewer tokens than this has not read the whole prompt.
 
-        What it counted before is sure. Of an estimate, half is taken as sure.
+        What it counted before is sure, unless its template leaves out old reasoning.
         """
-        anchor = self._conversation.estimator.anchor
-        if anchor and self._conversation.extends_last_request and anchor.tokens <= used:
-            return (anchor.tokens + used) // 2 * _LOW_COUNT
-        return used // 2
+        anchor, items = self._conversation.estimator.anchor, self._conversation.view.items
+        if not (anchor and self._conversation.extends_last_request and anchor.tokens <= used):
+            return used // 2
+        least = (anchor.tokens + used) // 2 * _LOW_COUNT
+        if any(item.message.reasoning for item in items):
+            return least
+        # Ollama drops whole messages from the start, so its count then stays about level.
+        return max(least, anchor.tokens + int((used - anchor.tokens) * _LEAST_GROWTH))
 
     def _do_without(self, error: ProviderError, max_output: int) -> bool:
         """Whether the error refused something that requests can do without from now on."""
