@@ -6,7 +6,7 @@ from pathlib import Path
 from tests.support.provider import SMALL_MODEL, use
 from tests.support.sessions import grow
 from tests.support.terminal import TURN, Terminal
-from tests.test_workspace import SKILL
+from tests.workspace.test_workspace import SKILL
 from turbodev import figures
 from turbodev.frontends.terminal import slash
 

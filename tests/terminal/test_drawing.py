@@ -7,7 +7,7 @@ import pytest
 from tests.support.box import source
 from tests.support.provider import Say, use
 from tests.support.terminal import TURN, Terminal
-from tests.test_workspace import SKILL
+from tests.workspace.test_workspace import SKILL
 
 LONG = "".join(
     f"Row {n} of a reply, with some more words after it.\n" + "\n" * (n % 9 == 0)

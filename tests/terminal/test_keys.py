@@ -9,7 +9,7 @@ from tests.support.box import is_running, wait_until
 from tests.support.provider import Say, use
 from tests.support.sessions import grow
 from tests.support.terminal import CTRL_C, ENTER, ESC, SHIFT_TAB, TURN, UP, Terminal
-from tests.test_mcp import serve
+from tests.tools.test_mcp import serve
 
 
 def test_a_paste_is_one_message(provider, chat):

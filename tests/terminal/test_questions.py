@@ -2,10 +2,10 @@
 
 import re
 
+from tests.cli.test_ask import a_bug_to_fix
 from tests.support.box import wait_until
 from tests.support.provider import Say, use
 from tests.support.terminal import DOWN, ENTER, TURN, Terminal
-from tests.test_ask import a_bug_to_fix
 from turbodev import figures
 
 

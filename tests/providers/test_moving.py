@@ -4,11 +4,11 @@ import random
 
 import pytest
 
+from tests.session.test_images import picture
 from tests.support.box import interrupt, source
 from tests.support.provider import MODEL, Say
 from tests.support.strict.server import StrictProvider
 from tests.support.terminal import ENTER, Terminal
-from tests.test_images import picture
 from turbodev.errors import UsageError
 from turbodev.session.providers import choice_in
 

@@ -13,7 +13,7 @@ import turbodev
 from tests.support.provider import SMALL_MODEL, Say, fail, use
 from turbodev import events
 
-DOCS = Path(__file__).parents[1] / "docs" / "python.md"
+DOCS = Path(__file__).parents[2] / "docs" / "python.md"
 EXAMPLES = re.findall(r"```python\n(.*?)```", DOCS.read_text(), re.S)
 
 

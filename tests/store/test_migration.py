@@ -16,7 +16,7 @@ from tests.support.provider import use
 from turbodev.store.database import Database
 from turbodev.store.schema import FORMAT
 
-FIXTURES = Path(__file__).parent / "fixtures"
+FIXTURES = Path(__file__).parents[1] / "fixtures"
 KILLED_AT_A_STATEMENT = """
 import os, signal, sqlite3, sys
 from tests.support.provider import use

@@ -8,9 +8,9 @@ import sys
 import pytest
 from click.testing import CliRunner
 
+from tests.execution.test_sandbox import connect, listening
 from tests.support.provider import use
 from tests.support.repository import commit_all, git
-from tests.test_sandbox import connect, listening
 from turbodev.cli.sandbox import offer_sandbox
 from turbodev.config.load import load
 from turbodev.errors import UsageError

@@ -11,7 +11,7 @@ from tests.support.box import inside, interrupt, is_running, source, wait_until
 from tests.support.editor import drive
 from tests.support.hooks import RECORD, bash, command, decides, inputs, own_hooks, says, settings
 from tests.support.provider import use
-from tests.test_mcp import serve
+from tests.tools.test_mcp import serve
 from turbodev.events import Answer, ReplyFinished, ToolFinished
 from turbodev.hooks import hooks, lifetime
 

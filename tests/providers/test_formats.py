@@ -8,11 +8,11 @@ from decimal import Decimal
 
 import pytest
 
+from tests.session.test_images import picture
 from tests.support.box import interrupt, source
 from tests.support.provider import MODEL, Raw, Say, fail, per_token, use
 from tests.support.strict.server import Fails, StrictProvider
 from tests.support.terminal import Terminal
-from tests.test_images import picture
 from turbodev.errors import UsageError
 from turbodev.events import Compacted, Folded, TextDelta
 

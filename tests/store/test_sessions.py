@@ -251,7 +251,7 @@ def test_the_sessions_command(box, provider):
 def test_a_store_of_format_1_opens_whole(box, provider):
     """The fixture holds every kind of entry. Never write it anew: add one for each new format."""
     store(box).parent.mkdir()
-    shutil.copy(Path(__file__).parent / "fixtures" / "store-format-1.db", store(box))
+    shutil.copy(Path(__file__).parents[1] / "fixtures" / "store-format-1.db", store(box))
     (listed,) = box.json("sessions", "search", "--all", "rounding")
     kinds = {entry["type"] for entry in box.json("sessions", "export", listed["id"])["entries"]}
     assert kinds == {"user", "assistant", "result", "note", "fold", "compaction", "clear", "revert"}

@@ -207,7 +207,7 @@ def test_an_undo_that_cannot_be_logged_changes_no_file(box, monkeypatch):
 
 
 def test_undo_records_of_the_first_release_still_work(box):
-    shutil.copytree(Path(__file__).parent / "fixtures", box.config / "data")
+    shutil.copytree(Path(__file__).parents[1] / "fixtures", box.config / "data")
     (box.config / "data/store-format-1.db").rename(box.config / "data/turbodev.db")
     path = box.write("one.py", "def one():\n    return 2\n")
     path.chmod(0o755)

@@ -161,7 +161,7 @@ def test_a_pattern_that_would_run_for_hours_counts_as_a_misfit(box, provider, mo
 @pytest.mark.skipif(not shutil.which("jq"), reason="needs jq")
 @pytest.mark.parametrize(("serious", "exit_status"), [(False, 0), (True, 1)])
 def test_the_manuals_review_job_fails_on_a_serious_finding(box, provider, serious, exit_status):
-    manual = (Path(__file__).parents[1] / "docs" / "scripting.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs" / "scripting.md").read_text()
     script = box.write("../review.sh", re.search(r"```bash\n(.*?)```", manual, re.S)[1])
     for text in ("a = 1\n", "a = 1 / 0\n"):
         box.write("app.py", text)
