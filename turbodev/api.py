@@ -31,8 +31,8 @@ from turbodev.store.database import Database
 from turbodev.store.ledger import Spend
 from turbodev.store.sessions import Listing, recent
 from turbodev.store.timeline import Point, Reduction, Timeline
+from turbodev.tools.files.references import Reference
 from turbodev.tools.function import FunctionTool as Tool
-from turbodev.tools.references import Reference
 from turbodev.workspace.servers import Server as McpServer
 
 if TYPE_CHECKING:  # only /review, /commit and /pr load these

@@ -10,7 +10,7 @@ import PIL.Image
 import pytest
 
 from turbodev import images
-from turbodev.tools import pictures
+from turbodev.tools.files import pictures
 
 
 def picture(size=(280, 140), format="PNG", mode="RGB", colour="red", **options):

@@ -5,7 +5,7 @@ import random
 import pytest
 
 from turbodev.frontends.terminal import code, drawing, markdown
-from turbodev.tools.diffs import diff
+from turbodev.tools.files.diffs import diff
 
 CASES = {
     "Use `Vec<T>` or Vec<U>\nand [red]": ["Use Vec<T> or Vec<U>", "and [red]"],

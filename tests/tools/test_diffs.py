@@ -5,7 +5,7 @@ import re
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from turbodev.tools.diffs import count_lines, diff
+from turbodev.tools.files.diffs import count_lines, diff
 
 
 def as_file(lines):

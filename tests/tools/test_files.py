@@ -12,8 +12,8 @@ from tests.support.provider import use
 from tests.support.tools import call, results
 from turbodev.errors import ToolError
 from turbodev.events import Answer
-from turbodev.tools import patching
-from turbodev.tools.mismatch import likely_edit
+from turbodev.tools.files import patching
+from turbodev.tools.files.mismatch import likely_edit
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ import pytest
 from tests.support.provider import use
 from tests.support.repository import git
 from tests.support.tools import call, results
-from turbodev.tools import matcher
+from turbodev.tools.files import matcher
 
 
 def test_search_respects_ignore_files_and_secrets(box):

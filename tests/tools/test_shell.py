@@ -9,7 +9,7 @@ from tests.support.provider import use
 from tests.tools.test_files import call
 from turbodev.events import ToolProgress
 from turbodev.store.entries import Result
-from turbodev.tools import shell
+from turbodev.tools.builtin import shell
 
 
 def test_a_child_that_holds_the_pipe_does_not_hold_the_call(box):

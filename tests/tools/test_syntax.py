@@ -2,7 +2,7 @@
 
 import pytest
 
-from turbodev.tools.syntax import new_fault
+from turbodev.tools.files.syntax import new_fault
 
 GOOD_AND_BROKEN = {
     "a.py": ("x = 1\nif x:\n    y = 2\n", "x = 1\nif x\n    y = 2\n"),

@@ -12,7 +12,8 @@ from tests.support.provider import MODEL, SMALL_MODEL, Provider, Say, use
 from tests.support.sessions import breaks
 from turbodev.config.load import load
 from turbodev.store.entries import Note
-from turbodev.tools import references, registry
+from turbodev.tools.builtin import registry
+from turbodev.tools.files import references
 from turbodev.workspace import front_matter
 from turbodev.workspace.project import Workspace
 

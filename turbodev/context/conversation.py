@@ -39,7 +39,7 @@ from turbodev.store.entries import (
 from turbodev.store.log import Log
 from turbodev.store.state import LastRequest
 from turbodev.tools.base import Output
-from turbodev.tools.reading import read_action
+from turbodev.tools.builtin.reading import read_action
 from turbodev.tools.toolbox import Toolbox, Toolset
 from turbodev.workspace.modes import Mode
 

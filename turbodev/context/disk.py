@@ -12,7 +12,7 @@ from pathlib import Path
 
 from turbodev.store.entries import FileVersion
 from turbodev.text import MAX_TEXT_BYTES
-from turbodev.tools.reading import digest_of
+from turbodev.tools.files.seen import digest_of
 
 GONE = "gone"  # in place of a digest: there is no such file, or it is too large to follow
 # File times are coarse, so a file that changed this lately can change again and keep its times.

@@ -20,7 +20,7 @@ from turbodev.regexes import lazy_regex
 from turbodev.snapshots.harmless import only_reads
 from turbodev.store.entries import Result, User
 from turbodev.text import one_line
-from turbodev.tools.near_paths import surely_meant
+from turbodev.tools.files.locating import surely_meant
 from turbodev.tools.runner import REFUSED
 from turbodev.tools.toolbox import Toolset
 from turbodev.workspace.project import Workspace

@@ -28,7 +28,7 @@ from turbodev.providers.base import Finished, Request
 from turbodev.providers.retry import with_retries
 from turbodev.store.entries import Assistant
 from turbodev.text import unicode
-from turbodev.tools import text_calls
+from turbodev.tools.repair import text_calls
 
 
 class Requester:

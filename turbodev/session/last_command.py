@@ -5,7 +5,7 @@ from __future__ import annotations
 from turbodev.result import LastCommand
 from turbodev.store.entries import Assistant, Result
 from turbodev.store.log import Log
-from turbodev.tools.shell import TIMED_OUT, Bash
+from turbodev.tools.builtin.shell import TIMED_OUT, Bash
 
 
 def last_command(log: Log, turn: int) -> LastCommand | None:

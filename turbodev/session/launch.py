@@ -19,7 +19,7 @@ from turbodev.store import sessions
 from turbodev.store.database import Database
 from turbodev.store.log import Log
 from turbodev.text import unicode
-from turbodev.tools import registry
+from turbodev.tools.builtin import registry
 from turbodev.workspace import unused
 from turbodev.workspace.project import Workspace
 

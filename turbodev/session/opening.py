@@ -14,8 +14,8 @@ from turbodev.session.services import start_services
 from turbodev.session.session import Session, start_session
 from turbodev.session.stream import Approve, EventStream
 from turbodev.store.database import Database
-from turbodev.tools import registry
 from turbodev.tools.base import Tool
+from turbodev.tools.builtin import registry
 
 
 @asynccontextmanager

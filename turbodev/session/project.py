@@ -13,7 +13,7 @@ from turbodev.prompts import prompt
 from turbodev.session.hooks import HookCard, cards
 from turbodev.session.runtime import Runtime
 from turbodev.text import write_atomically
-from turbodev.tools.patching import rewritten
+from turbodev.tools.files.patching import rewritten
 from turbodev.workspace.commands import RESERVED_NAMES, full_names
 from turbodev.workspace.file_index import FileIndex
 

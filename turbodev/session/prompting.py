@@ -16,10 +16,11 @@ from turbodev.permissions.file_policy import Place
 from turbodev.session.runtime import Runtime
 from turbodev.session.templates import Invocation, command_outputs, invocation_of
 from turbodev.store.entries import FileVersion, Note, attachment_heading
-from turbodev.tools import pictures, reading, references
 from turbodev.tools.base import Output
-from turbodev.tools.references import Reference
-from turbodev.tools.skill import note_for
+from turbodev.tools.builtin import reading
+from turbodev.tools.builtin.skill import note_for
+from turbodev.tools.files import pictures, references
+from turbodev.tools.files.references import Reference
 
 
 async def opening_prompt(

@@ -29,8 +29,8 @@ from turbodev.session.runtime import Runtime
 from turbodev.session.services import Services
 from turbodev.session.turn import Turn
 from turbodev.session.window import WindowControls
-from turbodev.tools.references import Reference
-from turbodev.tools.shell import described
+from turbodev.tools.builtin.shell import described
+from turbodev.tools.files.references import Reference
 
 if TYPE_CHECKING:
     from turbodev.session.shipping import Shipping

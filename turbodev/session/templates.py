@@ -11,7 +11,7 @@ from turbodev.events import Activity, Approval, Notice
 from turbodev.messages import ToolCall, compact_json
 from turbodev.session.runtime import Runtime
 from turbodev.text import SLASH_COMMAND
-from turbodev.tools.shell import described
+from turbodev.tools.builtin.shell import described
 from turbodev.workspace.commands import full_names
 from turbodev.workspace.project import Workspace
 from turbodev.workspace.skills import Skill

@@ -1,1 +1,1 @@
-"""What the model can do, and what it may do."""
+"""What the model can call. toolbox.py chooses the tools to offer, and runner.py runs a call."""

@@ -1,4 +1,4 @@
-"""What a tool is. To add one, subclass kit.BuiltInTool and list it in registry.py."""
+"""What a tool is. To add one, subclass BuiltInTool and list it in builtin/registry.py."""
 
 from __future__ import annotations
 

@@ -11,12 +11,12 @@ from msgspec.structs import replace
 from turbodev.execution.shell import Shell
 from turbodev.messages import ToolCall
 from turbodev.permissions.policy import Permissions
-from turbodev.tools import arguments
 from turbodev.tools.base import Tool
-from turbodev.tools.kit import Kit, Spawn
+from turbodev.tools.builtin.kit import Kit, Spawn
+from turbodev.tools.builtin.registry import BUILT_IN
 from turbodev.tools.mcp import offering
 from turbodev.tools.mcp.hub import Hub
-from turbodev.tools.registry import BUILT_IN
+from turbodev.tools.repair import arguments
 from turbodev.workspace.modes import Effect, Mode
 from turbodev.workspace.project import Workspace
 

@@ -15,8 +15,8 @@ from mcp.types import CONNECTION_CLOSED
 
 from turbodev.messages import Image, Json, ToolSpec, compact_json
 from turbodev.text import one_line
-from turbodev.tools import pictures
 from turbodev.tools.base import Output
+from turbodev.tools.files import pictures
 from turbodev.tools.mcp import remote
 from turbodev.tools.mcp.failures import first_cause
 from turbodev.tools.mcp.limits import CALL_SECONDS, MOST_PAGES

@@ -5,6 +5,7 @@ It is worked out from the log, so it holds across a resume, and after a fold or 
 
 from __future__ import annotations
 
+import hashlib
 import os
 import re
 from collections.abc import Iterator
@@ -14,10 +15,13 @@ from turbodev.messages import ToolCall
 from turbodev.regexes import lazy_regex
 from turbodev.store.entries import ATTACHMENT_HEADING, Assistant, Clear, Result, User
 from turbodev.store.log import Log
-from turbodev.tools import notebooks, patching
-from turbodev.tools.reading import digest_of
+from turbodev.tools.files import notebooks, patching
 
 _ATTACHED = lazy_regex(rf"(?:\A|\n\n){ATTACHMENT_HEADING}\n")
+
+
+def digest_of(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:32]
 
 
 def check_seen(log: Log, name: str, data: bytes) -> None:

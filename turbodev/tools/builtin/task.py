@@ -5,7 +5,7 @@ from __future__ import annotations
 from turbodev.errors import ToolError
 from turbodev.messages import ToolSpec
 from turbodev.tools.base import Action, Arguments, Output, Scope, spec
-from turbodev.tools.kit import BuiltInTool, Kit
+from turbodev.tools.builtin.kit import BuiltInTool, Kit
 from turbodev.workspace.skills import listing
 
 _MOST_LIST_BYTES = 3000

@@ -12,8 +12,8 @@ from pathlib import Path
 from subprocess import PIPE
 
 from turbodev.errors import ToolError
-from turbodev.tools import matcher
-from turbodev.tools.matcher import Job, Matches
+from turbodev.tools.files import matcher
+from turbodev.tools.files.matcher import Job, Matches
 
 MOST_SECONDS = 30
 

@@ -24,7 +24,7 @@ from turbodev.store.entries import (
 from turbodev.store.log import Log
 from turbodev.text import count_of, one_line
 from turbodev.tools.base import Action, Arguments, Output, Scope, spec
-from turbodev.tools.kit import BuiltInTool
+from turbodev.tools.builtin.kit import BuiltInTool
 
 _MOST_HITS = 30
 _HITS_IN_ONE = 5

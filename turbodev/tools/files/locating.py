@@ -1,4 +1,4 @@
-"""The paths that a model may have meant, when the one that it gave does not exist."""
+"""Where the path that a model gave leads, and what it may have meant if nothing is there."""
 
 from __future__ import annotations
 
@@ -16,6 +16,17 @@ _MOST_COMPARED = 5000
 _MOST_NEIGHBOURS = 20
 _LISTING_SECONDS = 1
 _LEAST_LIKENESS = 0.75
+
+
+def locate(workspace: Workspace, written: str) -> Path:
+    """The real place of a path, with links followed."""
+    if "\0" in written:
+        raise ToolError("A path cannot hold a NUL character.")
+    named = workspace.cwd / os.path.expanduser(written)
+    path = Path(os.path.realpath(named))
+    if workspace.ignores.hides(path) or workspace.ignores.hides(Path(os.path.normpath(named))):
+        raise ToolError(f"{written} is hidden by .turbodevignore.")
+    return path
 
 
 def name_of(workspace: Workspace, path: Path) -> str:

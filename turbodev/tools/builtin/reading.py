@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-import hashlib
 import io
-import os
 from pathlib import Path
 from typing import TextIO
 
@@ -14,32 +12,17 @@ from msgspec.structs import replace
 from turbodev import figures, images
 from turbodev.errors import ToolError
 from turbodev.text import MAX_TEXT_BYTES, MAX_TEXT_LABEL, count_of
-from turbodev.tools import notebooks, pictures
 from turbodev.tools.base import Action, Arguments, FileUse, Output, Scope, spec
-from turbodev.tools.kit import BuiltInTool
-from turbodev.tools.near_paths import missing, names_in, surely_meant
-from turbodev.tools.near_paths import name_of as name_of
-from turbodev.tools.patching import SNIFFED_BYTES, is_binary
+from turbodev.tools.builtin.kit import BuiltInTool
+from turbodev.tools.files import notebooks, pictures
+from turbodev.tools.files.locating import locate, missing, name_of, names_in, surely_meant
+from turbodev.tools.files.patching import SNIFFED_BYTES, is_binary
+from turbodev.tools.files.seen import digest_of
 from turbodev.workspace.project import Workspace
 
 _MOST_NAMES = 1000
 _SHORT_FILE_BYTES = 1000
 _PIECE_CHARACTERS = 1024 * 1024
-
-
-def locate(workspace: Workspace, written: str) -> Path:
-    """The real place of a path, with links followed."""
-    if "\0" in written:
-        raise ToolError("A path cannot hold a NUL character.")
-    named = workspace.cwd / os.path.expanduser(written)
-    path = Path(os.path.realpath(named))
-    if workspace.ignores.hides(path) or workspace.ignores.hides(Path(os.path.normpath(named))):
-        raise ToolError(f"{written} is hidden by .turbodevignore.")
-    return path
-
-
-def digest_of(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()[:32]
 
 
 def read(

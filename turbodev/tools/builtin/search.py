@@ -16,14 +16,13 @@ from turbodev.errors import ToolError
 from turbodev.regexes import lazy_regex
 from turbodev.text import count_of, unicode
 from turbodev.tools.base import Action, Arguments, Output, Scope, spec
-from turbodev.tools.kit import BuiltInTool
-from turbodev.tools.near_paths import missing, name_of
-from turbodev.tools.reading import locate
+from turbodev.tools.builtin.kit import BuiltInTool
+from turbodev.tools.files.locating import locate, missing, name_of
 from turbodev.workspace import patterns
 from turbodev.workspace.listing import Listing, list_files
 
 if TYPE_CHECKING:
-    from turbodev.tools.matcher import Matches
+    from turbodev.tools.files.matcher import Matches
 
 _MOST_RESULTS = 200
 _MOST_CONTEXT_LINES = 50
@@ -107,8 +106,8 @@ class Search(BuiltInTool):
         return _Place(folder, prefix, listing)
 
     async def _find_lines(self, query: _Query, place: _Place) -> Output:
-        from turbodev.tools.matcher import Job
-        from turbodev.tools.matching import match
+        from turbodev.tools.files.matcher import Job
+        from turbodev.tools.files.matching import match
 
         names = place.listing.files
         # A file that the call names has been through the permissions itself.

@@ -14,7 +14,7 @@ from turbodev.errors import ToolError
 from turbodev.regexes import lazy_regex
 from turbodev.text import count_of, one_line
 from turbodev.tools.base import Action, Arguments, Output, Scope, spec
-from turbodev.tools.kit import BuiltInTool, Kit
+from turbodev.tools.builtin.kit import BuiltInTool, Kit
 
 if TYPE_CHECKING:
     from turbodev.execution.commands import Commands, Finished, Job

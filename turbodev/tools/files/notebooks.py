@@ -10,8 +10,8 @@ from pathlib import Path
 from turbodev.errors import ToolError
 from turbodev.messages import Json
 from turbodev.text import unicode, without_escapes
-from turbodev.tools import patching
-from turbodev.tools.mismatch import explain_mismatch
+from turbodev.tools.files import patching
+from turbodev.tools.files.mismatch import explain_mismatch
 
 _LONGEST_OUTPUT = 500  # characters of one cell's output
 

@@ -6,8 +6,8 @@ import unicodedata
 from collections import Counter
 
 from turbodev.regexes import lazy_regex
-from turbodev.tools.corrected_edit import Correction, corrected
-from turbodev.tools.diffs import shared_start
+from turbodev.tools.files.corrected_edit import Correction, corrected
+from turbodev.tools.files.diffs import shared_start
 
 _COMPARED_WIDTH = 200
 _SHOWN_WIDTH = 400

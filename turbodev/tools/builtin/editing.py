@@ -12,14 +12,13 @@ from msgspec.structs import replace
 from turbodev.errors import ToolError
 from turbodev.events import FileEdit
 from turbodev.text import MAX_TEXT_BYTES, MAX_TEXT_LABEL, write_atomically
-from turbodev.tools import diffs, notebooks, patching, syntax
 from turbodev.tools.base import Action, Arguments, FileUse, Output, Scope, spec
-from turbodev.tools.corrected_edit import Correction, NearMissError
-from turbodev.tools.kit import BuiltInTool, Kit
-from turbodev.tools.near_paths import contents_of, missing, name_of
-from turbodev.tools.patching import Patch
-from turbodev.tools.reading import digest_of, locate
-from turbodev.tools.seen import check_seen
+from turbodev.tools.builtin.kit import BuiltInTool, Kit
+from turbodev.tools.files import diffs, notebooks, patching, syntax
+from turbodev.tools.files.corrected_edit import Correction, NearMissError
+from turbodev.tools.files.locating import contents_of, locate, missing, name_of
+from turbodev.tools.files.patching import Patch
+from turbodev.tools.files.seen import check_seen, digest_of
 
 _ANY_WRITE_PERMISSION = 0o222
 

@@ -9,10 +9,9 @@ from msgspec import Struct
 
 from turbodev.errors import ToolError
 from turbodev.regexes import lazy_regex
-from turbodev.tools.corrected_edit import NearMissError
-from turbodev.tools.diffs import diff as diff
-from turbodev.tools.diffs import shared_start
-from turbodev.tools.mismatch import explain_mismatch, likely_edit
+from turbodev.tools.files.corrected_edit import NearMissError
+from turbodev.tools.files.diffs import shared_start
+from turbodev.tools.files.mismatch import explain_mismatch, likely_edit
 
 _ENDING = lazy_regex(rb"\r?\n")
 _BOM = "\ufeff"
