@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 from decimal import Decimal
+from functools import cached_property
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -22,40 +23,51 @@ _STORED_DECIMALS = 12
 _ROUNDING_ERROR = Decimal("1e-7")  # dollars; each charge is rounded when it is stored
 
 
-class Statement(Struct, frozen=True):
+class Statement(Struct, frozen=True, dict=True):
     """The calls of one session or of all, since a day or from the start."""
 
     ledger: Ledger
     since: str = ""
     session: str = ""
     pricing: Pricing | None = None  # another model's prices, in place of what was paid
+    grouped_by: str = "purpose"  # one of `ledger.GROUPS`
 
-    def by(self, group: str) -> dict[str, Spend]:
-        """`group` is one of `ledger.GROUPS`. Days come in order, and the others dearest first."""
+    @cached_property
+    def groups(self) -> dict[str, Spend]:
+        """The spend of each group. Days come in order, and other groups dearest first."""
         if not self.pricing:
-            return self.ledger.by(group, self.since, self.session)
+            return self._paid_groups
         calls = defaultdict[str, list[Spend]](list)
-        for name, at, spend in self.ledger.calls(group, self.since, self.session):
+        for name, at, spend in self.ledger.calls(self.grouped_by, self.since, self.session):
             calls[name].append(_repriced(spend, self.pricing, spend.usage.input, at))
         groups = sorted((name, added(spends)) for name, spends in calls.items())
-        if group != "day":
+        if self.grouped_by != "day":
             groups.sort(key=lambda row: -row[1].known)
         return dict(groups)
 
+    @cached_property
+    def _paid_groups(self) -> dict[str, Spend]:
+        return self.ledger.by(self.grouped_by, self.since, self.session)
+
+    @property
     def total(self) -> Spend:
-        return added(self.by("purpose").values())
+        return added(self.groups.values())
+
+    @property
+    def paid(self) -> Spend:
+        """The total at the prices that were really paid, whatever `pricing` is."""
+        return added(self._paid_groups.values())
 
     def by_source(self) -> list[Charge]:
         """What each source cost, the dearest first. The rows add up to the total."""
         rows = charges.by_source(self.ledger.db, self.since, self.session)
-        paid = replace(self, pricing=None).total()
-        if rest := _not_itemised(paid, added([row.spend for row in rows])):
+        if rest := _not_itemised(self.paid, added([row.spend for row in rows])):
             rows.append(Charge(Source("other"), rest))
         if self.pricing:
             rows = [replace(row, spend=_repriced(row.spend, self.pricing)) for row in rows]
         # The rows know nothing of estimates that were corrected later, or of the higher price of
         # a long prompt. So they are scaled to the true total.
-        rows = _scaled(rows, self.total().known if self.pricing else paid.known)
+        rows = _scaled(rows, self.total.known)
         return sorted(rows, key=lambda row: -row.spend.known)
 
 

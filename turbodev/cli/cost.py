@@ -68,7 +68,9 @@ def cost(
         from turbodev.session.pricing import pricing_of
 
         pricing = pricing_of(as_model, options_from(flags), ledger.db)
-    print_report(Statement(ledger, first_day, id, pricing), by, format, as_model)
+    # The ledger knows no sources. Their rows need only its total, which any grouping gives.
+    grouped_by = "purpose" if by == "source" else by
+    print_report(Statement(ledger, first_day, id, pricing, grouped_by), by, format, as_model)
 
 
 def _day(written: str | None) -> str:

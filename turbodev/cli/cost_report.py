@@ -32,7 +32,7 @@ class _Row(NamedTuple):
 
 def print_report(statement: Statement, by: str, format: str, as_model: str | None) -> None:
     """`as_model` names the model whose prices the statement has, if not those that were paid."""
-    rows, total = _rows(statement, by), statement.total()
+    rows, total = _rows(statement, by), statement.total
     if format == "json":
         _print_json(statement, by, rows, total, as_model)
     elif format == "csv":
@@ -53,7 +53,7 @@ def _rows(statement: Statement, by: str) -> list[_Row]:
     titles = {}
     if by == "session":
         titles = sessions.titles(statement.ledger.db)
-    return [_Row(name, spend, title=titles.get(name)) for name, spend in statement.by(by).items()]
+    return [_Row(name, spend, title=titles.get(name)) for name, spend in statement.groups.items()]
 
 
 def _spend_json(spend: Spend) -> dict[str, Any]:
@@ -129,8 +129,8 @@ def _shortened(rows: list[_Row], most: int) -> list[_Row]:
 def _comparison(statement: Statement, model: str) -> str:
     from turbodev.frontends.terminal.tables import cost_of
 
-    paid, instead = replace(statement, pricing=None).total(), statement.total()
+    paid, instead = cost_of(statement.paid), cost_of(statement.total)
     return (
-        f"\nAt the prices of {printable(model)}: {cost_of(instead)}. You paid {cost_of(paid)}.\n"
+        f"\nAt the prices of {printable(model)}: {instead}. You paid {paid}.\n"
         "Another model would count its own tokens, and take its own steps."
     )
