@@ -13,6 +13,7 @@ from turbodev.regexes import lazy_regex
 # The most that is kept of one tool result, attachment or piped input, and the largest file to edit.
 MAX_TEXT_BYTES = 20 * 1024 * 1024
 MAX_TEXT_LABEL = "20 MB"
+BYTES_PER_TOKEN = 4  # the usual rule of thumb, for use where nothing better is known
 
 # `/name argument`, where the name may have parts, as in `/db:seed`.
 SLASH_COMMAND = lazy_regex(r"/([\w-]+(?::[\w-]+)*)(?:\s+(.*))?", re.DOTALL)
@@ -64,6 +65,11 @@ def fence_for(text: str) -> str:
 
 def count_of(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def rough_tokens(text: str) -> int:
+    """For a text that is not in the window, and so is not measured by the gauge."""
+    return len(text.encode(errors="replace")) // BYTES_PER_TOKEN
 
 
 def write_atomically(path: Path, data: bytes, mode: int | None = None) -> None:

@@ -32,10 +32,8 @@ from turbodev.sources import Source
 from turbodev.store import charges
 from turbodev.store.ledger import Ledger, Payer, Spend
 from turbodev.store.log import Log
-from turbodev.text import unicode
+from turbodev.text import BYTES_PER_TOKEN, unicode
 from turbodev.workspace import checkout
-
-_BYTES_PER_TOKEN = 4  # for output that the provider never counted
 
 
 class CutByCapError(CostLimitError):
@@ -165,9 +163,8 @@ class BilledProvider:
 
 def _estimated_usage(request: Request, tally: _Tally) -> Usage:
     usage = tally.usage or likely_usage(request)  # some providers count the prompt at the start
-    return replace(
-        usage, output=max(usage.output, math.ceil(tally.output_bytes / _BYTES_PER_TOKEN))
-    )
+    arrived = math.ceil(tally.output_bytes / BYTES_PER_TOKEN)
+    return replace(usage, output=max(usage.output, arrived))
 
 
 def _most_it_may_have_cost(request: Request, tally: _Tally, price: Rates | None) -> Decimal | None:

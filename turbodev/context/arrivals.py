@@ -13,7 +13,7 @@ from turbodev.context.window import Window
 from turbodev.images import sharing
 from turbodev.messages import Block, Image, Reply, ToolCall, new_call_id
 from turbodev.store.entries import Assistant, Result, User
-from turbodev.text import count_of
+from turbodev.text import BYTES_PER_TOKEN, count_of
 from turbodev.tools.base import Output
 from turbodev.tools.toolbox import Toolset
 
@@ -29,7 +29,6 @@ _GROWTH_PERCENT = 5  # other output gets this much on top of _BASE_OUTPUT_TOKENS
 _BASE_OUTPUT_TOKENS = 4000
 _WHOLE_FILE_SHARE = 7  # a file of a seventh of the window arrives whole, however dense it looks
 
-_USUAL_CHARACTERS_A_TOKEN = 4
 _THOUGHT_CHARACTERS_A_TOKEN = 3
 _FEWEST_BYTES_A_TOKEN = 2  # in text that is worth reading
 
@@ -48,7 +47,7 @@ def _most_tokens(window: Window, long_output: bool) -> int:
 
 def most_for_output(window: Window, long_output: bool, output: Output) -> int:
     """The cap on one result, in tokens."""
-    usual_tokens = len(output.text) // _USUAL_CHARACTERS_A_TOKEN
+    usual_tokens = len(output.text) // BYTES_PER_TOKEN
     if output.file and usual_tokens <= window.size // _WHOLE_FILE_SHARE:
         return window.size
     return _most_tokens(window, long_output)

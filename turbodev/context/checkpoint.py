@@ -12,9 +12,9 @@ from turbodev.context.cut import Cut, Situation, user_messages
 from turbodev.context.file_history import FileHistory, Histories, histories
 from turbodev.context.passages import Reader
 from turbodev.context.steps import Step
-from turbodev.context.tokens import BYTES_PER_TOKEN
 from turbodev.images import sharing, tokens_of
 from turbodev.store.entries import Compaction, Passage, User
+from turbodev.text import BYTES_PER_TOKEN
 
 _HEAD = (
     "[A record of this conversation so far, not a request. Do not redo what it reports as done.{}]"

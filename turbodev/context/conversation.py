@@ -18,7 +18,7 @@ from turbodev.context.gauge import Gauge
 from turbodev.context.items import Item
 from turbodev.context.prefix import PromptPrefix
 from turbodev.context.report import Report
-from turbodev.context.tokens import BYTES_PER_TOKEN, Anchor, TokenEstimator, total
+from turbodev.context.tokens import Anchor, TokenEstimator, total
 from turbodev.context.view import View
 from turbodev.context.window import SMALLEST_FOR_TOOLS, window_for
 from turbodev.errors import ToolError
@@ -38,6 +38,7 @@ from turbodev.store.entries import (
 )
 from turbodev.store.log import Log
 from turbodev.store.state import LastRequest
+from turbodev.text import BYTES_PER_TOKEN
 from turbodev.tools.base import Output
 from turbodev.tools.builtin.reading import read_action
 from turbodev.tools.toolbox import Toolbox, Toolset

@@ -17,9 +17,9 @@ from turbodev.context.file_history import histories
 from turbodev.context.items import size_of
 from turbodev.context.passages import Reader
 from turbodev.context.steps import Step, requests_in
-from turbodev.context.tokens import BYTES_PER_TOKEN
 from turbodev.context.view import View
 from turbodev.store.entries import Fold
+from turbodev.text import BYTES_PER_TOKEN
 
 SHORT_SESSION = 24  # requests; up to here nothing is folded
 _WEIGHED_EVERY = 3  # requests, while the cache is warm

@@ -17,13 +17,13 @@ from msgspec.structs import replace
 from turbodev.context import attachments
 from turbodev.context.bound import most_tokens_of
 from turbodev.context.steps import Step, quoted
-from turbodev.context.tokens import BYTES_PER_TOKEN, Shape, shape_of
+from turbodev.context.tokens import Shape, shape_of
 from turbodev.images import tokens_of
 from turbodev.messages import Image, Message, Text, ToolCall, ToolResult, compact_json
 from turbodev.regexes import lazy_regex
 from turbodev.sources import Source
 from turbodev.store.entries import Assistant, FileVersion, Note, Result, User
-from turbodev.text import one_line
+from turbodev.text import BYTES_PER_TOKEN, one_line
 
 _LABEL_WIDTH = 50
 _NOTE_HEADS = {

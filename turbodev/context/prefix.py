@@ -8,10 +8,10 @@ import zlib
 from msgspec import Struct
 
 from turbodev.context.bound import most_tokens_of
-from turbodev.context.tokens import BYTES_PER_TOKEN, Shape, shape_of, total
+from turbodev.context.tokens import Shape, shape_of, total
 from turbodev.messages import Message
 from turbodev.prompts import prompt
-from turbodev.text import unicode
+from turbodev.text import BYTES_PER_TOKEN, unicode
 from turbodev.tools.toolbox import Toolset
 from turbodev.workspace import skills
 from turbodev.workspace.project import Workspace

@@ -17,8 +17,7 @@ from msgspec import Struct
 
 from turbodev.context.token_weights import PRIOR, Weights
 from turbodev.messages import Json
-
-BYTES_PER_TOKEN = 4  # the usual rule of thumb, for use where nothing better is known
+from turbodev.text import BYTES_PER_TOKEN
 
 # The most tokens that a chat template adds. For a request, that is chiefly to explain tools.
 _MOST_TEMPLATE_PER_MESSAGE = 12

@@ -12,12 +12,11 @@ from turbodev.errors import UsageError
 from turbodev.prompts import prompt
 from turbodev.session.hooks import HookCard, cards
 from turbodev.session.runtime import Runtime
-from turbodev.text import write_atomically
+from turbodev.text import rough_tokens, write_atomically
 from turbodev.tools.files.patching import rewritten
 from turbodev.workspace.commands import RESERVED_NAMES, full_names
 from turbodev.workspace.file_index import FileIndex
 
-_BYTES_PER_TOKEN = 4
 # How long completion waits for the first list of files, with something else to offer and without.
 _SHORT_WAIT_SECONDS = 0.3
 _LONG_WAIT_SECONDS = 10
@@ -74,12 +73,7 @@ class Project:
     def skills(self) -> list[SkillCard]:
         notes = self._runtime.conversation.view.notes
         return [
-            SkillCard(
-                name,
-                skill.description,
-                len(skill.body.encode()) // _BYTES_PER_TOKEN,
-                ("skill", name) in notes,
-            )
+            SkillCard(name, skill.description, rough_tokens(skill.body), ("skill", name) in notes)
             for name, skill in self._workspace.skills.items()
         ]
 

@@ -18,7 +18,7 @@ from turbodev import paths
 from turbodev.errors import ToolError
 from turbodev.events import Event, Notice
 from turbodev.messages import Json, ToolSpec
-from turbodev.text import unicode
+from turbodev.text import rough_tokens, unicode
 from turbodev.tools.base import Output
 from turbodev.tools.mcp.failures import described
 from turbodev.workspace.servers import Server
@@ -29,7 +29,6 @@ if TYPE_CHECKING:
 FIRST_WAIT_SECONDS = 10
 
 _MOST_NAME_CHARACTERS = 64
-_BYTES_PER_TOKEN = 4
 
 
 class RemoteTool(Struct, frozen=True):
@@ -56,7 +55,7 @@ class Link(Struct):
     def tokens(self) -> int:
         """What offering every tool directly would add to each request."""
         texts = [self.instructions, *(tool.spec.definition for tool in self.tools)]
-        return sum(len(text.encode(errors="replace")) for text in texts) // _BYTES_PER_TOKEN
+        return rough_tokens("".join(texts))
 
 
 def _exposed(server: str, tool: str) -> str:
