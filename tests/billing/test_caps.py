@@ -142,3 +142,9 @@ def test_a_reply_that_the_cap_cuts_short_is_part_of_what_the_message_calls_spent
     result = box.turn("go", max_cost=0.04)
     assert result.status == "cost_limit" and result.cost.session > 0
     assert f"with {money(result.cost.session)} spent: the reply was cut short" in str(result.error)
+
+
+def test_an_empty_option_leaves_a_resumed_session_its_cap(box):
+    box.turn("go", max_cost=5)
+    balances = box.do(lambda session: session.budget.balances(), resume=True, max_cost="")
+    assert [balance.cap for balance in balances] == [5]

@@ -54,6 +54,7 @@ def test_an_untrusted_project_picks_only_a_mode_that_is_as_strict(box, users_mod
     box.write(".turbodev/modes/own.md", "Work.")
     box.write(".turbodev/config.toml", f'mode = "{picked}"')
     assert box.do(lambda session: session.status().mode) == mode
+    assert box.do(lambda session: session.status().mode, mode="") == mode
     assert box.do(lambda session: session.status().mode, trust=True) == picked
 
 

@@ -72,7 +72,12 @@ def checked(given: Mapping[str, Any]) -> Options:
     is_remote = options.get("provider") not in (None, "embedded") or options.get("base_url")
     if options.get("local") and is_remote:
         raise UsageError("--local runs the model here, so it takes no --provider or --base-url.")
-    return cast(Options, {name: value for name, value in options.items() if value is not None})
+    return cast(Options, {name: v for name, v in options.items() if not _is_left_out(name, v)})
+
+
+def _is_left_out(name: str, value: object) -> bool:
+    """An empty setting, as from `--mode "$UNSET"`, must not override what a session has saved."""
+    return value is None or (value == "" and name not in _NOT_SETTINGS)
 
 
 def _wanted_instead(name: str, value: object) -> str:
