@@ -202,7 +202,7 @@ def test_mcp_calls_ask_and_servers_can_be_switched_off(box, provider):
 
     async def work(session):
         await box.send(session, "go")
-        await session.project.switch_server("s", on=False)
+        await session.servers.switch("s", on=False)
 
     box.do(work)
     assert box.front.asked[0].rules == ("mcp(s/echo)",)

@@ -39,7 +39,7 @@ def _show_window(id: str | None, format: str, flags: dict[str, Any]) -> None:
     async def report() -> None:
         chosen = options_from(flags | {"session": id})
         async with opened(chosen, None, (), time.time, only_to_look=True) as session:
-            await session.project.wait_for_servers()
+            await session.servers.settle()
             for notice in session.take_notices():
                 note(notice.text)
             if format == "json":

@@ -32,7 +32,7 @@ class Launch(Struct, frozen=True):
     loaded: Loaded
     workspace: Workspace
     notices: tuple[str, ...]
-    own_model: str  # of the settings, whatever the session or the mode says
+    own_model: str  # the one that the settings name, even if the session or its mode has another
 
     @property
     def settings(self) -> Settings:
@@ -53,7 +53,7 @@ class Launch(Struct, frozen=True):
         return list(unused.described(self.workspace.reader, most_files=None).values())
 
     def newly_unused(self) -> list[str]:
-        """Those that the user has not been told of in this project. They count as told now."""
+        """The lines of `unused` that are new in this project. Each is given only once."""
         lines = unused.described(self.workspace.reader)
         if not lines:
             return []
@@ -89,41 +89,57 @@ def prepare(
     root = paths.project_root(cwd)
     log = log or Log(db, str(root))
     vouched = trust.Trust(True) if options.get("trust") else trust.of(db, root)
-    trusted, given = vouched.granted, as_layer(options)
-    loaded = as_started = load(root, given, trusted)
-    forbidding = loaded.settings.deny + loaded.settings.ask
-    instructions = unicode(options.get("instructions", log.state.instructions) or "").strip()
-    workspace = Workspace(
-        cwd,
-        trusted,
-        known_tools=registry.NAMES,
-        forbidding_rules=forbidding,
-        unvouched=vouched.unvouched,
-        instructions=instructions,
-        added_folders=added_folders(options),
-        is_sandboxed=loaded.settings.sandbox,
-    )
+    given = as_layer(options)
+
+    # The workspace needs the settings' rules, and the final settings need the workspace's modes.
+    # So the settings are first loaded without what the session and its mode add to them.
+    at_start = load(root, given, vouched.granted)
+    workspace = _workspace(cwd, options, log, vouched, at_start.settings)
+
     # --provider and --base-url overrule a provider that the session was moved to with /model.
-    is_overruled = not in_mid_run and not given.keys().isdisjoint(("provider", "base_url"))
-    moved = None if is_overruled else _chosen_provider(log, loaded, notices)
-    own_model = (moved or loaded.settings).model
-    kept_mode = {} if trusted else _mode_to_keep(loaded, workspace)
-    saved = kept_mode | _saved_settings(log, given, moved or loaded.settings, workspace, notices)
-    if saved:
-        loaded = load(root, saved | given, trusted)
-    mode = workspace.mode(loaded.settings.mode)
-    if mode.model and "model" not in given and ("mode" in given or not log.is_stored):
-        loaded = load(root, saved | given | {"model": mode.model}, trusted)
+    is_overruled = not in_mid_run and ("provider" in given or "base_url" in given)
+    moved = None if is_overruled else _chosen_provider(log, at_start, notices)
+    of_provider = moved or at_start.settings
+
+    added = {} if vouched.granted else _mode_to_keep(at_start, workspace)
+    added |= _saved_settings(log, given, of_provider, workspace, notices)
+    mode = workspace.mode(added.get("mode", at_start.settings.mode))
+    is_entering_mode = "mode" in given or not log.is_stored
+    if mode.model and is_entering_mode and "model" not in given:
+        added["model"] = mode.model
+    loaded = load(root, added | given, vouched.granted) if added else at_start
+
     if moved:
-        settings = as_started.moved_to(moved.provider, loaded.settings)
-        loaded = replace(as_started, settings=replace(settings, model=loaded.settings.model))
+        settings = at_start.moved_to(moved.provider, loaded.settings)
+        loaded = replace(at_start, settings=replace(settings, model=loaded.settings.model))
     if log.state.cap_lifted and "session_cap" not in given:
         loaded = replace(loaded, settings=replace(loaded.settings, session_cap=None))
-    lacks_sandbox = not loaded.settings.sandbox and options.get("sandbox") is None
-    if log.is_stored and log.state.had_sandbox and lacks_sandbox:
+    if _loses_sandbox(log, options, loaded.settings):
         notices.append("This session had the sandbox, and now has none. Pass --sandbox to keep it.")
     workspace.rules(mode.name)  # read now, so that their problems are among those shown
-    return Launch(options, log, loaded, workspace, tuple(notices), own_model)
+    return Launch(options, log, loaded, workspace, tuple(notices), own_model=of_provider.model)
+
+
+def _workspace(
+    cwd: Path, options: Options, log: Log, vouched: trust.Trust, settings: Settings
+) -> Workspace:
+    instructions = options.get("instructions", log.state.instructions) or ""
+    return Workspace(
+        cwd,
+        vouched.granted,
+        known_tools=registry.NAMES,
+        forbidding_rules=settings.deny + settings.ask,
+        unvouched=vouched.unvouched,
+        instructions=unicode(instructions).strip(),
+        added_folders=added_folders(options),
+        is_sandboxed=settings.sandbox,
+    )
+
+
+def _loses_sandbox(log: Log, options: Options, settings: Settings) -> bool:
+    """Whether a resumed session goes on without its sandbox, although no option says so."""
+    had_one = log.is_stored and log.state.had_sandbox
+    return had_one and not settings.sandbox and options.get("sandbox") is None
 
 
 def _chosen_provider(log: Log, loaded: Loaded, notices: list[str]) -> Settings | None:

@@ -1,8 +1,6 @@
-"""What the project and the user add to a session: modes, rules, skills, commands and servers."""
+"""What the project and the user add to a session: modes, rules, skills, commands and hooks."""
 
 from __future__ import annotations
-
-import os
 
 from msgspec import Struct
 
@@ -10,16 +8,12 @@ from turbodev import paths
 from turbodev.config.file import read_user_text
 from turbodev.errors import UsageError
 from turbodev.prompts import prompt
-from turbodev.session.hooks import HookCard, cards
 from turbodev.session.runtime import Runtime
 from turbodev.text import rough_tokens, write_atomically
 from turbodev.tools.files.patching import rewritten
 from turbodev.workspace.commands import RESERVED_NAMES, full_names
 from turbodev.workspace.file_index import FileIndex
-
-# How long completion waits for the first list of files, with something else to offer and without.
-_SHORT_WAIT_SECONDS = 0.3
-_LONG_WAIT_SECONDS = 10
+from turbodev.workspace.hooks import EVENTS, Hook
 
 
 class SkillCard(Struct, frozen=True):
@@ -31,15 +25,14 @@ class SkillCard(Struct, frozen=True):
     loaded: bool
 
 
-class ServerCard(Struct, frozen=True):
-    """An MCP server as a list shows it."""
+class HookCard(Struct, frozen=True):
+    """One hook that is set up."""
 
-    name: str
-    state: str  # "starting", "ready", "failed" or "off"
-    problem: str
-    tools: int
-    tokens: int  # what its tools take when they are offered directly
-    offered_tokens: int | None  # what they take now; None while they are not offered directly
+    event: str
+    matcher: str  # with its `if`; empty when it runs every time
+    command: str
+    source: str  # the file
+    is_withheld: bool  # until the project is trusted
 
 
 class Project:
@@ -57,7 +50,16 @@ class Project:
         return [rule.name for rule in self._workspace.rules(self._runtime.conversation.mode.name)]
 
     def hooks(self) -> list[HookCard]:
-        return cards(self._runtime)
+        """In the order of the events in a session."""
+        hooks = self._workspace.hooks
+        cards = [self._hook_card(hook, is_withheld=False) for hook in hooks.active]
+        cards += [self._hook_card(hook, is_withheld=True) for hook in hooks.withheld]
+        return sorted(cards, key=lambda card: EVENTS.index(card.event))
+
+    def _hook_card(self, hook: Hook, is_withheld: bool) -> HookCard:
+        matcher = " if ".join(filter(None, (hook.matcher, hook.condition)))
+        source = self._workspace.reader.shown(hook.source)
+        return HookCard(hook.event, matcher, hook.line, source, is_withheld)
 
     def commands(self) -> dict[str, str]:
         """Names and descriptions. `Session.run("/name ...")` runs one, as it does a skill."""
@@ -76,29 +78,6 @@ class Project:
             SkillCard(name, skill.description, rough_tokens(skill.body), ("skill", name) in notes)
             for name, skill in self._workspace.skills.items()
         ]
-
-    def servers(self) -> list[ServerCard]:
-        self._runtime.take_in_servers()
-        rows = self._runtime.conversation.gauge.rows()
-        offered = {row.label: row.tokens for row in rows if row.category == "mcp_tools"}
-        return [
-            ServerCard(
-                name, link.state, link.problem, len(link.tools), link.tokens, offered.get(name)
-            )
-            for name, link in self._runtime.services.hub.links.items()
-        ]
-
-    async def wait_for_servers(self) -> None:
-        """For a few seconds at most, as the first request does."""
-        await self._runtime.wait_for_servers()
-
-    async def switch_server(self, name: str, on: bool) -> None:
-        hub = self._runtime.services.hub
-        if on:
-            hub.start(name)
-        else:
-            await hub.stop(name)
-        self._runtime.servers_were_switched()
 
     def memory(self) -> dict[str, str]:
         """The lasting notes, by the name of their file."""
@@ -133,25 +112,5 @@ class Project:
         return prompt("init")
 
     def complete_path(self, typed: str, most: int) -> list[str]:
-        """What is in the folder typed so far, then any file with that text in its path.
-
-        In a large project it takes a moment, so call it in a thread.
-        """
-        start = typed.rpartition("/")[2]
-        found = self._in_folder(typed.removesuffix(start), start, most)
-        if start:
-            seconds = _SHORT_WAIT_SECONDS if found else _LONG_WAIT_SECONDS
-            found += self._files.matches(typed, most, seconds)
-        return list(dict.fromkeys(found))[:most]
-
-    def _in_folder(self, folder: str, start: str, most: int) -> list[str]:
-        base, found = self._workspace.cwd / os.path.expanduser(folder), list[str]()
-        try:
-            for name in sorted(os.listdir(base)):
-                hidden = name.startswith(".") and not start.startswith(".")
-                fits = name.lower().startswith(start.lower()) and not hidden
-                if fits and len(found) < most and not self._workspace.ignores.hides(base / name):
-                    found.append(f"{folder}{name}/" if (base / name).is_dir() else folder + name)
-        except (OSError, ValueError):
-            return []
-        return found
+        """In a large project it takes a moment, so call it in a thread."""
+        return self._files.complete(typed, most)

@@ -14,7 +14,6 @@ from turbodev.config.settings import Settings
 from turbodev.context.conversation import Conversation, Prompt, Setup
 from turbodev.context.limits import resolve
 from turbodev.context.requester import Requester
-from turbodev.events import Activity
 from turbodev.hooks.dispatch import Dispatcher
 from turbodev.hooks.hooks import Hooks
 from turbodev.hooks.lifetime import EndReason, Lifetime
@@ -26,6 +25,7 @@ from turbodev.session import subagents
 from turbodev.session.changes import Changes
 from turbodev.session.housekeeping import prune_if_due
 from turbodev.session.launch import Launch
+from turbodev.session.servers import Servers
 from turbodev.session.services import Services
 from turbodev.snapshots.tracker import Tracker
 from turbodev.store.entries import RAN
@@ -51,46 +51,46 @@ class Runtime:
     """Everything is wired here, once. Another session gets another Runtime."""
 
     def __init__(self, launch: Launch, services: Services, model: ModelInfo) -> None:
-        self.launch, self.services = launch, services
+        self.launch = launch
+        self.services = services
+        self.log = log = launch.log
+        self.workspace = workspace = launch.workspace
+        self.events = services.events
         self.output_schema = _output_schema(launch)
-        self.log, self.workspace, self.events = launch.log, launch.workspace, services.events
-        settings, workspace, db = launch.settings, launch.workspace, launch.log.db
-        mode = workspace.mode(settings.mode)
-        for name in services.hub.links.keys() - set(self.log.state.mcp_off):
-            services.hub.start(name)
+        self.is_closed = False
+        self._is_first_turn = True
+        settings, shell, hub, emit = launch.settings, services.shell, services.hub, self.events.emit
 
-        self.permissions = Permissions(settings, db, workspace, services.shell)
-        shell, emit = services.shell, self.events.emit
+        # What a tool call passes through.
+        self.permissions = Permissions(settings, log.db, workspace, shell)
         self.tracker = Tracker(
-            self.log, workspace.root, workspace.cwd, emit, lambda: shell.has_jobs, self._is_scratch
+            log, workspace.root, workspace.cwd, emit, lambda: shell.has_jobs, self._is_scratch
         )
         dispatcher = Dispatcher(workspace, shell, settings.api_key, emit)
-        self.hooks = Hooks(dispatcher, self.log, self.tracker, self._state_for_hooks, emit)
-        self.lifetime = Lifetime(self.hooks, dispatcher, self.log, emit)
+        self.hooks = Hooks(dispatcher, log, self.tracker, self._state_for_hooks, emit)
+        self.lifetime = Lifetime(self.hooks, dispatcher, log, emit)
         self.runner = Runner(workspace, self.permissions, self.events, self.tracker, self.hooks)
-        caps = Caps(Ledger(db), self.log.id, settings.session_cap, settings.daily_cap)
-        self.billed = BilledProvider(services.providers.of(settings), self.log, caps, emit)
-        self._toolbox = Toolbox(
-            workspace,
-            self.permissions,
-            services.shell,
-            services.hub,
-            self._spawn,
-            services.added_tools,
-        )
-        setup = Setup(settings, model, (mode,))
-        self.conversation = Conversation(self.log, setup, self._toolbox, services.clock)
-        self.changes = Changes(self.log, workspace.cwd, self.tracker, self.conversation.reload)
 
+        # What a model call passes through.
+        caps = Caps(Ledger(log.db), log.id, settings.session_cap, settings.daily_cap)
+        self.billed = BilledProvider(services.providers.of(settings), log, caps, emit)
         self.turn_start = self.billed.ledger.last_row()  # the last row before the latest turn
+
+        # What a request is made of. The servers start first, so that the first report has them.
+        for name in hub.links.keys() - set(log.state.mcp_off):
+            hub.start(name)
+        self._toolbox = Toolbox(
+            workspace, self.permissions, shell, hub, self._spawn, services.added_tools
+        )
+        mode = workspace.mode(settings.mode)
+        setup = Setup(settings, model, (mode,))
+        self.conversation = Conversation(log, setup, self._toolbox, services.clock)
+        self.servers = Servers(hub, self.conversation, emit)
+        self.changes = Changes(log, workspace.cwd, self.tracker, self.conversation.reload)
         # The model to return to after a mode that names another.
         self.own_model = launch.own_model if model.id == mode.model else model.id
-        self._offered_servers = services.hub.states
-        self._tools_are_fixed = False
-        self.log.state.instructions = workspace.instructions or None
-        self.is_closed = False
-        self.log.state.had_sandbox = settings.sandbox
-        self._remember_given_limits()
+
+        self._remember_launch()
         self._remember_setup()
 
     @property
@@ -101,15 +101,19 @@ class Runtime:
         sandbox = self.services.shell.sandbox
         return sandbox is not None and path.is_relative_to(sandbox.bounds.temp)
 
-    def _remember_given_limits(self) -> None:
-        """Saves the limits that options gave. One from a file is not saved, and follows it."""
+    def _remember_launch(self) -> None:
+        """Notes in the session's state how it was opened, for when it is resumed."""
         state, options, settings = self.log.state, self.launch.options, self.launch.settings
+        state.instructions = self.workspace.instructions or None
+        state.had_sandbox = settings.sandbox
+        # A limit that came from a file is not saved, so that it follows later changes to the file.
         if "context_limit" in options:
             state.limit = settings.limit
         if "max_cost" in options:
             state.session_cap, state.cap_lifted = settings.session_cap, False
 
     def _remember_setup(self) -> None:
+        """Notes the provider, model, mode and effort in the session's state."""
         state, conversation = self.log.state, self.conversation
         if state.provider != (provider := conversation.settings.provider):
             state.provider_was_chosen = provider != self.launch.loaded.first.provider
@@ -169,33 +173,10 @@ class Runtime:
         is_unknown = not total.calls and self.conversation.rates() is None
         return Cost(turn.cost, None if is_unknown else total.cost, total.estimated, turn.estimated)
 
-    def take_in_servers(self) -> None:
-        """Offers the tools of the MCP servers that have started.
-
-        Once a request was sent, the tools stay as they are, since a change would break the cache.
-        """
-        states = self.services.hub.states
-        if not self._tools_are_fixed and states != self._offered_servers:
-            self._offered_servers = states
-            self.conversation.reconfigure()
-
-    def servers_were_switched(self) -> None:
-        self._tools_are_fixed = False
-        self.log.state.mcp_off = tuple(n for n, s in self.services.hub.states.items() if s == "off")
-        self.take_in_servers()
-        self.conversation.save()
-
-    async def wait_for_servers(self) -> None:
-        if not self._tools_are_fixed and self.services.hub.in_state("starting"):
-            self.events.emit(Activity("Waiting for MCP servers"))
-            await self.services.hub.settle()
-        self.take_in_servers()
-        self._tools_are_fixed = True
-
     async def get_ready(self) -> None:
         """Before a turn's first request."""
         known = self.conversation.model
-        if known.guessed and self._tools_are_fixed:
+        if known.guessed and not self._is_first_turn:
             # A server that was down at the start, or had not loaded the model, may tell more now.
             model = await self.describe(known.id)
             if not model.guessed:
@@ -203,7 +184,8 @@ class Runtime:
                     model=replace(model, tools=model.tools and known.tools)
                 )
         await self.provider.check(known.id)
-        await self.wait_for_servers()
+        await self.servers.settle()
+        self._is_first_turn = False
 
     def as_parent(self) -> subagents.Parent:
         return subagents.Parent(self.conversation, self._toolbox, self.billed, self.runner)

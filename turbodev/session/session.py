@@ -69,6 +69,7 @@ class Session:
         self.models = Models(runtime)
         self.modes = Modes(runtime)
         self.changes = runtime.changes
+        self.servers = runtime.servers
         self.permissions = PermissionRules(runtime)
         self.project = Project(runtime)
         self.history = History(runtime.log)

@@ -81,7 +81,7 @@ class Turn:
     async def _begin(self, agent: Agent) -> None:
         runtime = self._runtime
         await runtime.lifetime.begin_turn()
-        runtime.take_in_servers()
+        runtime.servers.offer_new_tools()
         if self._make_prompt:
             runtime.turn_start = runtime.billed.ledger.last_row()
             runtime.runner.denied.clear()

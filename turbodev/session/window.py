@@ -41,7 +41,7 @@ class WindowControls:
 
     def report(self) -> Report:
         """Quick enough to be asked for at every redraw."""
-        self._runtime.take_in_servers()
+        self._runtime.servers.offer_new_tools()
         return self._conversation.report()
 
     def details(self) -> WindowDetails:
@@ -62,7 +62,7 @@ class WindowControls:
         runtime = self._runtime
 
         async def work() -> None:
-            await runtime.wait_for_servers()
+            await runtime.servers.settle()
             await runtime.new_requester().compactor.compact(focus)
 
         return runtime.events.follow(work)

@@ -32,7 +32,7 @@ def _loaded(chat: Chat) -> list[str]:
     parts = [f"Rules: {', '.join(rules)}" if rules else "No AGENTS.md (/init writes one)"]
     if skills := project.skills():
         parts.append(count_of(len(skills), "skill"))
-    if servers := project.servers():
+    if servers := chat.session.servers.listed():
         parts.append(count_of(len(servers), "MCP server"))
     return [*parts, "/help for commands"]
 

@@ -52,5 +52,5 @@ def _arguments(session: Session, command: str) -> Choices:
         case "effort":
             return ((effort, "") for effort in (*session.models.efforts, "default"))
         case "mcp":
-            return ((server.name, server.state) for server in session.project.servers())
+            return ((server.name, server.state) for server in session.servers.listed())
     return ()

@@ -37,14 +37,14 @@ async def skills(chat: Chat, argument: str) -> None:
 
 async def mcp(chat: Chat, argument: str) -> None:
     """List MCP servers and their tokens, or switch one: /mcp [on | off NAME]"""
-    project = chat.session.project
-    if not project.servers():
+    servers = chat.session.servers
+    if not servers.listed():
         chat.out.say("No MCP server is in use. `turbodev mcp add` sets one up.")
         return
     if argument:
         await _switch_server(chat, argument.split())
     table = drawing.table("server", ">tools", ">tokens", "")
-    for server in project.servers():
+    for server in servers.listed():
         state = f"failed: {server.problem}" if server.state == "failed" else server.state
         if server.state == "ready" and server.offered_tokens is None:
             state = f"deferred, saving {figures.tokens(server.tokens)} a request"
@@ -55,12 +55,12 @@ async def mcp(chat: Chat, argument: str) -> None:
 
 async def _switch_server(chat: Chat, words: list[str]) -> None:
     """With neither "on" nor "off", the server goes to the state that it is not in."""
-    states = {server.name: server.state for server in chat.session.project.servers()}
+    states = {server.name: server.state for server in chat.session.servers.listed()}
     name = " ".join(word for word in words if word not in ("on", "off"))
     if name not in states:
         raise UsageError(f"Write /mcp off NAME or /mcp on NAME.{suggest(name, states)}")
     on = "on" in words or ("off" not in words and states[name] in ("off", "failed"))
-    await chat.session.project.switch_server(name, on)
+    await chat.session.servers.switch(name, on)
 
 
 async def memory(chat: Chat, argument: str) -> None:
