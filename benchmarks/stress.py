@@ -5,8 +5,8 @@ import subprocess
 
 from benchmarks import new_box, report
 from benchmarks.timing import peak_megabytes
-from tests.store.test_sessions import kill_and_resume
 from tests.support.box import TURBODEV
+from tests.support.crashes import kill_and_resume
 from tests.support.provider import Raw, use
 
 KILLS = 200

@@ -6,7 +6,6 @@ import random
 import signal
 import socket
 import subprocess
-import sys
 import time
 from decimal import Decimal
 
@@ -14,21 +13,11 @@ import pytest
 
 from tests.support.box import is_running, wait_until
 from tests.support.provider import MODEL, SMALL_MODEL, Raw, Say, fail, use
+from tests.support.samples import a_bug_to_fix
 from turbodev import figures
 from turbodev.config.settings import Settings
 from turbodev.context.window import window_for
 from turbodev.providers.base import ModelInfo
-
-
-def a_bug_to_fix(box):
-    box.write("calc.py", "def add(a, b):\n    return a - b\n")
-    box.write("check.py", "from calc import add\nassert add(1, 2) == 3\nprint('all good')\n")
-    box.provider.play(
-        Say("Let me look.", [("read", {"path": "calc.py"})]),
-        use("edit", path="calc.py", old_text="a - b", new_text="a + b"),
-        use("bash", command=f"{sys.executable} check.py"),
-        lambda seen: f"Fixed: {seen.last}.",
-    )
 
 
 def test_a_bug_is_fixed_and_the_spend_equals_the_bill(box, provider):

@@ -1,18 +1,16 @@
 """The fixed part of every request."""
 
 import json
-import shutil
-
-import pytest
 
 from tests.support.provider import plain
+from tests.support.sandbox import needs_bubblewrap
 
 
 def fixed_part(request):
     return plain(request.messages[0]) + json.dumps(request.body["tools"])
 
 
-@pytest.mark.skipif(not shutil.which("bwrap"), reason="needs bubblewrap")
+@needs_bubblewrap
 def test_it_stays_small_with_the_sandbox_and_the_skill_tool(box, provider):
     box.write(".agents/skills/tidy/SKILL.md", "---\nname: tidy\ndescription: Tidies\n---\nTidy.")
     box.turn("hi", sandbox=True)

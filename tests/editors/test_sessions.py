@@ -7,9 +7,9 @@ import sys
 import pytest
 from acp import RequestError, schema
 
-from tests.session.test_images import picture
 from tests.support import mcp_server
 from tests.support.editor import connected, drive, until
+from tests.support.pictures import picture
 from tests.support.provider import MODEL, SMALL_MODEL, Say, use
 from tests.support.repository import commit_all
 from turbodev.frontends.acp import server

@@ -7,10 +7,10 @@ from decimal import Decimal
 import pytest
 from acp import RequestError, schema
 
-from tests.execution.test_sandbox import needs_bubblewrap
 from tests.support.box import is_running
 from tests.support.editor import drive, until
 from tests.support.provider import Say, fail, use
+from tests.support.sandbox import needs_bubblewrap
 from turbodev.frontends.acp.calls import MOST_DIFF_BYTES
 
 

@@ -8,15 +8,16 @@ import sys
 import pytest
 from click.testing import CliRunner
 
-from tests.execution.test_sandbox import connect, listening
 from tests.support.provider import use
 from tests.support.repository import commit_all, git
+from tests.support.sandbox import connect, listening, needs_bubblewrap
+from tests.support.tools import bash
 from turbodev.cli.sandbox import offer_sandbox
 from turbodev.config.load import load
 from turbodev.errors import UsageError
 from turbodev.events import Answer
 
-pytestmark = pytest.mark.skipif(not shutil.which("bwrap"), reason="needs bubblewrap")
+pytestmark = needs_bubblewrap
 KEY = "STAND-IN-KEY"
 
 
@@ -26,10 +27,6 @@ def results(box, *calls, **options):
     box.provider.play(*calls)
     box.turn("go", **{"sandbox": True} | options)
     return [seen.last for seen in box.provider.served()[before + 1 :]]
-
-
-def bash(command, **more):
-    return use("bash", command=command, **more)
 
 
 @pytest.mark.parametrize("yes", [False, True])

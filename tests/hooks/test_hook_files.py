@@ -5,8 +5,9 @@ import random
 
 import pytest
 
-from tests.support.hooks import bash, command, own_hooks, settings
+from tests.support.hooks import command, own_hooks, settings
 from tests.support.terminal import Terminal
+from tests.support.tools import bash
 from turbodev.hooks import answers
 from turbodev.hooks.spelling import text_of
 from turbodev.permissions import trust

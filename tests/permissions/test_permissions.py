@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from tests.support.provider import use
-from tests.tools.test_files import call
+from tests.support.tools import call
 from turbodev.events import Answer
 
 SMUGGLED = [

@@ -8,8 +8,8 @@ from decimal import Decimal
 
 import pytest
 
-from tests.session.test_images import picture
 from tests.support.box import interrupt, source
+from tests.support.pictures import picture
 from tests.support.provider import MODEL, Raw, Say, fail, per_token, use
 from tests.support.strict.server import Fails, StrictProvider
 from tests.support.terminal import Terminal

@@ -4,8 +4,8 @@ import random
 
 import pytest
 
-from tests.session.test_images import picture
 from tests.support.box import interrupt, source
+from tests.support.pictures import picture
 from tests.support.provider import MODEL, Say
 from tests.support.strict.server import StrictProvider
 from tests.support.terminal import ENTER, Terminal

@@ -9,14 +9,9 @@ import zlib
 import PIL.Image
 import pytest
 
+from tests.support.pictures import picture
 from turbodev import images
 from turbodev.tools.files import pictures
-
-
-def picture(size=(280, 140), format="PNG", mode="RGB", colour="red", **options):
-    file = io.BytesIO()
-    PIL.Image.new(mode, size, colour).save(file, format, **options)
-    return file.getvalue()
 
 
 def opened(image):

@@ -8,9 +8,9 @@ import time
 
 import pytest
 
-from tests.session.test_images import picture
 from tests.support import mcp_server
 from tests.support.box import inside, source
+from tests.support.pictures import picture
 from tests.support.provider import MODEL, SMALL_MODEL, fail, use
 from tests.support.strict.server import StrictProvider
 from turbodev.events import Folded

@@ -11,9 +11,11 @@ from pathlib import Path
 import pytest
 
 from tests.support.box import inside, interrupt, wait_until
-from tests.support.hooks import bash, own_hooks
+from tests.support.hooks import own_hooks
 from tests.support.provider import use
+from tests.support.sandbox import needs_bubblewrap
 from tests.support.terminal import Terminal
+from tests.support.tools import bash
 from tests.support.trees import scramble, tree
 from turbodev.errors import StoreError, UsageError
 from turbodev.session import housekeeping
@@ -167,7 +169,7 @@ def test_what_a_background_command_changes_later_in_the_turn_is_undone(box):
     assert undo(box).removed == ["late"]
 
 
-@pytest.mark.skipif(not shutil.which("bwrap"), reason="needs bubblewrap")
+@needs_bubblewrap
 def test_what_the_sandbox_puts_in_the_project_is_no_change_of_the_agents(box):
     start = tree(box.project)
     result = work(box, bash("echo x > a"), sandbox=True)

@@ -3,7 +3,7 @@
 import json
 import shlex
 
-from tests.support.provider import use
+from turbodev.events import ToolFinished
 
 
 def command(line, **more):
@@ -43,5 +43,17 @@ def inputs(box):
     return [json.loads(line) for line in file.read_text().splitlines()] if file.exists() else []
 
 
-def bash(line, **more):
-    return use("bash", command=line, **more)
+ALLOW = decides(permissionDecision="allow")
+
+
+def turn(box, *replies, **options):
+    box.provider.play(*replies, "Done.")
+    return box.turn("go", **options)
+
+
+def results(box):
+    return [event.text for event in box.front.of(ToolFinished)]
+
+
+def exists(box, name):
+    return (box.project / name).exists()

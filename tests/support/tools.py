@@ -15,3 +15,7 @@ def results(box, *replies, prompt="go", **options):
 
 def call(box, tool, /, yes=True, **arguments):
     return results(box, use(tool, **arguments), yes=yes)[0]
+
+
+def bash(line, **more):
+    return use("bash", command=line, **more)

@@ -4,9 +4,9 @@ import re
 from pathlib import Path
 
 from tests.support.provider import SMALL_MODEL, use
+from tests.support.samples import SKILL
 from tests.support.sessions import grow
 from tests.support.terminal import TURN, Terminal
-from tests.workspace.test_workspace import SKILL
 from turbodev import figures
 from turbodev.frontends.terminal import slash
 

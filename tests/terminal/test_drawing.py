@@ -6,8 +6,8 @@ import pytest
 
 from tests.support.box import source
 from tests.support.provider import Say, use
+from tests.support.samples import SKILL
 from tests.support.terminal import TURN, Terminal
-from tests.workspace.test_workspace import SKILL
 
 LONG = "".join(
     f"Row {n} of a reply, with some more words after it.\n" + "\n" * (n % 9 == 0)

@@ -6,10 +6,10 @@ import sys
 import pytest
 
 from tests.support.box import is_running, wait_until
+from tests.support.mcp import serve
 from tests.support.provider import Say, use
 from tests.support.sessions import grow
 from tests.support.terminal import CTRL_C, ENTER, ESC, SHIFT_TAB, TURN, UP, Terminal
-from tests.tools.test_mcp import serve
 
 
 def test_a_paste_is_one_message(provider, chat):

@@ -2,9 +2,9 @@
 
 import re
 
-from tests.cli.test_ask import a_bug_to_fix
 from tests.support.box import wait_until
 from tests.support.provider import Say, use
+from tests.support.samples import a_bug_to_fix
 from tests.support.terminal import DOWN, ENTER, TURN, Terminal
 from turbodev import figures
 

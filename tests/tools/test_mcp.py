@@ -7,12 +7,12 @@ import json
 import random
 import subprocess
 import sys
-from pathlib import Path
 
 from PIL import Image
 
 from tests.support import mcp_server
 from tests.support.box import inside, interrupt, is_running
+from tests.support.mcp import serve
 from tests.support.provider import use
 from turbodev.store.entries import Result
 
@@ -26,15 +26,6 @@ def add(a: int, b: int) -> int:
 
 server.run()
 """
-
-
-def serve(box, **servers):
-    script = str(Path(mcp_server.__file__))
-    listed = {
-        name: {"command": sys.executable, "args": [script, *words.split()]}
-        for name, words in servers.items()
-    }
-    box.write(box.config / "mcp.json", json.dumps({"mcpServers": listed}))
 
 
 def test_small_servers_of_both_generations_are_offered_directly(box, provider):

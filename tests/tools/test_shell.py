@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.box import inside, is_running
 from tests.support.provider import use
-from tests.tools.test_files import call
+from tests.support.tools import call
 from turbodev.events import ToolProgress
 from turbodev.store.entries import Result
 from turbodev.tools.builtin import shell

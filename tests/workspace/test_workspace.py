@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from tests.support.box import inside, interrupt, source
 from tests.support.provider import MODEL, SMALL_MODEL, Provider, Say, use
+from tests.support.samples import SKILL
 from tests.support.sessions import breaks
 from turbodev.config.load import load
 from turbodev.store.entries import Note
@@ -17,8 +18,6 @@ from turbodev.tools.files import references
 from turbodev.workspace import front_matter
 from turbodev.workspace.project import Workspace
 
-SKILL = "---\nname: ship\ndescription: Use when: shipping, e.g. a release\n---\n"
-SKILL += "SKILL-BODY\nline two\n"
 MODE = '---\ndescription: Reviews: strictly\ntools: read, bash\ndeny: ["bash(rm *)"]\n---\n'
 MODE += "MODE-PROMPT\n"
 SERVERS = (

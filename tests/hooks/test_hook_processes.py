@@ -1,0 +1,126 @@
+"""A hook as a process: its environment, its limits, and how it fails or is ended."""
+
+import pytest
+
+from tests.support.box import interrupt, is_running, wait_until
+from tests.support.hooks import (
+    ALLOW,
+    RECORD,
+    command,
+    decides,
+    exists,
+    inputs,
+    own_hooks,
+    results,
+    says,
+    settings,
+    turn,
+)
+from tests.support.provider import use
+from tests.support.sandbox import needs_bubblewrap
+from tests.support.tools import bash
+
+
+@pytest.mark.parametrize(
+    ("hook", "named"),
+    [
+        ("echo broken >&2; exit 1", "failed with exit status 1: broken"),
+        ("./missing.sh", "exit status 127"),
+        ("kill -9 $$", "ended by signal 9"),
+        (command("no-such-program", args=[]), "could not start"),
+        (command("sleep 30", timeout=0.1), "timed out after 0.1 s"),
+        ("yes", "printed more than 20 MB"),
+        ("yes >&2", "printed more than 20 MB"),
+        ("echo '{\"decision\": '", "not one JSON object"),
+        (decides(permissionDecision="perhaps"), "cannot be perhaps"),
+        (says(hookSpecificOutput=[]), "must be an object"),
+    ],
+)
+def test_a_hook_that_fails_hangs_or_floods_is_named_once_and_costs_nothing_else(box, hook, named):
+    own_hooks(box, PreToolUse=[hook, RECORD])
+    result = turn(box, bash("echo one"), bash("echo two"), yes=True)
+    assert result.status == "ok" and results(box) == ["one", "two"] and len(inputs(box)) == 2
+    assert box.front.notices.count(named) == 1 and "The PreToolUse hook `" in box.front.notices
+
+
+def test_a_long_objection_keeps_its_start_and_end(box, provider):
+    own_hooks(box, PreToolUse="{ echo START; seq 100000; echo END; } >&2; exit 2")
+    turn(box, bash("touch a"), yes=True)
+    (told,) = results(box)
+    assert "START" in told and told.endswith("END") and len(told) < 10_200
+    assert "At most 10,000" in box.front.notices and not exists(box, "a")
+
+
+def test_a_hook_need_not_read_its_input_and_what_it_leaves_running_ends_with_the_session(box):
+    own_hooks(box, PreToolUse="sleep 30 & echo $! > ~/pid")
+    turn(box, use("write", path="a", content="x" * 100_000), yes=True)
+    assert exists(box, "a") and not box.front.notices
+    wait_until(lambda: not is_running((box.home / "pid").read_text().strip()))
+
+
+@pytest.mark.parametrize("event", ["SessionStart", "UserPromptSubmit", "PreToolUse", "Stop"])
+def test_an_interruption_ends_a_hook_and_the_session_goes_on(box, provider, event):
+    own_hooks(box, **{event: "[ -e ~/pid ] || { echo $$ > ~/new; mv ~/new ~/pid; sleep 30; }"})
+    provider.play(use("read", path="."))
+
+    async def scenario(session):
+        await interrupt(box.send(session, "go"), (box.home / "pid").exists)
+        assert not is_running((box.home / "pid").read_text().strip())
+        assert (await box.send(session, "again")).status == "ok"
+
+    box.do(scenario)
+
+
+def test_the_hooks_of_an_event_run_side_by_side_and_the_same_one_only_once(box):
+    def meets(own, other):
+        return command(f"echo >> ~/{own}; until [ -e ~/{other} ]; do sleep 0.01; done", timeout=20)
+
+    own_hooks(box, Stop=[meets("a", "b"), meets("b", "a")])
+    box.write(box.home / ".claude/settings.json", settings(Stop=meets("a", "b")))
+    turn(box)
+    assert not box.front.notices and (box.home / "a").read_text() == "\n"
+
+
+def test_a_hook_in_the_background_holds_nothing_up_and_is_heard_later(box, provider):
+    late = f"until [ -e ~/go ]; do sleep 0.01; done; {says(systemMessage='ready', hookSpecificOutput={'additionalContext': 'tests pass'})}"  # noqa: E501
+    own_hooks(box, PostToolUse=command(late, **{"async": True}))
+    provider.play(use("read", path="."))
+
+    async def scenario(session):
+        await box.send(session, "go")
+        (box.home / "go").touch()
+        assert (await session.next_notice()).text == "ready"
+        await box.send(session, "again")
+
+    box.do(scenario)
+    assert "tests pass" in provider.last.text
+
+
+def test_a_hook_gets_the_projects_folder_and_no_providers_key(box, setenv):
+    setenv(OPENAI_API_KEY="sk-other", HEADER="Bearer key-for-tests", OWN="kept")
+    line = command("sh", args=["-c", 'env > "$0"/env', "${CLAUDE_PROJECT_DIR}"])
+    box.write(".claude/settings.json", settings(Stop=line))
+    turn(box, cwd=box.write("sub/a", "").parent, trust=True)
+    env = box.read("env")
+    assert f"CLAUDE_PROJECT_DIR={box.project}\n" in env and f"PWD={box.project}\n" in env
+    assert "OWN=kept" in env and "sk-other" not in env and "key-for-tests" not in env
+
+
+def test_a_session_end_hook_that_fails_is_named_too(box):
+    own_hooks(box, SessionEnd=command("exit 7", timeout=30))
+    result = box.ask("go")
+    assert result["exit"] == 0 and "SessionEnd hook `exit 7` failed" in result["stderr"]
+
+
+@needs_bubblewrap
+def test_a_projects_hooks_run_inside_the_sandbox_and_the_users_own_outside(box):
+    copy = 'cp "$(grep -o \'/[^"]*jsonl\')" seen; touch ../from-project'
+    export = 'echo export STAGE=a >> "$CLAUDE_ENV_FILE"'
+    box.write(".claude/settings.json", settings(Stop=copy, SessionStart=export))
+    own_hooks(box, Stop="touch ../from-user", PreToolUse=ALLOW)
+    turn(box, bash("echo $STAGE"), bash("touch ../out", outside=True), sandbox=True, trust=True)
+    assert results(box)[0] == "a" and "Done." in box.read("seen")
+    assert sorted(path.name for path in box.project.parent.iterdir() if path.is_file()) == [
+        "from-user"
+    ]
+    assert "The sandbox" in box.front.notices and "Stop hook" in box.front.notices

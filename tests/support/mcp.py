@@ -1,0 +1,15 @@
+"""Setting up the server of mcp_server.py in a box."""
+
+import json
+import sys
+
+from tests.support import mcp_server
+
+
+def serve(box, **servers):
+    """Each server has the words of its command line."""
+    listed = {
+        name: {"command": sys.executable, "args": [mcp_server.__file__, *words.split()]}
+        for name, words in servers.items()
+    }
+    box.write(box.config / "mcp.json", json.dumps({"mcpServers": listed}))
