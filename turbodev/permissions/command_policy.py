@@ -43,7 +43,7 @@ class CommandPolicy:
 
     @cached_property
     def _reach(self) -> wrappers.Reach:
-        return wrappers.reach_of(self._text)
+        return wrappers.reach_of(self._text, self._cwd)
 
     @cached_property
     def _folders(self) -> list[Path]:

@@ -7,10 +7,11 @@ wherever a wrapper's arguments can be read in two ways, both readings are listed
 from __future__ import annotations
 
 import re
+from pathlib import Path
 
 from msgspec import Struct, field
 
-from turbodev.permissions import commands
+from turbodev.permissions import commands, named_files
 from turbodev.permissions.words import Command, Word, values, with_escapes_applied
 from turbodev.regexes import lazy_regex
 
@@ -65,17 +66,18 @@ class Reach(Struct):
     is_complete: bool = True  # False if it may run something that is known only as it runs
 
 
-def reach_of(line: str) -> Reach:
-    return _Search(line).finish()
+def reach_of(line: str, cwd: Path) -> Reach:
+    return _Search(line, cwd).finish()
 
 
 class _Search:
     """Follows one line through its wrappers. It keeps a stack, since nesting has no limit."""
 
-    def __init__(self, line: str) -> None:
-        self._line = line
+    def __init__(self, line: str, cwd: Path) -> None:
+        self._line, self._cwd = line, cwd
         self._reach = Reach()
         self._waiting: list[str | Command] = [line]
+        self._unexpanded: list[Command] = []  # their programs have names such as `/bin/r?`
         self._scripts: list[str] = []
         self._runs_unknown_text = False
 
@@ -89,12 +91,24 @@ class _Search:
                     self._follow_script(item)
                 else:
                     self._follow_command(item)
+            if not self._waiting:
+                self._expand_programs()  # last, so that every `cd` is known
         if self._waiting or self._runs_unknown_text:
             # As in `echo rm x | sh`: what runs may be written anywhere on the line.
             self._reach.is_complete = False
             for script in self._scripts[:_MOST_WORDS_GUESSED]:
                 self._reach.guesses += _from_every_word(script)
         return self._reach
+
+    def _expand_programs(self) -> None:
+        """Takes each file that a program's name fits for the program."""
+        if not self._unexpanded:
+            return
+        folders = named_files.working_folders(self._reach.commands, self._cwd)
+        for program, *arguments in self._unexpanded:
+            names = (str(place.named) for place in named_files.places(program, folders))
+            self._waiting += [(Word(name, name), *arguments) for name in names]
+        self._unexpanded.clear()
 
     def _follow_script(self, script: str) -> None:
         self._scripts.append(script)
@@ -117,6 +131,7 @@ class _Search:
         program = first.program
         if not first.is_literal and re.search(r"[$`*?\[{]", program):
             self._runs_unknown_text = True
+            self._unexpanded.append(command)
         elif program in _READERS:
             self._follow_shell(program, rest)
         elif program == "command" and values(rest[:1]) in (["-v"], ["-V"]):

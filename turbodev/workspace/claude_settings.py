@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
 from pathlib import Path
@@ -11,6 +12,8 @@ from turbodev.config import settings
 from turbodev.config.file import line_of
 from turbodev.errors import UsageError
 from turbodev.messages import Json
+from turbodev.regexes import lazy_regex
+from turbodev.text import count_of
 from turbodev.workspace import path_rules
 from turbodev.workspace.documents import Reader, claude_home, folders_down, parse_json
 from turbodev.workspace.imported_rules import ImportedRules
@@ -23,6 +26,8 @@ TOOL_NAMES = {
 _SHARED_TOOLS = {"read", "search", "edit", "write", "bash", "task", "skill"}
 _READ_ELSEWHERE = {"$schema", "permissions", "hooks", "disableAllHooks"}
 _ANSWERS = ("deny", "ask", "allow")
+# A string or a key, a comment, or the end of a list.
+_JSON_TOKEN = lazy_regex(r'"(?P<string>(?:[^"\\\n]|\\.)*+)(?:"(?P<key_end>\s*+:)?)?|//.*|\]')
 
 
 def project_files(folder: Path) -> list[Path]:
@@ -50,16 +55,31 @@ def _permissions(reader: Reader, path: Path, text: str) -> Json:
         if not isinstance(document, dict) or not isinstance(document.get("permissions", {}), dict):
             raise UsageError(f'{paths.shown(path)}:1: expected {{"permissions": {{...}}}}.')
     except UsageError as error:
-        reader.problems.append(
-            f"{error} Its rules, deny rules too, do not apply until it is mended."
-        )
-        return {}
+        guards = _guards_in_broken(text)
+        kept = count_of(sum(map(len, guards.values())), "deny or ask rule")
+        reader.problems.append(f"{error} Until it is mended, it gives {kept} and nothing else.")
+        return guards
     permissions: Json = document.get("permissions", {})
     others = [key for key in document if key not in _READ_ELSEWHERE]
     others += [f"permissions.{key}" for key in permissions if key not in _ANSWERS]
     if others:
         reader.note_unused(f"the settings {', '.join(others)}", path)
     return permissions
+
+
+def _guards_in_broken(text: str) -> Json:
+    """The deny and ask lists of a file that is not JSON. A stray comma must not lift them."""
+    guards: Json = {"deny": [], "ask": []}
+    open_list: list[str] | None = None
+    for token in _JSON_TOKEN.finditer(text):
+        if token["key_end"] or token[0] == "]":
+            open_list = guards.get(token["string"]) if token["key_end"] else None
+        elif token["string"] and open_list is not None:
+            try:
+                open_list.append(json.loads(f'"{token["string"]}"'))
+            except ValueError:
+                open_list.append(token["string"])  # as with the lone backslash of `\*`
+    return guards
 
 
 def _rules(

@@ -5,8 +5,10 @@ from __future__ import annotations
 import ast
 import itertools
 import math
+import re
 import shlex
 import warnings
+from contextlib import suppress
 from pathlib import Path
 
 from turbodev import paths
@@ -14,6 +16,7 @@ from turbodev.workspace.documents import Reader, codex_home, files_below, folder
 from turbodev.workspace.imported_rules import ImportedRules
 
 _MOST_SPELLINGS = 1000  # of one rule, whose words can each have alternatives
+_NOT_PARSED = (SyntaxError, ValueError, RecursionError, MemoryError)
 _ARGUMENTS = ("pattern", "decision")
 
 
@@ -33,16 +36,17 @@ def _rules_in(reader: Reader, path: Path) -> ImportedRules:
     """The language is Starlark, which has Python's syntax. The file is parsed, and never run."""
     found = ImportedRules()
     by_decision = {"forbidden": found.deny, "prompt": found.ask, "allow": found.allow}
+    text = reader.text(path)
     try:
-        with warnings.catch_warnings(action="ignore"):  # about escapes that Python does not know
-            statements = ast.parse(reader.text(path)).body
-    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+        statements = _statements(text)
+    except _NOT_PARSED as error:
         where = f"{paths.shown(path)}:{getattr(error, 'lineno', None) or 1}"
         reader.problems.append(
-            f"{where}: not valid Starlark. Its rules, deny rules too, do not apply until it is "
-            "mended."
+            f"{where}: not valid Starlark. Until it is mended, only those of its rules apply that "
+            "forbid or prompt, and are valid by themselves."
         )
-        return found
+        statements = _statements_in_broken(text)
+        by_decision["allow"] = []
     for statement in statements:
         match statement:
             case ast.Expr(ast.Call(ast.Name("prefix_rule")) as call):
@@ -59,6 +63,21 @@ def _rules_in(reader: Reader, path: Path) -> ImportedRules:
             case _:
                 reader.note_unused("statements other than `prefix_rule(...)`", path)
     return found
+
+
+def _statements(text: str) -> list[ast.stmt]:
+    with warnings.catch_warnings(action="ignore"):  # about escapes that Python does not know
+        return ast.parse(text).body
+
+
+def _statements_in_broken(text: str) -> list[ast.stmt]:
+    """Each rule is parsed apart, so that a slip in one does not lift the others."""
+    statements, lines_before = [], 0
+    for part in re.split(r"(?m)^(?=[a-zA-Z_])", text):
+        with suppress(*_NOT_PARSED):
+            statements += [ast.increment_lineno(one, lines_before) for one in _statements(part)]
+        lines_before += part.count("\n")
+    return statements
 
 
 def _prefix_rule(call: ast.Call) -> tuple[str, list[str]]:

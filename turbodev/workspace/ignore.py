@@ -13,17 +13,25 @@ from turbodev.workspace import patterns
 if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec
 
-_MAX_IGNORE_BYTES = 1024 * 1024
+_MOST_CHARACTERS = 1024 * 1024  # of one ignore file
 
 
-def _lines(file: Path) -> list[str]:
+def _read_lines(file: Path) -> tuple[list[str], str]:
+    """The lines that can be used, and what is wrong if those are not all."""
     try:
         if not file.is_file():
-            return []
+            return [], ""
         with file.open(encoding="utf-8-sig", errors="replace") as opened:
-            return opened.read(_MAX_IGNORE_BYTES).split("\n")
-    except OSError:
-        return []
+            lines, goes_on = opened.read(_MOST_CHARACTERS).split("\n"), opened.read(1)
+    except OSError as error:
+        return [], f"{paths.shown(file)} cannot be read ({error.strerror}), so it hides nothing."
+    if not goes_on:
+        return lines, ""
+    # The start of a line would be another pattern than the whole line.
+    return lines[:-1], (
+        f"{paths.shown(file)}:{len(lines)}: the file is over 1 MB, so this pattern and those after "
+        "it hide nothing. Shorten it, by naming folders or using wildcards."
+    )
 
 
 class Ignores:
@@ -42,7 +50,9 @@ class Ignores:
         }
 
     def _read(self, file: Path) -> GitIgnoreSpec | None:
-        lines = _lines(file)
+        lines, problem = _read_lines(file)
+        if problem:
+            self.problems.append(problem)
         for number, line in enumerate(lines, 1):
             if flaw := patterns.flaw(line):
                 where = f"{paths.shown(file)}:{number}"
@@ -113,7 +123,8 @@ class GitIgnoreFiles:
 
 
 def _patterns_in(folder: str) -> list[tuple[str, GitIgnoreSpec]]:
-    lines = _lines(Path(folder, ".git/info/exclude")) + _lines(Path(folder, ".gitignore"))
+    files = (Path(folder, ".git/info/exclude"), Path(folder, ".gitignore"))
+    lines = [line for file in files for line in _read_lines(file)[0]]
     return [(folder, patterns.compiled(lines))] if lines else []
 
 
