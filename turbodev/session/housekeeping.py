@@ -15,6 +15,7 @@ from turbodev.store.entries import Result, User
 from turbodev.store.log import Log, remove_unused_locks
 
 SNAPSHOT_DAYS = 30
+SANDBOX_CACHE_DAYS = 30
 LOG_DAYS = 14
 _DAY = 24 * 60 * 60
 _COMMAND_LOG = r"\bcommand-[0-9a-f]+\.log\b"
@@ -59,6 +60,10 @@ def prune_if_due(data_folder: Path) -> None:
             _prune_logs(folder, now - LOG_DAYS * _DAY)
         if (data_folder / "snapshots").exists():
             _prune_snapshots(data_folder, now - SNAPSHOT_DAYS * _DAY)
+        if (paths.cache_dir() / "sandbox").exists():
+            from turbodev.execution.sandbox import caches
+
+            caches.prune(now - SANDBOX_CACHE_DAYS * _DAY)
 
 
 def _prune_snapshots(data_folder: Path, before: float) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 import tempfile
 from collections.abc import Iterable, Sequence
@@ -13,7 +12,7 @@ from msgspec import Struct
 
 from turbodev import paths
 from turbodev.errors import UsageError
-from turbodev.execution.sandbox import machine, protection, repository
+from turbodev.execution.sandbox import caches, machine, protection, repository
 from turbodev.execution.sandbox.bounds import Access, Bounds, real
 
 
@@ -36,9 +35,8 @@ class Layout:
         self.writable = [self.root, *map(real, self._outside_project(allowances.writable))]
         for folder in self.writable:
             _check_writable(folder)
-        project = hashlib.sha256(os.fsencode(self.root)).hexdigest()[:16]
         own_name = f"sandbox-{os.urandom(6).hex()}"
-        self.cache = real(paths.cache_dir()) / "sandbox" / project
+        self.cache = caches.cache_of(self.root)
         self.filler = self.cache.with_name("placeholder")
         self.logs = real(paths.log_dir()) / own_name
         self.temp = real(tempfile.gettempdir()) / own_name

@@ -16,7 +16,7 @@ from turbodev import paths
 from turbodev.errors import UsageError
 from turbodev.execution.keeper import can_refuse_socket_files
 from turbodev.execution.processes import Keeper, Process, Program
-from turbodev.execution.sandbox import machine, obstacles, repository
+from turbodev.execution.sandbox import caches, machine, obstacles, repository
 from turbodev.execution.sandbox.bounds import Access, Bounds, real
 from turbodev.execution.sandbox.layout import Allowances, Layout
 from turbodev.execution.sandbox.protection import Placeholders, State, Watch, state_of
@@ -73,6 +73,7 @@ class Sandbox:
         env = machine.environment(
             program.env, self.bounds, layout.cache, kept=layout.allowances.variables
         )
+        caches.note_use(layout.cache)
         async with self._starting:
             self._take_out_planted()
             program = replace(program, env=env)
