@@ -128,7 +128,7 @@ class Runner(Struct, frozen=True):
         if answer.choice == "always" and verdict.rules:
             self.permissions.save(verdict.rules)
             saved = f"Saved for this project: always allow {', '.join(verdict.rules)}."
-            self.listener.emit(Notice(f"{saved} /permissions can remove it."))
+            self.listener.emit(Notice(f"{saved} /permissions in `turbodev chat` removes it."))
         if answer.choice == "edits":
             self.permissions.all_edits = True
             self.listener.emit(Notice("Edits in this project will not ask again in this session."))
