@@ -149,8 +149,7 @@ def test_a_schema_of_an_older_draft_and_one_that_nests_itself_are_used(box, prov
     assert box.turn("grow", output_schema=schema).output == [[[]]]
 
 
-def test_a_pattern_that_would_run_for_hours_counts_as_a_misfit(box, provider, monkeypatch):
-    monkeypatch.setattr("turbodev.session.output_schema.MOST_PATTERN_SECONDS", 0.2)
+def test_a_pattern_that_would_run_for_hours_counts_as_a_misfit(box, provider):
     draft = "https://json-schema.org/draft/2020-12/schema"
     schema = {"$schema": draft, "pattern": "^(a|aa)+$", "items": {"$ref": "#"}}
     provider.play(f'["{"a" * 80}b"]', '["b"]', '["aa"]')

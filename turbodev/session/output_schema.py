@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+import asyncio
 import json
 import os
 import re
-from collections.abc import Iterator, Mapping
-from itertools import islice
+import sys
+from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
+from subprocess import PIPE
 from typing import Any
 
-import regex
-from jsonschema import Draft202012Validator, SchemaError, ValidationError, validators
-from jsonschema.exceptions import best_match
+from jsonschema import SchemaError
 from jsonschema.protocols import Validator
 from referencing import Registry
 from referencing.exceptions import Unresolvable
@@ -25,14 +26,13 @@ from turbodev.errors import TurbodevError, UsageError
 from turbodev.events import Emit, Notice
 from turbodev.messages import Json, compact_json
 from turbodev.regexes import lazy_regex
+from turbodev.session import schema_check
 from turbodev.text import one_line, unicode
 from turbodev.workspace.documents import parse_json
 
 MOST_SCHEMA_BYTES = 1_000_000
 MOST_ANSWERS = 3
-MOST_PATTERN_SECONDS = 1
 
-_MOST_FAULTS = 5  # that the model is told of at once
 _FAULT_WIDTH = 300
 _FENCED = lazy_regex(r"^```\w*[ \t]*\r?\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
@@ -51,10 +51,11 @@ class OutputSchema:
         else:
             name, schema = os.fspath(given), _read(Path(given))
         try:
-            self._validator = _validator_for(schema)
+            _check_usable(schema)
         except (ValueError, RecursionError) as error:
             why = "it refers to itself endlessly" if isinstance(error, RecursionError) else error
             raise UsageError(f"{name} cannot be used as a JSON schema: {why}.") from None
+        self._schema = schema
         self.request = (
             "A program reads your final reply. Make that reply one JSON value with no other text. "
             f"It must be valid under this JSON schema:\n{unicode(compact_json(schema))}"
@@ -65,7 +66,7 @@ class OutputSchema:
         answers = 1
         while True:
             try:
-                return self._value_in(requester.last_text)
+                return await self._value_in(requester.last_text)
             except _MisfitError as error:
                 misfit = f"The answer does not fit the schema: {error}."
             if answers == MOST_ANSWERS:
@@ -79,23 +80,49 @@ class OutputSchema:
             await agent.work()
             answers += 1
 
-    def _value_in(self, answer: str) -> object:
+    async def _value_in(self, answer: str) -> object:
         """Models like to put JSON in a code block, so an answer with one block is accepted."""
         blocks = _FENCED.findall(answer)
         try:
             value = json.loads(blocks[0] if len(blocks) == 1 else answer)
-            json.dumps(value, allow_nan=False)  # Python reads NaN and Infinity, which JSON lacks
-            errors = list(islice(self._validator.iter_errors(value), _MOST_FAULTS))
+            line = json.dumps(value, allow_nan=False)  # Python reads NaN, which JSON lacks
         except ValueError as error:
             raise _MisfitError(f"it is not JSON ({error})") from None
         except RecursionError:
             raise _MisfitError("it is nested too deeply") from None
-        except TimeoutError:
-            raise _MisfitError("a `pattern` of the schema takes too long to check it") from None
-        if errors:
-            faults = (_described(best_match([error])) for error in errors)
-            raise _MisfitError(unicode("; ".join(faults)))
+        if faults := await _faults(json.dumps(self._schema), line):
+            raise _MisfitError(unicode("; ".join(one_line(one, _FAULT_WIDTH) for one in faults)))
         return value
+
+
+async def _faults(schema: str, answer: str) -> list[str]:
+    """Runs schema_check.py, and ends it if the turn is cancelled."""
+    process = await asyncio.create_subprocess_exec(
+        *(sys.executable, "-P", "-S", schema_check.__file__),
+        stdin=PIPE,
+        stdout=PIPE,
+        stderr=PIPE,
+        # A relative path could lead to a module that came with the project.
+        env={"PYTHONPATH": os.pathsep.join(filter(os.path.isabs, sys.path))},
+        start_new_session=True,
+    )
+    try:
+        printed, errors = await process.communicate(f"{schema}\n{answer}\n".encode())
+    finally:
+        if process.returncode is None:
+            with suppress(ProcessLookupError):
+                process.kill()
+            await process.wait()
+    if process.returncode == schema_check.OUT_OF_TIME:
+        return ["it takes too long to check, as it may under a pattern of the schema"]
+    if process.returncode:
+        cause = errors.decode(errors="replace").strip().rpartition("\n")[2]
+        why = cause or f"exit status {process.returncode}"
+        raise TurbodevError(
+            f"The answer could not be checked ({why}). Simplify the schema.", "schema"
+        )
+    faults: list[str] = json.loads(printed)
+    return faults
 
 
 def _copied(schema: Mapping[str, Any]) -> object:
@@ -122,33 +149,19 @@ def _read(path: Path) -> object:
     return parse_json(path, text)
 
 
-def _validator_for(schema: object) -> Validator:
+def _check_usable(schema: object) -> None:
     """Raises ValueError with what is wrong."""
     if not isinstance(schema, dict) or not isinstance(schema.get("$schema", ""), str):
         raise ValueError('expected an object such as {"type": "object", "properties": {...}}')
     if wrapper := next((key for key in ("schema", "json_schema") if key in schema), None):
         raise ValueError(f'it wraps one. Keep only what is inside "{wrapper}"')
-    kind = validators.validator_for(schema, default=Draft202012Validator)
+    kind = schema_check.kind_of(schema)
     _check_form(schema, kind)
     if not schema.keys() & kind.VALIDATORS.keys():
         raise ValueError('it has no keyword such as "type", so every answer would pass')
-    # An empty registry has no way to fetch. Without one, jsonschema would download a remote $ref.
-    registry = Registry[Any]()
-    _check_references(schema, kind, registry)
-    # With `$schema` left in, a reference to the root would go back to the draft's own validator.
-    rules = {keyword: value for keyword, value in schema.items() if keyword != "$schema"}
-    timed = validators.extend(kind, {"pattern": _pattern_in_time})  # type: ignore[no-untyped-call]
-    validator: Validator = timed(rules, registry=registry)
-    list(validator.iter_errors({}))  # raises RecursionError for references that form a circle
-    return validator
-
-
-def _pattern_in_time(
-    validator: Validator, pattern: str, value: object, schema: object
-) -> Iterator[ValidationError]:
-    """jsonschema's own check uses `re`, which can run for hours and then ignores every signal."""
-    if isinstance(value, str) and not regex.search(pattern, value, timeout=MOST_PATTERN_SECONDS):
-        yield ValidationError(f"{value!r} does not match {pattern!r}")
+    _check_references(schema, kind)
+    # This raises RecursionError for references that form a circle.
+    list(schema_check.validator_for(schema).iter_errors({}))
 
 
 def _check_form(schema: Any, kind: type[Validator]) -> None:
@@ -156,14 +169,15 @@ def _check_form(schema: Any, kind: type[Validator]) -> None:
         kind.check_schema(schema)
     except SchemaError as error:
         # Of several forms that a keyword may take, the first is the usual one.
-        raise ValueError(_described(error.context[0] if error.context else error)) from None
+        fault = schema_check.described(error.context[0] if error.context else error)
+        raise ValueError(one_line(fault, _FAULT_WIDTH)) from None
 
 
-def _check_references(schema: Json, kind: type[Validator], registry: Registry[Any]) -> None:
+def _check_references(schema: Json, kind: type[Validator]) -> None:
     """jsonschema follows a reference only when an answer reaches it, which would be too late."""
     draft = specification_with(schema.get("$schema", ""), default=DRAFT202012)
     root = draft.create_resource(schema)
-    waiting, seen = [(root, registry.resolver_with_root(root))], set[int]()
+    waiting, seen = [(root, Registry[Any]().resolver_with_root(root))], set[int]()
     while waiting:
         part, resolver = waiting.pop()
         if not isinstance(part.contents, dict) or id(part.contents) in seen:
@@ -181,7 +195,3 @@ def _check_references(schema: Json, kind: type[Validator], registry: Registry[An
             if id(target.contents) not in seen:
                 _check_form(target.contents, kind)
                 waiting.append((draft.create_resource(target.contents), target.resolver))
-
-
-def _described(error: SchemaError | ValidationError) -> str:
-    return one_line(f"at {error.json_path}, {error.message}", _FAULT_WIDTH)
