@@ -6,7 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from tests.support.box import source
-from turbodev.context import record, working_set
+from turbodev.context import folding, record, working_set
 from turbodev.context.disk import Snapshot
 from turbodev.context.file_history import histories
 from turbodev.context.patience import habit_of
@@ -45,8 +45,8 @@ class Work:
         arguments = {"path": name, "old_text": old, "new_text": new}
         self.step("edit", arguments, file=name, changed=True)
 
-    def kept(self, most_bytes=200_000):
-        terms = working_set.Terms(self.seq, 12.5, most_bytes)
+    def kept(self, most_bytes=200_000, write_in_reads=12.5):
+        terms = working_set.Terms(self.seq, write_in_reads, most_bytes)
         return working_set.choose(
             histories(self.view), terms, lambda name: Snapshot(self.files[name].encode())
         )
@@ -130,3 +130,39 @@ def test_an_attached_file_is_kept_only_once_it_has_been_changed(work):
     assert not work.kept()
     work.edit("a.py", 3)
     assert work.kept_whole() == {"a.py"}
+
+
+def test_a_file_in_hand_stays_although_a_newer_one_has_used_up_the_budget_for_changed_files(work):
+    for name in ("older.py", "newer.py"):
+        work.read(name, 30_000)
+        work.edit(name, 3)
+    assert work.kept_whole() == {"older.py", "newer.py"}
+
+
+def test_in_a_small_window_a_changed_file_comes_before_a_newer_one_that_was_only_read(work):
+    work.read("changed.py")
+    work.edit("changed.py", 3)
+    work.read("read.py")
+    assert {passage.file for passage in work.kept(most_bytes=10_000)} == {"changed.py"}
+
+
+def test_more_files_stay_where_folds_are_cheap_and_so_leave_few_live_steps(work):
+    for n in range(14):
+        work.read(f"part{n}.py", 10_000)
+    assert len(work.kept(write_in_reads=1)) >= len(work.kept(write_in_reads=12.5)) + 3
+
+
+def test_file_text_is_folded_later_than_as_much_output():
+    def requests_until_a_fold(are_files):
+        work = Work()
+        for n in range(100):
+            text = work.files[f"part{n}.py"] = source(8000, n)
+            work.step("read", {}, text, file=f"part{n}.py" if are_files else "", complete=True)
+            cache = folding.Cache(write_in_reads=200, is_warm=True, holds_upto=work.seq)
+            if folding.plan_fold(work.view, cache, 200_000, read=lambda name: None):
+                return n
+        return None
+
+    # No file is on disk, so none is kept, and both folds would free the same text.
+    assert requests_until_a_fold(are_files=False) < 50
+    assert requests_until_a_fold(are_files=True) is None

@@ -36,6 +36,9 @@ _LEAST_GAIN_PERCENT = 10  # of the messages
 # have piled up bit by bit, which would make it half, but some were there from the start.
 _RENT_PAID_SHARE = 0.55
 
+# Old output is seldom needed again, but a file that leaves may be, so losing it is less of a gain.
+_FILE_GAIN_SHARE = 0.5
+
 _KEPT_PERCENT = 25  # of the window, for the text of files
 
 # Steps age once they lie behind so many turns and so many requests, or very far back in any case.
@@ -100,7 +103,9 @@ def plan_fold(
     terms = working_set.Terms(upto, cache.write_in_reads, most_bytes)
     kept = working_set.choose(histories(view), terms, read)
     record_bytes = sum(len(step.folded().encode()) for step in old)
-    if not is_worth_it(removable - passages.size_of(kept) - record_bytes):
+    freed = removable - passages.size_of(kept) - record_bytes
+    files_leaving = max(0, kept_so_far + _file_bytes(old) - passages.size_of(kept))
+    if not is_worth_it(freed - int(files_leaving * (1 - _FILE_GAIN_SHARE))):
         return None
     return Fold(upto, kept=kept, aged_upto=_age_upto(view, upto, cache))
 
@@ -133,6 +138,11 @@ def _without_the_newest(steps: list[Step], sizes: Counter[int]) -> list[Step]:
             break
         staying += 1
     return steps[: len(steps) - staying]
+
+
+def _file_bytes(steps: list[Step]) -> int:
+    results = (result for step in steps for result in step.results.values())
+    return sum(len(result.text.encode()) for result in results if result.file)
 
 
 def _age_upto(view: View, folded_upto: int, cache: Cache) -> int:

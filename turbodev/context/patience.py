@@ -30,9 +30,9 @@ _ASSUMED_SHARE = 0.35
 _SESSION_ASSUMPTION_EDITS = 15
 _FILE_ASSUMPTION_EDITS = 8
 
-# There is one budget for files that were only read, and one for those that were changed. Each
-# grows with the rate, in edits for each request, at which such files are edited from memory.
-_LEAST_READ_BYTES = 44_000
+# There is one budget for recent files, and one for those that were changed. Each grows with a rate
+# of edits from memory, for each request: first changes for the one, later changes for the other.
+_LEAST_RECENT_BYTES = 44_000
 _LEAST_CHANGED_BYTES = 20_000
 _BYTES_PER_RATE = 1_500_000
 _ASSUMED_RATE = 0.02
@@ -44,7 +44,7 @@ class Habit(Struct, frozen=True):
 
     share: float  # of its edits, those from memory
     usual_wait: float  # requests that a file's text lies unneeded before such an edit
-    read_bytes: int  # the budget for files that were only read
+    recent_bytes: int  # the budget for recent files
     changed_bytes: int  # and for those that were changed
 
 
@@ -62,7 +62,7 @@ def habit_of(histories: Histories) -> Habit:
     return Habit(
         share=_blend(from_memory, edits, _ASSUMED_SHARE, _SESSION_ASSUMPTION_EDITS),
         usual_wait=statistics.median(waits) if waits else 0,
-        read_bytes=_LEAST_READ_BYTES + bytes_earned(first_changes),
+        recent_bytes=_LEAST_RECENT_BYTES + bytes_earned(first_changes),
         changed_bytes=_LEAST_CHANGED_BYTES + bytes_earned(from_memory - first_changes),
     )
 

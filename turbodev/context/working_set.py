@@ -19,6 +19,10 @@ _IN_HAND = 12  # requests; a file that was used this lately comes before all oth
 _LARGE_FILE_BYTES = 16_000  # of a larger file, the regions in use can stay without the rest
 _REGION_MEMORY = 60  # requests before the file's last use, within which a region counts as in use
 
+# The cheaper a rewrite, the more frequent the folds, and the fewer files the live steps show. Up to
+# so much more is kept in their place: all of it when there is no cache.
+_IN_PLACE_OF_LIVE_BYTES = 40_000
+
 
 class Terms(Struct, frozen=True):
     """Which steps go, what keeping text costs, and how much the window has space for."""
@@ -31,6 +35,7 @@ class Terms(Struct, frozen=True):
 class _Offer(Struct, frozen=True):
     """Text of one file that is still worth its rent."""
 
+    file: FileHistory
     passages: list[Passage]
     size: int
     idle: int  # requests since the file was used
@@ -42,31 +47,37 @@ def choose(histories: Histories, terms: Terms, read: Reader) -> tuple[Passage, .
 
     1. A file offers all that the model saw of it and, as a second choice, the regions in use.
     2. An offer lapses when it has lain unused for longer than its patience.
-    3. Files that were changed have a budget of their own, so no amount of reading pushes them out.
+    3. It is taken if either of two budgets has room for it. One is for files that were changed, so
+       no amount of reading pushes them out. The other is for recent files, changed or not.
     """
     habit = habit_of(histories)
+    by_file = (list(_offers(file, histories.now, habit, terms, read)) for file in histories.files)
+    ranked = sorted(filter(None, by_file), key=_rank)
+    changed = [offers for offers in ranked if offers[0].file.changed]
+    recent = [
+        offers for offers in ranked if offers[0].idle <= _IN_HAND or not offers[0].file.changed
+    ]
+    recent_bytes = habit.recent_bytes + int(_IN_PLACE_OF_LIVE_BYTES / terms.write_in_reads)
 
-    def offers(changed: bool) -> list[list[_Offer]]:
-        files = (file for file in histories.files if file.changed == changed)
-        return [list(_offers(file, histories.now, habit, terms, read)) for file in files]
-
-    changed = _within(offers(changed=True), habit.changed_bytes, terms.most_bytes)
-    only_read = _within(
-        offers(changed=False), habit.read_bytes, terms.most_bytes - size_of(changed)
-    )
-    return (*only_read, *changed)
+    taken: dict[str, _Offer] = {}
+    _take(changed, habit.changed_bytes, terms.most_bytes, taken)
+    _take(recent, recent_bytes, terms.most_bytes, taken)
+    # The first to be taken matter most, and stand last, nearest to the work that goes on.
+    return tuple(passage for offer in reversed(taken.values()) for passage in offer.passages)
 
 
-def _within(offers_by_file: list[list[_Offer]], budget: int, most: int) -> list[Passage]:
-    """Each file's largest offer that fits. The first file may pass the budget, but not `most`."""
-    kept: list[Passage] = []
-    bytes_left = min(budget, most)
-    for offers in sorted(filter(None, offers_by_file), key=_rank):
-        limit = bytes_left if kept else most
-        if offer := next((offer for offer in offers if offer.size <= limit), None):
-            kept = offer.passages + kept
-            bytes_left -= offer.size
-    return kept
+def _take(ranked: list[list[_Offer]], budget: int, most: int, taken: dict[str, _Offer]) -> None:
+    """Adds each file's largest offer that fits. The first may pass the budget, but not `most`."""
+    spent = 0
+    for offers in ranked:
+        name = offers[0].file.name
+        room = most - sum(offer.size for other, offer in taken.items() if other != name)
+        if spent:
+            room = min(room, budget - spent)
+        if offer := next((offer for offer in offers if offer.size <= room), None):
+            spent += offer.size
+            if name not in taken or offer.size > taken[name].size:
+                taken[name] = offer
 
 
 def _rank(offers: list[_Offer]) -> tuple[int, float]:
@@ -100,4 +111,4 @@ def _offers(
         size = size_of(passages)
         most = patience(file, size, habit, terms.write_in_reads)
         if passages and unused_for <= most:
-            yield _Offer(passages, size, idle, unused_for / most)
+            yield _Offer(file, passages, size, idle, unused_for / most)
