@@ -8,14 +8,15 @@ from __future__ import annotations
 
 import asyncio
 import time
-from collections.abc import Sequence
-from contextlib import AbstractAsyncContextManager, closing
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, closing, nullcontext
 from typing import TYPE_CHECKING, Unpack
 
 from turbodev.billing.caps import Balance
 from turbodev.context.report import CATEGORIES, Report, Row
 from turbodev.errors import TurbodevError, UsageError
 from turbodev.result import Result
+from turbodev.session import option_names
 from turbodev.session.changes import FileChange, Outcome, PastTurn, Proposal
 from turbodev.session.dropping import Saving
 from turbodev.session.history import PastEvent, PastOutput
@@ -72,16 +73,26 @@ __all__ = [
 ]
 
 
-def open_session(
-    *, approve: Approve | None = None, tools: Sequence[Tool] = (), **options: Unpack[Options]
-) -> AbstractAsyncContextManager[Session]:
+@asynccontextmanager
+async def open_session(
+    *,
+    approve: Approve | None = None,
+    tools: Sequence[Tool] = (),
+    from_flags: bool = False,
+    **options: Unpack[Options],
+) -> AsyncIterator[Session]:
     """Use it with `async with`. Leaving that block ends all that the session started.
 
     `approve` answers the calls that need approval; without it, they are refused. `tools` are
     offered beside the built-in ones. Raises UsageError for a wrong option or setting, and another
-    TurbodevError when the store or the provider cannot be opened.
+    TurbodevError when the store or the provider cannot be opened. Those errors name an option by
+    its flag if the options came `from_flags`, as they do in turbodev's own front ends.
     """
-    return opened(checked(options), approve, tuple(tools or ()), time.time)
+    async with AsyncExitStack() as stack:
+        with nullcontext() if from_flags else option_names.as_in_python():
+            opening = opened(checked(options), approve, tuple(tools or ()), time.time)
+            session = await stack.enter_async_context(opening)
+        yield session
 
 
 def stored_sessions(cwd: str | None, most: int) -> list[Listing]:

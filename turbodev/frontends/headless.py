@@ -34,7 +34,8 @@ class Headless:
     async def ask(self, options: Options, typed: str, piped: str) -> int:
         """Gives the exit status."""
         self._has_schema = "output_schema" in options
-        async with open_session(approve=self._say_how_to_allow, **options) as session:
+        opening = open_session(approve=self._say_how_to_allow, from_flags=True, **options)
+        async with opening as session:
             result = await until_signal(self._follow(session, typed, piped), session.cancel)
             status = self.finish(result or Result("interrupted"))
             if result and result.session and self._format == "text":

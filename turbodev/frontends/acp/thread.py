@@ -29,7 +29,8 @@ async def open_thread(options: Options, connection: Connection) -> Thread:
         return await thread.approve(approval)
 
     closing = AsyncExitStack()
-    session = await closing.enter_async_context(open_session(approve=approve, **options))
+    opening = open_session(approve=approve, from_flags=True, **options)
+    session = await closing.enter_async_context(opening)
     id = options.get("session") or session.id
     thread = Thread(id, session, Transcript(connection, id, session.status().folder), closing)
     return thread

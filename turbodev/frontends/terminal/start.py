@@ -40,7 +40,7 @@ def run_repl(options: Options, first_message: str) -> None:
     async def run() -> None:
         screen = new_screen()
         out = Transcript(screen)
-        async with open_session(approve=out.approve, **options) as session:
+        async with open_session(approve=out.approve, from_flags=True, **options) as session:
             chat = Chat(session, screen, out)
             greet(chat)
             repl = Repl(chat)
