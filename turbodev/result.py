@@ -90,6 +90,7 @@ class Result(Struct, frozen=True):
     output: Any = None  # with an output schema, the answer's JSON value
     changes: tuple[ChangedFile, ...] | None = ()  # None if their record could not be read
     last_command: LastCommand | None = None
+    objection: str | None = None  # of a Stop hook that was overruled, since it never gave in
 
     @property
     def exit_status(self) -> int:
@@ -116,4 +117,5 @@ class Result(Struct, frozen=True):
             "output": self.output,
             "changes": None if self.changes is None else list(map(asdict, self.changes)),
             "last_command": asdict(self.last_command) if self.last_command else None,
+            "objection": self.objection,
         }

@@ -61,6 +61,7 @@ class Hooks:
         self._own_transcript = Transcript(subagent.log) if subagent else None
         self._remarks = [] if subagent else dispatcher.remarks
         self._blocked_stops = 0
+        self.overruled: str | None = None  # what a Stop hook still objected to as the turn ended
 
     def of_subagent(self, kind: str, log: Log) -> Hooks:
         parts = self._dispatcher, self._log, self._tracker, self._describe, self._emit
@@ -98,7 +99,7 @@ class Hooks:
 
     def begin_turn(self) -> None:
         self._dispatcher.begin_turn()
-        self._blocked_stops = 0
+        self._blocked_stops, self.overruled = 0, None
 
     def take_remarks(self) -> list[Remark]:
         """What hooks have for the model, to be stored before its next request."""
@@ -146,6 +147,7 @@ class Hooks:
         event: HookEvent = "SubagentStop" if self._subagent else "Stop"
         fields = {"stop_hook_active": self._blocked_stops > 0, "last_assistant_message": answer}
         decision = await self.fire(event, fields, self._subagent_names)
+        self.overruled = None
         if decision.halt:
             self._emit(Notice(f"A {event} hook says: {decision.halt}"))
         if decision.halt is not None or not decision.feedback:
@@ -154,6 +156,7 @@ class Hooks:
         if self._blocked_stops == MOST_BLOCKED_STOPS:
             tries = f"after {MOST_BLOCKED_STOPS} more tries, so the work ends here"
             self._emit(Notice(f"A {event} hook still objects {tries}: {reason}"))
+            self.overruled = decision.feedback
             return True
         self._blocked_stops += 1
         self._emit(Notice(f"A {event} hook sends the model back to work: {reason}"))

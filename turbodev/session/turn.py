@@ -121,6 +121,7 @@ class Turn:
             context=runtime.conversation.report().as_figures(),
             compactions=requester.compactor.compactions,
             denied=tuple(runtime.runner.denied),
+            objection=runtime.hooks.overruled,
         )
         with suppress(StoreError):  # a store that cannot be read has already ended the turn
             usage = runtime.billed.spend(runtime.turn_start).usage
