@@ -39,6 +39,9 @@ def test_which_change_an_argument_means(box, remote):
     assert reviewed("other the names") == ["b.py"]
     with pytest.raises(UsageError, match="Did you mean other"):
         reviewed("ohter")
+    for argument, unknown in (("main..v9 the names", "v9"), ("HEAD~99", "HEAD~99")):
+        with pytest.raises(UsageError, match=f"no commit {unknown}"):
+            reviewed(argument)
     git(box.project, "switch", "-q", "main")
     with pytest.raises(UsageError, match="nothing to review"):
         reviewed("")

@@ -17,6 +17,7 @@ from turbodev.session.shipping.diffs import FileDiff
 from turbodev.session.shipping.repository import Repository
 
 _DIFF_PERCENT = 30  # of the window; the rest is for reading the code around the change
+_REVISION = r"\w\.{2,3}\w|\w[~^]\d*$"  # such as v1..v2 and HEAD~3, which cannot be meant as a focus
 
 
 class ReviewPlan(Struct, frozen=True):
@@ -72,6 +73,9 @@ def _plan(repository: Repository, argument: str) -> ReviewPlan:
     if word and all(map(repository.commit_id, ends)):
         old, new = ends if len(ends) > 1 else _range_meant_by(repository, word)
         return _between(repository, old, new, rest.strip())
+    if re.search(_REVISION, word):
+        unknown = next(end for end in ends if not repository.commit_id(end))
+        raise UsageError(f"There is no commit {unknown}. `git log --oneline --all` lists them.")
     branches = repository.text("branch", "--all", "--format=%(refname:short)").splitlines()
     if word and not rest and (near := suggest(word, branches)):
         raise UsageError(f"There is no branch {word}.{near}")
