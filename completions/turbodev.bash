@@ -2,8 +2,8 @@
 _turbodev() {
     local line=${COMP_LINE:0:COMP_POINT} value about
     local word=${line##* }
-    # bash replaces only what follows the last colon, as in model:free.
-    local kept=${word%"${word##*:}"}
+    # bash replaces only what follows the last colon or equals sign, as in model:free.
+    local kept=${word%"${word##*[:=]}"}
     COMPREPLY=()
     while IFS=$'\t' read -r value about; do
         COMPREPLY+=("${value#"$kept"}")

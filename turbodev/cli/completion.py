@@ -38,7 +38,9 @@ def print_completions(command: click.Command, line: str) -> None:
     """Prints each completion on a line, followed by a tab and its description."""
     words = split_arg_string(line)[1:]
     typed = "" if line.endswith(" ") or not words else words.pop()
+    option, equals, _ = typed.partition("=")
+    start = option + equals if option.startswith("--") and equals else ""  # as in --mode=plan
     for item in ShellComplete(command, {}, "turbodev", "").get_completions(words, typed):
         # bash puts the value on the command line unquoted, and a server chose the models' names.
         if item.type == "plain" and all(c.isalnum() or c in "-_./:~@+" for c in item.value):
-            click.echo(f"{item.value}\t{item.help or ''}")
+            click.echo(f"{start}{item.value}\t{item.help or ''}")
