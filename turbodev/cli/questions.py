@@ -2,13 +2,23 @@
 
 from __future__ import annotations
 
+import shutil
+import sys
+import textwrap
+
 import click
 
 from turbodev.text import printable
 
 
 def say(message: object) -> None:
-    click.echo(printable(str(message)), err=True)
+    """In a terminal, long lines are broken between words. Paths and addresses stay whole."""
+    lines = printable(str(message)).split("\n")
+    if sys.stderr.isatty():
+        width = shutil.get_terminal_size().columns
+        wrapper = textwrap.TextWrapper(width, break_long_words=False, break_on_hyphens=False)
+        lines = [wrapper.fill(line) for line in lines]
+    click.echo("\n".join(lines), err=True)
 
 
 def choose(options: list[str]) -> int:

@@ -14,8 +14,8 @@ from turbodev.config.settings import Settings
 from turbodev.session import sandboxing
 
 _ABOUT = (
-    "In the sandbox, commands and edits run without asking. They can write only the\n"
-    "project, and reach neither your home folder nor the network."
+    "In the sandbox, commands and edits run without asking. They can write only the project, "
+    "and reach neither your home folder nor the network."
 )
 
 
@@ -39,4 +39,4 @@ def offer_sandbox(current: Settings) -> None:
 def mention_sandbox(current: Settings) -> None:
     """Tells of the sandbox without asking, so that a first chat starts sooner."""
     if not current.sandbox:
-        say(f"{_ABOUT}\nPass --sandbox to try it, or choose it in `turbodev setup`.\n")
+        say(f"{_ABOUT} Pass --sandbox to try it, or choose it in `turbodev setup`.\n")
