@@ -214,7 +214,8 @@ def test_the_sessions_command(box, provider):
         assert [s["id"] for s in box.json("sessions", "search", query)] == [id]
     assert box.json("sessions", "search", "x' OR 1=1 -- NEAR(") == []
     box.run("sessions", "rename", id[:5], "New \x1b[31mname")
-    assert "New name" in box.run("sessions").stdout
+    assert "New name" in box.run("sessions", "search", "name").stdout  # only the title holds it
+    assert "Use a trie" in box.run("sessions", "search", "trie").stdout
     assert "Use a trie" in box.run("sessions", "show", id).stdout
     assert "## User\n\nHow to" in box.run("sessions", "export", id).stdout
     assert [e["type"] for e in box.json("sessions", "export", id)["entries"]] == [

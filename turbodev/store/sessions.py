@@ -115,17 +115,17 @@ def search(db: Database, query: str, project: str | None, most: int) -> list[Lis
     in_message, message_values = _holds_words(words)
     in_title = " AND ".join("instr(lower(title), ?)" for _ in words)
     rows = db.rows(
-        f"SELECT {_COLUMNS}, max(hit.text) FROM sessions s JOIN ("
-        "SELECT e.session, prose.text FROM prose JOIN entries e ON e.id = prose.rowid "
-        f"WHERE {in_message} UNION ALL SELECT id, '' FROM sessions WHERE {in_title}"
-        ") hit ON hit.session = s.id WHERE parent IS NULL AND project = coalesce(?, project) "
-        "GROUP BY s.id ORDER BY updated DESC LIMIT ?",
+        f"SELECT {_COLUMNS}, hit.entry FROM sessions s LEFT JOIN ("
+        "SELECT e.session, max(e.id) AS entry FROM prose JOIN entries e ON e.id = prose.rowid "
+        f"WHERE {in_message} GROUP BY e.session) hit ON hit.session = s.id "
+        f"WHERE (hit.entry IS NOT NULL OR {in_title}) AND parent IS NULL "
+        "AND project = coalesce(?, project) ORDER BY updated DESC LIMIT ?",
         *message_values,
         *words,
         project and unicode(project),
         most,
     )
-    return [_listing(db, row, _excerpt(row[-1], words[0])) for row in rows]
+    return [_listing(db, row, _excerpt(db, row[-1], words[0])) for row in rows]
 
 
 def _holds_words(words: list[str]) -> tuple[str, list[str]]:
@@ -141,7 +141,10 @@ def _holds_words(words: list[str]) -> tuple[str, list[str]]:
     return " AND ".join(tests), values
 
 
-def _excerpt(text: str, word: str) -> str:
+def _excerpt(db: Database, entry: int | None, word: str) -> str:
+    if entry is None:
+        return ""  # only the title holds the words
+    ((text,),) = db.rows("SELECT text FROM prose WHERE rowid = ?", entry)
     start = max(0, text.lower().find(word) - _EXCERPT_LEAD)
     return one_line(text[start:], _EXCERPT_WIDTH)
 
