@@ -132,6 +132,15 @@ class Message(Struct, HasBlocks, frozen=True, dict=True, eq=False, weakref=True)
     def of(cls, role: Role, text: str) -> Message:
         return cls(role, (Text(text),))
 
+    @cached_property
+    def images(self) -> tuple[Image, ...]:
+        """Those of a tool's result too."""
+        images: list[Image] = []
+        for block in self.blocks:
+            parts = block.content if isinstance(block, ToolResult) else (block,)
+            images += [part for part in parts if isinstance(part, Image)]
+        return tuple(images)
+
 
 class ToolSpec(Struct, frozen=True, dict=True):
     """A tool as the model is told of it. `parameters` is a JSON schema."""

@@ -11,6 +11,7 @@ import pytest
 from tests.support.box import interrupt, source
 from tests.support.pictures import picture
 from tests.support.provider import MODEL, Raw, Say, fail, per_token, use
+from tests.support.sessions import listings
 from tests.support.strict.server import Fails, StrictProvider
 from tests.support.terminal import Terminal
 from turbodev.errors import UsageError
@@ -56,10 +57,11 @@ def reads(box, count):
 def test_a_long_turn_is_never_refused_and_its_spend_is_the_bill(box, provider, api):
     box.write("shot.png", picture())
     provider.window = 64_000
-    steps = reads(box, 40)
-    for number in range(30, 40):  # a fold takes out reads, but only a summary takes out prose
-        steps[number].text = source(20_000, number)
-    provider.play(use("read", path="shot.png"), *steps)
+    provider.play(use("read", path="shot.png"))
+    listings(box, 30)
+    for number, step in enumerate(reads(box, 14)):
+        step.text = source(20_000, number)  # a fold takes out results, but only a summary prose
+        provider.play(step)
     result = box.turn("Compare @shot.png with the code.", context_limit=64_000)
     assert (result.error, provider.refusals) == (None, [])
     assert {seen.api for seen in provider.requests} == {api}

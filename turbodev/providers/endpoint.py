@@ -10,7 +10,6 @@ from turbodev.config.dialect import Dialect
 from turbodev.errors import ProviderError
 from turbodev.events import Notice
 from turbodev.providers.base import Generation, Request, Sent, StreamEvent
-from turbodev.providers.history import images_in
 from turbodev.providers.http import Http
 from turbodev.providers.lessons import amendments
 from turbodev.providers.reader import ReplyReader
@@ -97,7 +96,7 @@ class Endpoint:
         can_see = model.images and dialect.most_images
         if can_see or model.id in self._said_to_be_blind:
             return None
-        if not any(map(images_in, request.messages)):
+        if not any(message.images for message in request.messages):
             return None
         self._said_to_be_blind.add(model.id)
         return Notice(

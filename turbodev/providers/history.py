@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import hashlib
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from turbodev.config.dialect import Dialect
@@ -31,34 +32,50 @@ _CANNOT_SEE = "[A picture was here. This model cannot see pictures.]"
 _TOO_MANY = "[A picture was here. It is left out, since the provider takes only a few at once.]"
 
 
-def portable(request: Request, api: str, dialect: Dialect) -> list[Message]:
-    """The request's messages, place for place. One that needs no change is the same object."""
-    adapter = _Adapter(request, api, dialect)
-    return [adapter.adapt(message) for message in request.messages]
+class PortableHistory:
+    """Adapts the messages of one request after another, for one format and dialect."""
+
+    def __init__(self, api: str, dialect: Dialect) -> None:
+        self._api, self._dialect = api, dialect
+        self._adapter: _Adapter | None = None
+        self._given: tuple[Message, ...] = ()
+        self._adapted: list[Message] = []
+
+    def of(self, request: Request) -> list[Message]:
+        """The request's messages, place for place. One that needs no change is the same object."""
+        most_images = self._dialect.most_images if request.model.images else 0
+        images = sum(len(message.images) for message in request.messages)
+        reader = _Reader(request.model.id, most_images, max(0, images - most_images))
+
+        # Most requests only add to the one before, whose work then stands.
+        only_adds = request.messages[: len(self._given)] == self._given
+        if not (only_adds and self._adapter and self._adapter.reader == reader):
+            self._adapter, self._adapted = _Adapter(reader, self._api, self._dialect), []
+        self._adapted += map(self._adapter.adapt, request.messages[len(self._adapted) :])
+        self._given = request.messages
+        return list(self._adapted)
 
 
-def images_in(message: Message) -> list[Image]:
-    images = []
-    for block in message.blocks:
-        parts = block.content if isinstance(block, ToolResult) else (block,)
-        images += [part for part in parts if isinstance(part, Image)]
-    return images
+class _Reader(Struct, frozen=True):
+    """The model that is asked, and what it can take of a request's pictures."""
+
+    model: str
+    most_images: int
+    images_too_many: int
 
 
 class _Adapter:
     """Takes the messages in order, since a result must follow its call's change of id."""
 
-    def __init__(self, request: Request, api: str, dialect: Dialect) -> None:
-        self._model, self._api, self._dialect = request.model.id, api, dialect
+    def __init__(self, reader: _Reader, api: str, dialect: Dialect) -> None:
+        self.reader, self._api, self._dialect = reader, api, dialect
         self._ids: dict[str, str] = {}  # as stored, and as sent
         self._sent_ids: set[str] = set()
-        most_images = dialect.most_images if request.model.images else 0
-        images = sum(len(images_in(message)) for message in request.messages)
-        self._images_to_leave_out = images - most_images  # the oldest
-        self._in_place_of_image = Text(_TOO_MANY if most_images else _CANNOT_SEE)
+        self._images_to_leave_out = reader.images_too_many  # the oldest
+        self._in_place_of_image = Text(_TOO_MANY if reader.most_images else _CANNOT_SEE)
 
     def adapt(self, message: Message) -> Message:
-        is_own = message.model == self._model
+        is_own = message.model == self.reader.model
         blocks = tuple(
             self._adapt_block(block, is_own)
             for block in message.blocks

@@ -5,12 +5,14 @@ from __future__ import annotations
 import base64
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
+from typing import ClassVar
 from weakref import WeakKeyDictionary
 
 from turbodev.config.choices import EFFORTS
 from turbodev.config.dialect import Dialect
 from turbodev.messages import Block, Image, Json, Message, Reasoning, Text, compact_json
 from turbodev.providers.base import Request
+from turbodev.providers.history import PortableHistory
 
 MOST_CACHE_MARKERS = 4
 
@@ -18,8 +20,11 @@ MOST_CACHE_MARKERS = 4
 class RequestWriter(ABC):
     """Writes the bodies of requests in one format and dialect."""
 
+    api: ClassVar[str]  # the format's name
+
     def __init__(self, dialect: Dialect) -> None:
         self.dialect = dialect
+        self.history = PortableHistory(self.api, dialect)
         self._encoded: WeakKeyDictionary[Message, bytes] = WeakKeyDictionary()
 
     @abstractmethod
@@ -41,7 +46,11 @@ class RequestWriter(ABC):
 def with_list(fields: Json, name: str, elements: Iterable[bytes]) -> bytes:
     """A JSON object of these fields and one more: a list whose elements are encoded already."""
     opening = f'{compact_json(fields).removesuffix("}")},"{name}":['.encode(errors="replace")
-    return b"".join([opening, b",".join(filter(None, elements)), b"]}"])
+    # The brackets go onto the outer elements, so that the large whole is copied only once.
+    parts = list(filter(None, elements)) or [b""]
+    parts[0] = opening + parts[0]
+    parts[-1] += b"]}"
+    return b",".join(parts)
 
 
 def _elements(values: list[Json]) -> bytes:

@@ -7,7 +7,6 @@ from itertools import groupby
 
 from turbodev.messages import Block, Image, Json, Message, Reasoning, Text, ToolCall, ToolSpec
 from turbodev.providers.base import Request
-from turbodev.providers.history import portable
 from turbodev.providers.writer import (
     MOST_CACHE_MARKERS,
     RequestWriter,
@@ -34,8 +33,10 @@ _THINKING_SHARE = 0.8  # of the reply's cap; the rest is for the answer
 class MessagesWriter(RequestWriter):
     """Writes `POST /messages`."""
 
+    api = "messages"
+
     def body(self, request: Request) -> bytes:
-        messages = portable(request, "messages", self.dialect)
+        messages = self.history.of(request)
         markers = _markers(request) if self.dialect.cache_markers else {}
         fields: Json = {"model": request.model.id, "stream": True, "max_tokens": request.max_output}
         fields |= self._thinking(request)

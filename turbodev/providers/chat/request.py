@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator
+from itertools import starmap
 
 from msgspec.structs import replace
 
 from turbodev.messages import Image, Json, Message, Text, ToolCall, ToolResult
 from turbodev.providers.base import Request
-from turbodev.providers.history import images_in, portable
 from turbodev.providers.writer import (
     MOST_CACHE_MARKERS,
     RequestWriter,
@@ -30,10 +30,12 @@ _Marked = tuple[Message, Json | None]  # a message, and its cache marker
 class ChatWriter(RequestWriter):
     """Writes `POST /chat/completions`."""
 
+    api = "chat"
+
     def body(self, request: Request) -> bytes:
         fields: Json = {"model": request.model.id, "stream": True}
         fields[self.dialect.cap_field] = request.max_output
-        messages = portable(request, "chat", self.dialect)
+        messages = self.history.of(request)
         markers: dict[int, Json] = {}
         if self.dialect.openrouter_fields:
             fields |= _openrouter_fields(request)
@@ -50,8 +52,10 @@ class ChatWriter(RequestWriter):
                 fields["reasoning_effort"] = effort
         if request.tools:
             fields["tools"] = [json.loads(tool.definition) for tool in request.tools]
-        ordered = self._in_order(_with_pictures_moved(messages, markers))
-        return with_list(fields, "messages", (self.encode(*marked) for marked in ordered))
+        marked = _with_pictures_moved(messages, markers)
+        if self.dialect.joins_user_messages or not self.dialect.allows_user_after_tool:
+            marked = iter(self._in_order(marked))
+        return with_list(fields, "messages", starmap(self.encode, marked))
 
     def _in_order(self, messages: Iterator[_Marked]) -> list[_Marked]:
         """Mends the sequences of roles that the server's template refuses."""
@@ -101,7 +105,7 @@ class ChatWriter(RequestWriter):
 
 
 def _content(message: Message, marker: Json | None) -> str | list[Json]:
-    images = images_in(message)
+    images = message.images
     if message.role == "user" and images:
         parts = [_part(block) for block in _runs_of_text(message)]
     else:
@@ -137,9 +141,8 @@ def _with_pictures_moved(messages: list[Message], markers: dict[int, Json]) -> I
     for place, message in enumerate(messages):
         yield message, markers.get(place)
         if message.role == "tool":
-            pictures += images_in(message)
-        is_last = place + 1 == len(messages)
-        if pictures and (is_last or messages[place + 1].role != "tool"):
+            pictures += message.images
+        if pictures and (place + 1 == len(messages) or messages[place + 1].role != "tool"):
             yield Message("user", (_PICTURES_OF_RESULTS, *pictures)), None
             pictures = []
 

@@ -6,7 +6,6 @@ from collections.abc import Iterable
 
 from turbodev.messages import Block, Image, Json, Message, Reasoning, Text, ToolCall, ToolResult
 from turbodev.providers.base import Request
-from turbodev.providers.history import images_in, portable
 from turbodev.providers.writer import (
     MOST_CACHE_MARKERS,
     RequestWriter,
@@ -24,8 +23,10 @@ _BREAKPOINT = {"mode": "explicit"}
 class ResponsesWriter(RequestWriter):
     """Writes `POST /responses`. Items go without their ids, since nothing is stored under them."""
 
+    api = "responses"
+
     def body(self, request: Request) -> bytes:
-        system, *messages = portable(request, "responses", self.dialect)
+        system, *messages = self.history.of(request)
         fields: Json = {
             "model": request.model.id,
             "stream": True,
@@ -54,7 +55,7 @@ class ResponsesWriter(RequestWriter):
             blocks = without_trailing_reasoning(message.blocks)
             return [_output_item(block) for block in blocks if not is_blank(block)]
         if isinstance(result := message.blocks[0], ToolResult):
-            output = _parts(result.content) if images_in(message) else message.text
+            output = _parts(result.content) if message.images else message.text
             return [{"type": "function_call_output", "call_id": result.call_id, "output": output}]
         parts = _parts(message.blocks)
         if marker and parts:
