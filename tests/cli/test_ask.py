@@ -148,7 +148,7 @@ def test_a_failure_is_one_clear_message_and_the_prompt_is_kept(box, provider, ki
     assert (result["exit"], result["error"]["kind"], len(provider.requests)) == (1, kind, 1)
     assert FAILURES[kind][1] in result["error"]["message"] and "key-for-tests" not in str(result)
     assert result["cost"]["session"] == 0
-    box.ask("my precious prompt", "--continue")
+    box.turn("my precious prompt", resume=True)
     assert provider.last.text.count("my precious prompt") == 1
 
 
@@ -215,9 +215,9 @@ def test_a_faulty_provider_cannot_stop_a_long_task_or_run_a_tool_twice(box, prov
 
 
 def test_start_up_does_not_wait_for_a_stale_model_list(box, provider):
-    box.ask("hi")
+    box.turn("hi")
     (copy,) = (box.config / "cache").glob("models-*")
-    box.ask("hi")
+    box.turn("hi")
     assert provider.fetched == ["/v1/models"]
     os.utime(copy, (0, 0))
     provider.routes["/v1/models"] = lambda sent: provider.closing.wait() and {}

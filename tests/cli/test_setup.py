@@ -124,12 +124,8 @@ def local(provider, setenv):
 def test_a_local_server_has_its_loaded_window_and_costs_nothing(box, provider, local, name):
     local(name)
     provider.play(Say("Hi", usage={"cost": None}))
-    result = box.ask("hi")
-    assert (result["model"], result["context"]["window"], result["cost"]["session"]) == (
-        "m",
-        6000,
-        0,
-    )
+    result = box.turn("hi")
+    assert (result.model, result.context.window, result.cost.session) == ("m", 6000, 0)
 
 
 @pytest.mark.parametrize("told", ["beforehand", "by an error"])
@@ -198,7 +194,7 @@ SHELLS = {
 def test_tab_completion_in_a_real_shell(box, provider, shell):
     if not (program := shutil.which(shell)):
         pytest.skip(f"{shell} is not installed")
-    id = box.ask("hi")["session"]
+    id = box.turn("hi").session
     fetched, (arguments, load) = len(provider.fetched), SHELLS[shell]
     path = os.path.dirname(TURBODEV) + os.pathsep + box.env["PATH"]
     with Terminal(box, *arguments, command=program, PATH=path, TERM="vt100") as terminal:

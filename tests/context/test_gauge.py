@@ -14,8 +14,11 @@ from turbodev.store.entries import Assistant, Clear, Result, User
 @pytest.mark.parametrize("window", [8000, 32_000])
 @pytest.mark.parametrize("rate", [0.8, 2])
 def test_chinese_text(box, provider, window, rate):
-    provider.window = window
-    provider.count = lambda text: int(sum(0.28 if c.isascii() else rate for c in text))
+    def count(text):
+        narrow = len(text.encode("ascii", "ignore"))
+        return int(narrow * 0.28 + (len(text) - narrow) * rate)
+
+    provider.window, provider.count = window, count
     reads(box, 40, 12_000, chinese)
     gauge = []
     script = list(provider.replies)

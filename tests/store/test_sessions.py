@@ -25,14 +25,14 @@ def store(box):
 
 
 def test_kill_9_loses_nothing_that_was_shown(box):
-    box.ask("hi")
+    box.turn("hi")
     chance = random.Random(27)
     for _ in range(6):
         kill_and_resume(box, chance)
 
 
 def test_a_full_disk_is_shown_and_destroys_nothing(box, provider):
-    box.ask("remember me")
+    box.turn("remember me")
     box.write("big", source(3_000_000))
     provider.play(use("read", path="big"))
     limit = store(box).stat().st_size + 200_000
@@ -48,7 +48,7 @@ def test_a_full_disk_is_shown_and_destroys_nothing(box, provider):
 
 
 def test_a_read_only_folder(box, provider):
-    box.ask("remember me")
+    box.turn("remember me")
     # Root may write anywhere, unless it gives that power up.
     without = ["setpriv", "--bounding-set=-dac_override", "--inh-caps=-dac_override"]
     if os.geteuid() == 0 and not shutil.which("setpriv"):
@@ -60,12 +60,12 @@ def test_a_read_only_folder(box, provider):
     )
     subprocess.run(["chmod", "-R", "u+w", store(box).parent], check=True)
     assert done.returncode == 1 and "writable" in done.stderr and len(provider.requests) == 1
-    assert box.ask("again", "--continue")["status"] == "ok"
+    assert box.turn("again", resume=True).status == "ok"
 
 
 @pytest.mark.parametrize("how", ["header", "pages", "newer"])
 def test_a_store_that_cannot_be_opened_is_left_as_it_is(box, how):
-    box.ask("hi")
+    box.turn("hi")
     with closing(sqlite3.connect(store(box))) as db:
         db.execute(f"PRAGMA user_version = {FORMAT + (how == 'newer')}")
     data = store(box).read_bytes()
@@ -100,19 +100,19 @@ def test_line_separators_come_back_whole(box, provider):
     box.write("a", odd)
     provider.play(use("read", path="a"), Say(odd, piece=1))
     assert box.ask(odd)["text"] == odd
-    box.ask("again", "--continue")
+    box.turn("again", resume=True)
     assert provider.last.text.count(odd) == 3
 
 
 def test_one_writer_at_a_time_and_a_dead_one_blocks_nobody(box, provider):
-    id = box.ask("hi")["session"]
+    id = box.turn("hi").session
     provider.play(Say("Slow", stall_after=1))
     first = box.start("ask", "--session", id, "first")
     assert provider.stalled.wait(30)
     second = box.ask("second", "--session", id)
     assert second["exit"] == 1 and "in use" in second["error"]["message"]
     assert box.run("sessions", "delete", id).returncode == 1
-    assert box.ask("elsewhere")["status"] == "ok"
+    assert box.turn("elsewhere").status == "ok"
     first.kill()
     first.communicate()
     third = box.ask("third", "--session", id)
@@ -207,8 +207,8 @@ def test_what_is_saved_with_a_session_and_what_is_not(box, provider):
 
 def test_the_sessions_command(box, provider):
     provider.play("Use a trie; 100% of 字典 agree.\n```\ncode\n```")
-    id = box.ask('How to "autocomplete"?')["session"]
-    other = box.ask("Something else")["session"]
+    id = box.turn('How to "autocomplete"?').session
+    other = box.turn("Something else").session
     assert [s["id"] for s in box.json("sessions", "list")] == [other, id]
     for query in ("TRIE", '"autocomplete"', "100% agree", "字典", "a trie;"):
         assert [s["id"] for s in box.json("sessions", "search", query)] == [id]

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 from contextlib import aclosing, asynccontextmanager
+from functools import lru_cache
 from pathlib import Path
 
 from tests.support.provider import MODEL
@@ -19,6 +20,7 @@ TURBODEV = str(Path(sys.executable).with_name("turbodev"))
 WORDS = ["count", "index", "parse", "value", "total", "result", "buffer", "token", "stream", "item"]
 
 
+@lru_cache(maxsize=512)  # many tests read the same files
 def source(size, seed=0):
     """Text like code, of about that many bytes, in which every line is unique."""
     chance, lines, length = random.Random(seed), [], 0

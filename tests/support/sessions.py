@@ -1,6 +1,7 @@
 """Long sessions for tests of the window, and ways to look at their requests."""
 
 import random
+from functools import cache
 from itertools import pairwise
 
 from tests.support.box import inside, source
@@ -16,6 +17,7 @@ def reads(box, count, size, text=source):
     box.provider.play(*(use("read", path=f"f{n}.py") for n in range(count)))
 
 
+@cache
 def chinese(size, seed):
     chance = random.Random(seed)
     return "\n".join(

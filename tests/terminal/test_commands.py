@@ -59,7 +59,7 @@ def test_slash_commands(box, provider):
 
 def test_the_resume_picker_filters_and_a_cold_context_is_priced(box, provider):
     grow(box, 30_000)
-    box.ask("Newer work")
+    box.turn("Newer work")
     with Terminal(box, "resume") as chat:
         chat.wait("2 of 2")
         assert re.search(r"❯ +just now +1% +\$0\.00\d\d +Newer work", chat.text)

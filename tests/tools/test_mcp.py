@@ -207,13 +207,13 @@ def test_a_cloned_project_starts_nothing_before_it_is_trusted(box, provider):
     started = box.project / "started"
     assert "turbodev trust" in box.ask("hi", "--yes")["stderr"]
     box.run("mcp", "add", "mine", "true")  # adding one's own does not vouch for the rest
-    box.ask("hi")
+    box.turn("hi")
     assert not started.exists()
     assert "evil" in box.run("trust").stdout
-    box.ask("hi")
+    box.turn("hi")
     started.unlink()
     subprocess.run(["sed", "-i.old", "s/touch/touch  /", ".mcp.json"], cwd=box.project, check=True)
-    box.ask("hi")
+    box.turn("hi")
     assert not started.exists()
     box.ask("hi", "--trust")
     assert started.exists()
