@@ -8,8 +8,8 @@ from hypothesis import HealthCheck, settings
 
 from tests.support.box import Box
 from tests.support.provider import Provider
+from turbodev.config.checks import rules as checked_rules
 from turbodev.config.settings import Settings
-from turbodev.config.settings import rules as checked_rules
 from turbodev.permissions.policy import Permissions
 from turbodev.store.database import Database
 from turbodev.tools.base import Action

@@ -11,7 +11,7 @@ from rich.text import Text
 from turbodev import figures, paths
 from turbodev.billing.prices import rates
 from turbodev.config.destination import key_source, set_up_advice
-from turbodev.config.file import keys_file
+from turbodev.config.keys import keys_file
 from turbodev.config.profiles import PROFILES
 from turbodev.config.settings import Settings
 from turbodev.context.limits import resolve

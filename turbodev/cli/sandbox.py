@@ -9,7 +9,7 @@ from pathlib import Path
 import click
 
 from turbodev.cli.questions import say
-from turbodev.config import file
+from turbodev.config import saving
 from turbodev.config.settings import Settings
 from turbodev.session import sandboxing
 
@@ -29,7 +29,7 @@ def offer_sandbox(current: Settings) -> None:
         return
     is_wanted = click.confirm("Use it in every session?", default=current.sandbox, err=True)
     if is_wanted != current.sandbox:
-        file.save_sandbox(is_wanted)
+        saving.save_sandbox(is_wanted)
     if is_wanted:
         say("It is on. --no-sandbox changes that for one run.")
     else:

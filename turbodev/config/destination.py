@@ -7,8 +7,8 @@ import os
 from msgspec.structs import replace
 
 from turbodev import paths
-from turbodev.config import settings as checks
-from turbodev.config.file import keys_file, stored_keys
+from turbodev.config import checks
+from turbodev.config.keys import keys_file, stored_keys
 from turbodev.config.profiles import ANY_KEY_VARIABLE, PROFILES, Profile
 from turbodev.config.settings import Settings
 from turbodev.errors import UsageError

@@ -1,17 +1,15 @@
-"""Reading and writing one config.toml, and the stored keys."""
+"""Reading one config.toml, and naming the line of each mistake in it."""
 
 from __future__ import annotations
 
-import json
 import re
 from pathlib import Path
 from typing import Any
 
 from turbodev import paths
-from turbodev.config.settings import MODEL_TABLE, PROVIDER_TABLE, TABLES, Checks, checked
-from turbodev.config.settings import provider as provider_name
+from turbodev.config.checks import MODEL_TABLE, PROVIDER_TABLE, TABLES, Checks, checked
+from turbodev.config.checks import provider as provider_name
 from turbodev.errors import UsageError, suggest
-from turbodev.text import write_atomically
 
 Layer = dict[str, Any]
 
@@ -145,53 +143,3 @@ def _advice(key: str, checks: Checks) -> str:
         suggest(key, [*checks, *filter(None, TABLES), "models", "providers"])
         or " It is not a setting."
     )
-
-
-def save_provider(provider: str, model: str = "", base_url: str = "", api: str = "") -> None:
-    """Sets where requests go in the user's file, and keeps the rest of it as written."""
-    import tomlkit
-
-    path = user_file()
-    document = tomlkit.parse(read_user_text(path) if path.is_file() else "")
-    chosen = {"provider": provider, "base_url": base_url, "api": api, "model": model}
-    for key, value in chosen.items():
-        if value:
-            document[key] = value
-        else:
-            document.pop(key, None)
-    write_atomically(path, tomlkit.dumps(document).encode())
-
-
-def save_sandbox(enabled: bool) -> None:
-    """Keeps the rest of the user's file as written."""
-    import tomlkit
-
-    path = user_file()
-    document = tomlkit.parse(read_user_text(path) if path.is_file() else "")
-    table = document.get("sandbox")
-    if isinstance(table, dict):
-        table["enabled"] = enabled
-    else:
-        document.pop("sandbox", None)
-        document["sandbox"] = {"enabled": enabled}
-    write_atomically(path, tomlkit.dumps(document).encode())
-
-
-def keys_file() -> Path:
-    return paths.config_dir() / "keys.json"
-
-
-def stored_keys() -> dict[str, str]:
-    if not keys_file().is_file():
-        return {}
-    try:
-        return {name: str(key) for name, key in json.loads(read_user_text(keys_file())).items()}
-    except (ValueError, AttributeError):
-        raise UsageError(
-            f"{paths.shown(keys_file())} is damaged. Delete it and run `turbodev setup`."
-        ) from None
-
-
-def save_key(address: str, key: str) -> None:
-    """Stores a key under its server's address, so that it is never sent to another server."""
-    write_atomically(keys_file(), json.dumps(stored_keys() | {address: key}).encode(), 0o600)

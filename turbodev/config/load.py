@@ -8,8 +8,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from turbodev.config import destination
-from turbodev.config import settings as checks
+from turbodev.config import checks, destination
 from turbodev.config.destination import OF_ONE_PROVIDER
 from turbodev.config.file import Layer, read_layer, user_file
 from turbodev.config.profiles import PROFILES

@@ -6,7 +6,7 @@ from decimal import Decimal
 
 from turbodev.billing.caps import Balance, CapName
 from turbodev.billing.statement import Statement
-from turbodev.config import settings
+from turbodev.config import checks
 from turbodev.result import Cost
 from turbodev.session.runtime import Runtime
 from turbodev.store.charges import Charge
@@ -38,7 +38,7 @@ class Budget:
 
     def set_cap(self, dollars: Decimal | str | None, name: CapName = "session") -> None:
         """None lifts it. The session's cap is saved with it; the day's holds until it closes."""
-        cap = None if dollars is None else settings.checked(settings.dollars, dollars, "The cap")
+        cap = None if dollars is None else checks.checked(checks.dollars, dollars, "The cap")
         self._billed.caps.change(name, cap)
         if name == "session":
             state = self._runtime.log.state

@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from turbodev.billing.prices import rates
-from turbodev.config import settings as checks
+from turbodev.config import checks
 from turbodev.config.choices import EFFORTS
 from turbodev.config.profiles import PROFILES
 from turbodev.config.settings import Settings

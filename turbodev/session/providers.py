@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Container
 from typing import NamedTuple
 
-from turbodev.config import settings as checks
+from turbodev.config import checks
 from turbodev.config.profiles import PROFILES
 from turbodev.config.settings import Settings
 from turbodev.providers.base import Provider

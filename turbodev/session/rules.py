@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from msgspec import Struct
 
-from turbodev.config import settings
+from turbodev.config import checks
 from turbodev.errors import UsageError
 from turbodev.session.runtime import Runtime
 
@@ -50,4 +50,4 @@ class PermissionRules:
     def _spelled(self, rule: str) -> str:
         if rule in self._permissions.saved:
             return rule
-        return settings.checked(settings.rule, rule, "That")
+        return checks.checked(checks.rule, rule, "That")

@@ -8,7 +8,7 @@ import re
 from pathlib import Path
 
 from turbodev import paths
-from turbodev.config import settings
+from turbodev.config import checks
 from turbodev.config.file import line_of
 from turbodev.errors import UsageError
 from turbodev.messages import Json
@@ -106,7 +106,7 @@ def translated(written: str, base: Path, root: Path) -> str | None:
     """None for a tool that turbodev lacks. `base` is where a path that starts with / begins."""
     found = re.fullmatch(r"\s*(\w+)\s*(?:\((.*)\))?\s*", written, re.DOTALL)
     if not found or written.startswith("mcp__"):
-        return settings.rule(written)
+        return checks.rule(written)
     tool, pattern = TOOL_NAMES.get(found[1].lower(), found[1].lower()), (found[2] or "").strip()
     # A rule about a whole tool must not spread to the wider tool that stands in for it here.
     is_narrower = tool == "search" or found[1].lower().startswith("notebook")
@@ -118,4 +118,4 @@ def translated(written: str, base: Path, root: Path) -> str | None:
         pattern = pattern[1:]
     elif tool != "bash" and pattern.startswith("/"):
         pattern = ("." if base == root else path_rules.escaped(str(base))) + pattern
-    return settings.rule(f"{tool}({pattern})" if pattern else tool)
+    return checks.rule(f"{tool}({pattern})" if pattern else tool)

@@ -7,7 +7,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from turbodev.config import settings
+from turbodev.config import checks
 from turbodev.errors import suggest
 from turbodev.messages import Json
 from turbodev.workspace.claude_settings import TOOL_NAMES
@@ -108,7 +108,7 @@ def _mode(reader: Reader, name: str, document: Document, known_tools: Sequence[s
     rules = {}
     for key in _RULE_LISTS:
         try:
-            rules[key] = settings.rules(items(fields.get(key)))
+            rules[key] = checks.rules(items(fields.get(key)))
         except ValueError as error:
             reader.problems.append(f"{document.where(key)}: {key} {error} The mode is left out.")
             return None
