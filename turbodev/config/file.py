@@ -11,7 +11,10 @@ from turbodev.config.checks import MODEL_TABLE, PROVIDER_TABLE, TABLES, Checks, 
 from turbodev.config.checks import provider as provider_name
 from turbodev.errors import UsageError, suggest
 
+# What one source sets: some of the fields of Settings, by name. It is a mapping because layers are
+# merged key by key, and only their sum is a Settings.
 Layer = dict[str, Any]
+_Table = dict[str, Any]  # of TOML
 
 # A mistake in one of these is an error. To ignore it could send code to another provider, spend
 # more or allow more than the user meant.
@@ -47,7 +50,7 @@ def read_layer(path: Path, problems: list[str]) -> Layer:
     return _Checker(path, text, problems).layer(_parsed(path, text))
 
 
-def _parsed(path: Path, text: str) -> Layer:
+def _parsed(path: Path, text: str) -> _Table:
     import tomllib
 
     try:
@@ -68,7 +71,7 @@ class _Checker:
     def __init__(self, path: Path, text: str, problems: list[str]) -> None:
         self._path, self._text, self._problems = path, text, problems
 
-    def layer(self, document: Layer) -> Layer:
+    def layer(self, document: _Table) -> Layer:
         layer: Layer = {}
         for written, value in document.items():
             key, is_table = written.lower(), isinstance(value, dict)
@@ -84,14 +87,14 @@ class _Checker:
                 layer |= self._checked({written: value}, TABLES[""])
         return layer
 
-    def _sandbox(self, table: Layer) -> Layer:
+    def _sandbox(self, table: _Table) -> Layer:
         """Under the names that `Settings` has for them."""
         return {
             "sandbox" if name == "enabled" else f"sandbox_{name}": value
             for name, value in self._checked(table, TABLES["sandbox"]).items()
         }
 
-    def _models(self, tables: Layer) -> Layer:
+    def _models(self, tables: _Table) -> dict[str, _Table]:
         models = {}
         for model, table in tables.items():
             # Without quotes, a dot in the id makes one table inside another.
@@ -102,7 +105,7 @@ class _Checker:
                 self._problems.append(f"{self._where(model)}: {advice}")
         return models
 
-    def _providers(self, tables: Layer) -> Layer:
+    def _providers(self, tables: _Table) -> dict[str, _Table]:
         providers = {}
         for written, table in tables.items():
             where = self._where(written)
@@ -112,7 +115,7 @@ class _Checker:
             providers[name] = self._checked(table, PROVIDER_TABLE)
         return providers
 
-    def _checked(self, table: Layer, checks: Checks) -> Layer:
+    def _checked(self, table: _Table, checks: Checks) -> _Table:
         values = {}
         for written, value in table.items():
             key = written.lower().replace("-", "_")

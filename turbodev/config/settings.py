@@ -36,12 +36,13 @@ class Settings(Struct, frozen=True):
     allow: tuple[str, ...] = ()
     ask: tuple[str, ...] = ()
     deny: tuple[str, ...] = ()
+    # By model and by provider, with the keys of MODEL_TABLE and PROVIDER_TABLE in checks.py.
     models: dict[str, dict[str, Any]] = field(default_factory=dict)
+    providers: dict[str, dict[str, str]] = field(default_factory=dict)
     threads: int | None = None
     gpu_layers: int | None = None
     temperature: float | None = None
     seed: int | None = None
-    providers: dict[str, dict[str, str]] = field(default_factory=dict)
     sandbox: bool = False
     sandbox_network: bool = False
     sandbox_writable: tuple[str, ...] = ()

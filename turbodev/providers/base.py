@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import AsyncGenerator
 from decimal import Decimal
-from typing import Protocol
+from typing import Protocol, TypedDict, cast
 
 from msgspec import Struct
 
 from turbodev.events import Activity, CallDelta, Notice, ReasoningDelta, TextDelta
-from turbodev.messages import Message, Purpose, Reply, ToolSpec, Usage
+from turbodev.messages import Json, Message, Purpose, Reply, ToolSpec, Usage
 from turbodev.providers.pricing import UNKNOWN, Prices, Pricing
 from turbodev.sources import Portion
 
@@ -31,6 +31,26 @@ class ModelInfo(Struct, frozen=True):
     # How it reasons: Anthropic's "adaptive" or "enabled", "effort", "none", or "" if unknown.
     thinking: str = ""
     efforts: tuple[str, ...] = ()  # the levels that it takes, where they are known
+
+
+class Facts(TypedDict, total=False):
+    """What one list, or the catalogue, says of a model, in the form in which it is kept on disk.
+
+    What it does not know is left out, so that `|` lays one over another. See ModelInfo for each.
+    """
+
+    window: int
+    max_output: int
+    pricing: Json  # in the form of OpenRouter's list
+    tools: bool
+    images: bool
+    thinking: str
+    efforts: list[str]
+
+
+def known_facts(**facts: object) -> Facts:
+    """Those that are not None."""
+    return cast(Facts, {name: value for name, value in facts.items() if value is not None})
 
 
 class PromptSize(Struct, frozen=True):

@@ -11,7 +11,7 @@ from turbodev.config.destination import lacks_key
 from turbodev.config.profiles import PROFILES
 from turbodev.config.settings import Settings
 from turbodev.errors import ProviderError, UsageError, suggest
-from turbodev.providers.base import ModelInfo
+from turbodev.providers.base import Facts, ModelInfo
 from turbodev.providers.http import Http
 from turbodev.providers.model_list import ModelList, model_info, read_models
 
@@ -82,7 +82,7 @@ class ModelDirectory:
 
     def _info(self, model: str) -> ModelInfo:
         catalogued = self._catalogue.find(model) if self._catalogue else None
-        facts = (catalogued or {}) | (self._list.find(model) or {})
+        facts = (catalogued or Facts()) | (self._list.find(model) or Facts())
         return model_info(model, facts, self._profile.guessed_window)
 
     def _only_choice(self) -> str:

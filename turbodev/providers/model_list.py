@@ -12,7 +12,7 @@ from typing import Any
 from turbodev import paths
 from turbodev.config.choices import EFFORTS
 from turbodev.messages import Json
-from turbodev.providers.base import ModelInfo
+from turbodev.providers.base import Facts, ModelInfo, known_facts
 from turbodev.providers.names import read_copy
 from turbodev.providers.pricing import read_pricing
 from turbodev.text import printable, write_atomically
@@ -41,8 +41,7 @@ def positive(*values: object) -> list[int]:
     return [value for value in values if type(value) is int and value > 0]
 
 
-def model_info(id: str, facts: Json, guessed_window: int) -> ModelInfo:
-    """`facts` are those of a list or of the catalogue. Either leaves out what it does not know."""
+def model_info(id: str, facts: Facts, guessed_window: int) -> ModelInfo:
     windows, caps = positive(facts.get("window")), positive(facts.get("max_output"))
     return ModelInfo(
         id,
@@ -57,7 +56,7 @@ def model_info(id: str, facts: Json, guessed_window: int) -> ModelInfo:
     )
 
 
-def read_models(body: Any, prefix: str = "") -> dict[str, Json]:
+def read_models(body: Any, prefix: str = "") -> dict[str, Facts]:
     """The facts about each model, from the answer to GET /models. `prefix` comes off each id."""
     listed = dig(body, "data") or body
     return {
@@ -67,7 +66,7 @@ def read_models(body: Any, prefix: str = "") -> dict[str, Json]:
     }
 
 
-def _facts(model: Json) -> Json:
+def _facts(model: Json) -> Facts:
     # The provider that serves a model may allow less than the model itself.
     windows = positive(
         dig(model, "top_provider", "context_length"),
@@ -82,22 +81,21 @@ def _facts(model: Json) -> Json:
         model.get("max_tokens") if "max_input_tokens" in model else None,
     )
     abilities = model.get("capabilities")
-    facts = {
-        "window": min(windows, default=None),
-        "max_output": min(caps, default=None),
-        "pricing": model["pricing"] if dig(model, "pricing", "prompt") is not None else None,
-        "tools": _told(
+    return known_facts(
+        window=min(windows, default=None),
+        max_output=min(caps, default=None),
+        pricing=model["pricing"] if dig(model, "pricing", "prompt") is not None else None,
+        tools=_told(
             _has(model.get("supported_parameters"), "tools"), dig(abilities, "function_calling")
         ),
-        "images": _told(
+        images=_told(
             _has(dig(model, "architecture", "input_modalities"), "image"),
             dig(abilities, "image_input", "supported"),
             dig(abilities, "vision"),
         ),
-        "thinking": _thinking(dig(abilities, "thinking")),
-        "efforts": _efforts(dig(abilities, "effort")),
-    }
-    return {name: value for name, value in facts.items() if value is not None}
+        thinking=_thinking(dig(abilities, "thinking")),
+        efforts=_efforts(dig(abilities, "effort")),
+    )
 
 
 def _has(words: object, word: str) -> bool | None:
@@ -133,12 +131,12 @@ class ModelList:
         self.models = read_copy(self.path)
         self.stale = not self.models or time.time() - self.path.stat().st_mtime > _FRESH_SECONDS
 
-    def update(self, models: dict[str, Json]) -> None:
+    def update(self, models: dict[str, Facts]) -> None:
         self.models, self.stale = models, False
         with suppress(OSError):  # without a copy, the next start is merely slower
             write_atomically(self.path, json.dumps(models).encode())
 
-    def find(self, model: str) -> Json | None:
+    def find(self, model: str) -> Facts | None:
         """Also finds the model behind a routing suffix such as `:nitro`, or behind an alias."""
         plain = model.removeprefix("models/")  # as Gemini's docs write it
         for name in (model, plain, model.rpartition(":")[0], f"{model}:latest"):

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import json
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from turbodev import paths
 
+if TYPE_CHECKING:
+    from turbodev.providers.base import Facts
 
-def read_copy(path: Path) -> dict[str, dict[str, Any]]:
+
+def read_copy(path: Path) -> dict[str, Facts]:
     try:
         models = json.loads(path.read_bytes())
     except (OSError, ValueError):

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from turbodev import paths
 from turbodev.errors import TurbodevError
-from turbodev.messages import Json
+from turbodev.providers.base import Facts
 from turbodev.regexes import lazy_regex
 
 SHIPPED = Path(__file__).parent / "data"
@@ -29,11 +29,11 @@ class _Copy(NamedTuple):
     """One provider's file, as it was shipped or as it was downloaded."""
 
     date: str
-    models: dict[str, Json]
+    models: dict[str, Facts]
 
 
 class Catalogue:
-    """One provider's part of the catalogue. Each entry holds fields of ModelInfo."""
+    """One provider's part of the catalogue."""
 
     def __init__(self, provider: str) -> None:
         copies = [_read(folder / f"{provider}.json") for folder in (SHIPPED, refreshed_folder())]
@@ -42,7 +42,7 @@ class Catalogue:
         older, newer = sorted(copies, key=lambda copy: copy.date)
         self.models = older.models | newer.models
 
-    def find(self, model: str) -> Json | None:
+    def find(self, model: str) -> Facts | None:
         """Also finds a dated release, such as `gpt-4.1-2025-04-14`, under its plain name."""
         name = model.lower().removeprefix("models/")
         return self.models.get(name) or self.models.get(_RELEASE_DATE.sub("", name))

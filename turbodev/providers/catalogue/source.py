@@ -12,6 +12,7 @@ from typing import Any
 
 from turbodev.config.profiles import PROFILES
 from turbodev.messages import Json, compact_json
+from turbodev.providers.base import Facts, known_facts
 from turbodev.providers.http import Http
 from turbodev.providers.pricing import WEEKDAYS
 from turbodev.regexes import lazy_regex
@@ -56,9 +57,9 @@ def write_catalogue(table: Any, folder: Path, day: date) -> dict[str, int]:
     return counts
 
 
-def extract(table: Any) -> dict[str, dict[str, Json]]:
-    """The fields of ModelInfo, by provider and model. Rows that make no sense are left out."""
-    found: dict[str, dict[str, Json]] = defaultdict(dict)
+def extract(table: Any) -> dict[str, dict[str, Facts]]:
+    """By provider and model. Rows that make no sense are left out."""
+    found: dict[str, dict[str, Facts]] = defaultdict(dict)
     for key, row in table.items() if isinstance(table, dict) else ():
         if not isinstance(row, dict) or not _is_chat_model(row):
             continue
@@ -83,19 +84,18 @@ def _is_chat_model(row: Json) -> bool:
     )
 
 
-def _entry(provider: str, row: Json) -> Json:
-    entry = {
+def _entry(provider: str, row: Json) -> Facts:
+    return known_facts(
         # The limit on input, not the total: GPT-5 takes 272,000 of its 400,000 tokens as input.
-        "window": _count(row.get("max_input_tokens")),
-        "max_output": _count(row.get("max_output_tokens")),
-        "pricing": _pricing(row),
-        "tools": _flag(row.get("supports_function_calling")),
+        window=_count(row.get("max_input_tokens")),
+        max_output=_count(row.get("max_output_tokens")),
+        pricing=_pricing(row),
+        tools=_flag(row.get("supports_function_calling")),
         # Azure's rows often lack the mark although the model can see. Elsewhere, no mark means no.
-        "images": _flag(row.get("supports_vision", None if provider == "azure" else False)),
-        "thinking": _thinking(provider, row),
-        "efforts": _efforts(provider, row) or None,
-    }
-    return {field: value for field, value in entry.items() if value is not None}
+        images=_flag(row.get("supports_vision", None if provider == "azure" else False)),
+        thinking=_thinking(provider, row),
+        efforts=_efforts(provider, row) or None,
+    )
 
 
 def _count(value: Any) -> int | None:
