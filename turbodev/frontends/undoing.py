@@ -1,4 +1,4 @@
-"""What the terminal and `turbodev undo` say about an undo or a redo."""
+"""What the front ends and `turbodev undo` say about an undo or a redo."""
 
 from __future__ import annotations
 

@@ -10,7 +10,7 @@ from turbodev import figures
 from turbodev.api import CATEGORIES, Proposal, Session
 from turbodev.errors import UsageError, suggest
 from turbodev.events import Event
-from turbodev.frontends import undoing
+from turbodev.frontends import commands, undoing
 from turbodev.frontends.acp.markup import fenced, table
 from turbodev.text import SLASH_COMMAND, one_line
 
@@ -52,18 +52,13 @@ async def cost(session: Session, argument: str) -> Reply:
     spent = session.budget.cost()
     turn = figures.money(spent.turn, spent.turn_estimated)
     whole = figures.money(spent.session, spent.estimated)
-    return " ".join([f"The last turn cost {turn}, and this session {whole}.", *_caps(session)])
+    said = f"The last turn cost {turn}, and this session {whole}."
+    return " ".join([said, *commands.caps(session)])
 
 
 async def budget(session: Session, argument: str) -> Reply:
     """Show or set the session's cost cap"""
-    if argument:
-        session.budget.set_cap(None if argument.lower() in ("off", "none") else argument)
-    return " ".join(_caps(session)) or "There is no cap. /budget 5 sets one of five dollars."
-
-
-def _caps(session: Session) -> list[str]:
-    return [str(balance) for balance in session.budget.balances()]
+    return " ".join(commands.budget(session, argument))
 
 
 async def compact(session: Session, argument: str) -> Reply:
@@ -91,8 +86,7 @@ async def unpin(session: Session, argument: str) -> Reply:
 
 
 def _pins(session: Session) -> str:
-    pins = session.window.pins().items()
-    lines = [f"{number}. {one_line(text, _LABEL_WIDTH)}" for number, text in pins]
+    lines = commands.pin_labels(session, _LABEL_WIDTH).values()
     if not lines:
         return "Nothing is pinned."
     listed = fenced("\n".join(lines))
@@ -121,9 +115,7 @@ def _carried_out(session: Session, proposal: Proposal) -> str:
 
 async def build(session: Session, argument: str) -> Reply:
     """Approve the plan from plan mode, and build it"""
-    if argument.lower() not in ("", "fresh"):
-        raise UsageError("Write /build, or /build fresh for a window that holds only the plan.")
-    return await session.build_plan(fresh=bool(argument))
+    return await session.build_plan(fresh=commands.wants_fresh_window(argument))
 
 
 async def review(session: Session, argument: str) -> Reply:

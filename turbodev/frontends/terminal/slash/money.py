@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from turbodev import figures
 from turbodev.api import Spend
+from turbodev.frontends import commands
 from turbodev.frontends.terminal import source_report, tables
 from turbodev.frontends.terminal.chat import Chat
 
@@ -23,7 +24,7 @@ async def cost(chat: Chat, argument: str) -> None:
         chat.out.print("note", source_report.dearest(budget.by_source(), total, chat.screen.width))
         every = f"turbodev cost --session {chat.session.id} --by source"
         chat.out.say(f"To list them all: {every}", "dim")
-    for line in _caps(chat):
+    for line in commands.caps(chat.session):
         chat.out.say(line)
 
 
@@ -38,10 +39,4 @@ def _about_the_cache(total: Spend) -> str:
 
 async def budget(chat: Chat, argument: str) -> None:
     """Show or set the session's cost cap: /budget [DOLLARS | off]"""
-    if argument:
-        chat.session.budget.set_cap(None if argument.lower() in ("off", "none") else argument)
-    chat.out.say("\n".join(_caps(chat)) or "There is no cap. /budget 5 sets one of five dollars.")
-
-
-def _caps(chat: Chat) -> list[str]:
-    return [str(balance) for balance in chat.session.budget.balances()]
+    chat.out.say("\n".join(commands.budget(chat.session, argument)))

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from turbodev.errors import UsageError
+from turbodev.frontends import commands
 from turbodev.frontends.terminal.chat import Chat
 
 
 async def build(chat: Chat, argument: str) -> None:
     """Approve the plan and build it: /build [fresh]"""
-    if argument.lower() not in ("", "fresh"):
-        raise UsageError("Write /build, or /build fresh for a window that holds only the plan.")
-    building = await chat.session.build_plan(fresh=bool(argument))
-    where = ", in a fresh window" if argument else ""
+    is_fresh = commands.wants_fresh_window(argument)
+    building = await chat.session.build_plan(fresh=is_fresh)
+    where = ", in a fresh window" if is_fresh else ""
     chat.out.say(f"Building the plan in {chat.session.status().mode} mode{where}.", "dim")
     await chat.follow_turn(building)
 

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from turbodev.errors import UsageError
+from turbodev.frontends import commands
 from turbodev.frontends.terminal import context_report, timeline_chart
 from turbodev.frontends.terminal.chat import Chat
-from turbodev.text import one_line
 
 _PIN_WIDTH = 100
 
@@ -44,22 +44,19 @@ async def uncompact(chat: Chat, argument: str) -> None:
 async def pin(chat: Chat, argument: str) -> None:
     """Keep a note, or your last message, through every compaction: /pin [NOTE]"""
     chat.session.window.pin(argument)
-    chat.out.say("\n  ".join(["Pinned:", *(label for _, label in _pins(chat))]))
+    labels = commands.pin_labels(chat.session, _PIN_WIDTH)
+    chat.out.say("\n  ".join(["Pinned:", *labels.values()]))
 
 
 async def unpin(chat: Chat, argument: str) -> None:
     """Remove a pin"""
-    if not (rows := _pins(chat)):
+    if not (labels := commands.pin_labels(chat.session, _PIN_WIDTH)):
         raise UsageError("Nothing is pinned.")
-    number = argument if argument in dict(rows) else await chat.screen.pick("Unpin which?", rows)
+    rows = list(labels.items())
+    number = argument if argument in labels else await chat.screen.pick("Unpin which?", rows)
     if number:
         chat.session.window.unpin(number)
         chat.out.say("Unpinned.")
-
-
-def _pins(chat: Chat) -> list[tuple[str, str]]:
-    pins = chat.session.window.pins().items()
-    return [(number, f"{number}. {one_line(text, _PIN_WIDTH)}") for number, text in pins]
 
 
 async def clear(chat: Chat, argument: str) -> None:
