@@ -18,10 +18,10 @@ from turbodev.frontends.terminal.slash import (
     permissions,
     replies,
     sessions,
-    shipping,
     steering,
     window,
 )
+from turbodev.frontends.terminal.slash.shipping import commit, pull_request, review
 from turbodev.text import SLASH_COMMAND
 
 _DESCRIPTION_WIDTH = 100
@@ -86,9 +86,9 @@ COMMANDS: dict[str, Callable[[Chat, str], Awaitable[None]]] = {
     "undo": changes.undo,
     "redo": changes.redo,
     "rewind": changes.rewind,
-    "review": shipping.review,
-    "commit": shipping.commit,
-    "pr": shipping.pull_request,
+    "review": review.review,
+    "commit": commit.commit,
+    "pr": pull_request.pull_request,
     "exit": sessions.leave,
 }
 _ALIASES = {"quit": "exit", "resume": "sessions"}

@@ -1,0 +1,1 @@
+"""From a change to a pull request: /review, /commit and /pr."""
