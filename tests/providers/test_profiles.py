@@ -4,6 +4,7 @@ import pytest
 
 from tests.support.provider import use
 from turbodev.billing.prices import rates
+from turbodev.config.checks import one_of
 from turbodev.config.load import load
 from turbodev.config.profiles import ALL_KEY_VARIABLES, PROFILES
 from turbodev.errors import UsageError
@@ -116,3 +117,8 @@ def test_a_run_without_a_key_names_the_variable(box, loaded, setenv):
     setenv(ANTHROPIC_API_KEY="key")
     with pytest.raises(UsageError, match="ANTHROPIC_API_KEY is set: pass --provider anthropic"):
         box.turn("hi")
+
+
+@pytest.mark.parametrize("typed", ["new-ai", "New AI", "newai", "new_ai"])
+def test_a_name_with_punctuation_can_be_chosen(typed):
+    assert one_of("old", "new-ai")(typed) == "new-ai"

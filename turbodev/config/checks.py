@@ -39,14 +39,20 @@ def lower_name(value: object) -> str:
 
 
 def one_of(*known: str, **aliases: str) -> Callable[[object], str]:
+    """A check for a word from a list, whatever its case and punctuation."""
+    meanings = {_bare(word): word for word in known} | aliases
+
     def check(value: object) -> str:
-        word = re.sub(r"[ ._-]", "", str(value).lower())
-        word = aliases.get(word, word)
-        if word not in known:
+        word = _bare(str(value))
+        if word not in meanings:
             raise ValueError(f"must be one of {', '.join(known)}.{suggest(word, known)}")
-        return word
+        return meanings[word]
 
     return check
+
+
+def _bare(word: str) -> str:
+    return "".join(letter for letter in word.lower() if letter not in " ._-")
 
 
 provider = one_of(*PROVIDERS, local="embedded", google="gemini", azureopenai="azure")

@@ -1,4 +1,4 @@
-"""The providers, as data. To add one, list its Profile in PROFILES."""
+"""The providers, as data. To add one, list its Profile in PROFILES and run `make generated`."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ class Profile(NamedTuple):
     This is a NamedTuple since `--help` loads it, and must be quick.
     """
 
-    name: str  # for --provider: lower-case letters and digits
+    name: str  # for --provider, in lower case
     title: str  # for people
     address: str = ""  # the default one
     address_variable: str = ""  # for a provider where each user has an address of their own

@@ -1,4 +1,8 @@
-"""What a tool is. To add one, subclass BuiltInTool and list it in builtin/registry.py."""
+"""What a tool is.
+
+To add one, subclass BuiltInTool and list it in builtin/registry.py. docs/architecture.md has an
+example.
+"""
 
 from __future__ import annotations
 
@@ -16,7 +20,13 @@ from turbodev.store.entries import Note
 from turbodev.store.log import Log
 from turbodev.workspace.modes import Effect
 
-NO_PERMISSION = ""  # the kind of an action that always runs unasked
+# Which permission rules judge an action. A new tool takes one of these, and not its own name:
+#   "read" or "edit"  it reads or changes the file in `Action.path`
+#   "bash"            it runs the command in `Action.target`
+#   NO_PERMISSION     it touches nothing that a rule could guard, so it always runs unasked
+# Each of the others belongs to one tool, or to those of MCP servers and of the Python API.
+Kind = Literal["read", "edit", "bash", "", "recall", "skill", "task", "mcp", "mcp_search", "tool"]
+NO_PERMISSION: Kind = ""
 
 
 class FileUse(Struct, frozen=True):
@@ -54,10 +64,10 @@ class Scope(Struct, frozen=True):
 class Action(Struct, frozen=True):
     """A call that has been understood but has touched nothing yet."""
 
-    kind: str  # the name that permission rules use, such as "read" or "bash"; or NO_PERMISSION
+    kind: Kind
     target: str  # the path or the command, as the model wrote it
     run: Callable[[Scope], Awaitable[Output]]
-    path: Path | None = None  # where the target really is
+    path: Path | None = None  # where the target really is; `files.locating.locate` finds it
     title: str = ""  # these three are shown when the call needs approval
     preview: Callable[[], str] = str
     style: Literal["diff", "bash", "json"] = "json"

@@ -11,7 +11,7 @@ from turbodev.errors import ToolError, UsageError
 from turbodev.messages import Json, ToolSpec
 from turbodev.regexes import lazy_regex
 from turbodev.text import count_of, unicode
-from turbodev.tools.base import NO_PERMISSION, Action, Arguments, Output, Scope, Tool
+from turbodev.tools.base import NO_PERMISSION, Action, Arguments, Kind, Output, Scope, Tool
 
 _NAME = lazy_regex(r"[a-zA-Z0-9_-]{1,64}")  # what every provider accepts
 
@@ -49,7 +49,7 @@ class FunctionTool(Tool):
             return Output(text, count_of(text.count("\n") + 1, "line"))
 
         name = self.spec.name
-        kind = "tool" if self._needs_approval else NO_PERMISSION
+        kind: Kind = "tool" if self._needs_approval else NO_PERMISSION
         preview = json.dumps(args.values, indent=2, ensure_ascii=False)
         return Action(kind, name, run, title=f"Call {name}", preview=lambda: preview)
 

@@ -5,9 +5,7 @@ from __future__ import annotations
 from turbodev.events import ToolProgress
 from turbodev.frontends.terminal import markdown
 from turbodev.frontends.terminal.chat import Chat
-from turbodev.frontends.terminal.slash.shipping.showing import (
-    totals,
-)
+from turbodev.frontends.terminal.slash.shipping.showing import totals
 from turbodev.messages import ToolCall
 
 
