@@ -31,7 +31,7 @@ class Agent:
     conversation  stores all that happens, and knows which tools are on offer
     requester     gets the next reply into the conversation, within the window and the caps
     runner        runs one call, if the user permits it, and has this agent's hooks
-    listener      is told of each event
+    listener      is told of each event; `caught_up` waits until it has handled them all
     steering      holds messages that the user sent during the turn, oldest first
     """
 
@@ -64,11 +64,11 @@ class Agent:
         while self._steps < most_steps:
             self._steps += 1
             await self._listener.caught_up()
-            self._conversation.add_remarks(self._hooks.take_remarks())
+            self._conversation.add_remarks(self._hooks.take_remarks())  # what hooks tell the model
             await self._hear_steering()
             calls = await self._requester.next_reply()
             await self._run_calls(calls)
-            self._repetition.end_step()
+            self._repetition.end_step()  # raises if the model goes round in circles
             await self._listener.caught_up()
             if not calls and await self._is_done():
                 return
@@ -148,7 +148,7 @@ class Agent:
 
     async def _run_call(self, call: ToolCall, allowance: Allowance) -> None:
         conversation, emit = self._conversation, self._listener.emit
-        scope = Scope(
+        scope = Scope(  # all that the running tool may use
             conversation.log,
             conversation.unclipped_bytes(call, allowance),
             progress=lambda tail: emit(ToolProgress(call, tail)),
@@ -166,4 +166,4 @@ class Agent:
             )
         finally:
             emit(finished)
-        self._hooks.check_halt()
+        self._hooks.check_halt()  # raises if a hook has asked for the turn to end

@@ -20,7 +20,8 @@ from turbodev.text import spelled_out
 def preflight(options: Options, may_ask: bool) -> Options:
     """Asks about trust and a provider, and downloads the embedded model, where that is needed.
 
-    Returns the options to open the session with.
+    Returns the options to open the session with. Opening reads the settings and the log anew:
+    this look is taken without the session's lock, and a question or a download can take minutes.
     """
     with closing(Database()) as db:
         log = log_to_extend(options, db)
