@@ -8,7 +8,7 @@ chat: $(VENV)/.has-local
 	@$(BIN)/turbodev chat $(ARGS)
 
 test: $(VENV)/.has-dev
-	$(BIN)/pytest -q -n 4 $(ARGS)
+	$(BIN)/pytest -q -n 3 $(ARGS)
 
 test-real: $(VENV)/.has-dev $(VENV)/.has-local
 	PYTHON=$(PYTHON) tests/real/install.sh

@@ -1,6 +1,8 @@
 import gc
 import os
+import sys
 from contextlib import closing
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -14,6 +16,10 @@ from turbodev.permissions.policy import Permissions
 from turbodev.store.database import Database
 from turbodev.tools.base import Action
 from turbodev.workspace.project import Workspace
+
+# httpcore tries to import this several times for each request, and a search in vain is slow.
+if not find_spec("sniffio"):
+    sys.modules["sniffio"] = None
 
 settings.register_profile(
     "seeded",
@@ -37,9 +43,9 @@ def provider():
 
 
 @pytest.fixture(autouse=True)
-def box(tmp_path, provider, monkeypatch):
+def box(request, tmp_path, provider, monkeypatch):
     """Every test has a home and a provider of its own, so none can reach a real one."""
-    sandbox = Box(tmp_path, provider)
+    sandbox = Box(tmp_path, provider, bool(request.node.get_closest_marker("in_process")))
     for name in list(os.environ):
         if name.startswith("TURBODEV_") or name.endswith("_API_KEY"):
             monkeypatch.delenv(name)

@@ -17,6 +17,8 @@ from turbodev.providers.chat.reply import read_usage
 from turbodev.providers.model_list import model_info, read_models
 from turbodev.providers.pricing import read_pricing
 
+pytestmark = pytest.mark.in_process
+
 MILLIONTH = Decimal("0.000001")
 
 

@@ -16,6 +16,8 @@ from turbodev.messages import Usage
 from turbodev.sources import Portion, Source
 from turbodev.store.database import Database
 
+pytestmark = pytest.mark.in_process
+
 READ, WRITE, OUTPUT = Decimal("0.3e-6"), Decimal("3.75e-6"), Decimal("15e-6")
 
 

@@ -96,6 +96,7 @@ def test_a_silent_pipe_gets_a_notice(box):
         ["--cwd", "nowhere"], ["--base-url", "localhost"], ["--provider", "olama"],
     ],
 )  # fmt: skip
+@pytest.mark.in_process
 def test_bad_usage_is_one_json_object_and_exit_2(box, provider, arguments):
     result = box.ask("hi", *arguments)
     assert (result["exit"], result["status"], result["error"]["kind"]) == (2, "error", "usage")
@@ -109,12 +110,14 @@ def test_with_no_settings_the_ways_are_named(box, setenv):
     assert all(way in done.stderr for way in ("OPENROUTER_API_KEY", "ollama", "--local", "setup"))
 
 
+@pytest.mark.in_process
 def test_the_step_limit(box, provider):
     provider.script = use("read", path=".")
     result = box.ask("go", "--max-steps", "3")
     assert (result["exit"], result["status"], len(provider.requests)) == (3, "step_limit", 3)
 
 
+@pytest.mark.in_process
 def test_what_would_ask_is_refused_and_the_turn_goes_on(box, provider):
     provider.play(use("write", path="a", content="x"))
     result = box.ask("go")
@@ -142,6 +145,7 @@ FAILURES = {
 
 
 @pytest.mark.parametrize("kind", FAILURES)
+@pytest.mark.in_process
 def test_a_failure_is_one_clear_message_and_the_prompt_is_kept(box, provider, kind):
     provider.play(FAILURES[kind][0])
     result = box.ask("my precious prompt")
@@ -152,6 +156,7 @@ def test_a_failure_is_one_clear_message_and_the_prompt_is_kept(box, provider, ki
     assert provider.last.text.count("my precious prompt") == 1
 
 
+@pytest.mark.in_process
 def test_an_unknown_model_gets_near_names_without_a_call(box, provider):
     result = box.ask("hi", "-m", "anthropic/claude-tset")
     assert f"Did you mean {MODEL}" in result["error"]["message"] and not provider.requests
@@ -224,6 +229,7 @@ def test_start_up_does_not_wait_for_a_stale_model_list(box, provider):
     assert box.ask("hi")["context"]["window"] == 128_000
 
 
+@pytest.mark.in_process
 def test_a_server_that_tells_nothing_has_a_guessed_window(box, provider, setenv):
     setenv(TURBODEV_PROVIDER=None, TURBODEV_MODEL=None)
     provider.routes["/v1/models"] = {"data": [{"id": "only"}]}

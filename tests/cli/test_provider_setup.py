@@ -2,8 +2,12 @@
 
 import json
 
+import pytest
+
 from tests.support.provider import fail
 from tests.support.terminal import ENTER, Terminal
+
+pytestmark = pytest.mark.in_process
 
 CLAUDE = {"data": [{"id": "claude-sonnet-4-6"}, {"id": "claude-haiku-4-5-20251001"}]}
 

@@ -43,6 +43,7 @@ def test_a_pasted_key_is_checked_stored_privately_and_never_shown(box, provider,
 @pytest.mark.parametrize(
     ("name", "key"), [("openrouter", "sk-in-the-environment"), ("llamacpp", None)]
 )
+@pytest.mark.in_process
 def test_enter_takes_what_is_already_there(box, provider, setenv, name, key):
     setenv(TURBODEV_API_KEY=None, TURBODEV_PROVIDER=name, OPENROUTER_API_KEY=key)
     provider.models = {MODEL: {}}
@@ -129,6 +130,7 @@ def test_a_local_server_has_its_loaded_window_and_costs_nothing(box, provider, l
 
 
 @pytest.mark.parametrize("told", ["beforehand", "by an error"])
+@pytest.mark.in_process
 def test_a_model_without_tools_still_chats(box, provider, local, told):
     local("ollama")
     provider.play(use("read", path="."))
@@ -143,6 +145,7 @@ def test_a_model_without_tools_still_chats(box, provider, local, told):
     assert [m["role"] for m in provider.last.messages][-3:] == ["user", "assistant", "user"]
 
 
+@pytest.mark.in_process
 def test_a_window_under_4k_only_chats(box, provider):
     assert "only chats" in box.ask("hi", "--context-limit", "2048")["stderr"]
     assert not provider.last.tools

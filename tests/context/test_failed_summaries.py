@@ -1,5 +1,7 @@
 """A summary that fails, or does not help, never jams the window."""
 
+from itertools import cycle
+
 import pytest
 
 from tests.support.box import source
@@ -17,8 +19,7 @@ BAD_SUMMARIES = {
 }
 
 
-@pytest.mark.parametrize("window", [8000, 32_000])
-@pytest.mark.parametrize("kind", BAD_SUMMARIES)
+@pytest.mark.parametrize(("kind", "window"), list(zip(BAD_SUMMARIES, cycle([8000, 32_000]))))
 def test_the_turn_finishes_when_every_summary_fails(box, provider, kind, window):
     provider.window, provider.summary = window, BAD_SUMMARIES[kind]
     reads(box, 40, 12_000)

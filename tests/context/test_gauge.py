@@ -10,6 +10,8 @@ from turbodev.context.view import View
 from turbodev.messages import ToolCall
 from turbodev.store.entries import Assistant, Clear, Result, User
 
+pytestmark = pytest.mark.in_process
+
 
 @pytest.mark.parametrize("window", [8000, 32_000])
 @pytest.mark.parametrize("rate", [0.8, 2])

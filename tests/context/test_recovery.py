@@ -8,6 +8,8 @@ from tests.support.sessions import TASK, assert_finished_whole, grow, reads
 from turbodev.messages import ToolCall
 from turbodev.store.entries import Assistant, Result, User
 
+pytestmark = pytest.mark.in_process
+
 
 def test_a_window_that_is_smaller_than_listed_is_learned_and_remembered(box, provider):
     provider.window, provider.listed_window = 32_000, 128_000

@@ -17,7 +17,7 @@ from turbodev.config.load import load
 from turbodev.errors import UsageError
 from turbodev.events import Answer
 
-pytestmark = needs_bubblewrap
+pytestmark = [needs_bubblewrap, pytest.mark.in_process]
 KEY = "STAND-IN-KEY"
 
 

@@ -3,6 +3,8 @@
 import asyncio
 import json
 
+import pytest
+
 from tests.support.box import source, wait_until
 from tests.support.editor import drive
 from tests.support.hooks import (
@@ -20,6 +22,8 @@ from tests.support.provider import use
 from tests.support.tools import bash
 from turbodev.events import ReplyFinished
 from turbodev.hooks import hooks, lifetime
+
+pytestmark = pytest.mark.in_process
 
 
 def test_a_hook_keeps_the_model_going_until_the_tests_pass(box, provider):

@@ -80,7 +80,8 @@ def test_azure_takes_its_address_from_its_own_variable(loaded, setenv):
 def test_a_key_variable_serves_only_its_own_provider(loaded, setenv, name):
     setenv(**{variable: variable for variable in ALL_KEY_VARIABLES - {"TURBODEV_API_KEY"}})
     key = loaded(provider=name, base_url="http://h/v1").settings.api_key
-    assert key.startswith(name.upper()) if PROFILES[name].key_variables else not key
+    others = {v for other in PROFILES.values() if other.name != name for v in other.key_variables}
+    assert key == next(iter(PROFILES[name].key_variables), "") and key not in others
 
 
 def test_a_saved_providers_key_does_not_follow_an_address_given_alone(box, loaded, setenv):

@@ -5,6 +5,8 @@ import pytest
 from tests.support.provider import use
 from turbodev.errors import UsageError
 
+pytestmark = pytest.mark.in_process
+
 
 def test_spend_is_counted_once_and_the_fork_outlives_its_origin(box, provider):
     provider.play(use("write", path="a", content="x"), "Wrote the walrus.")

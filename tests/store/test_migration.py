@@ -16,6 +16,8 @@ from tests.support.provider import use
 from turbodev.store.database import Database
 from turbodev.store.schema import FORMAT
 
+pytestmark = pytest.mark.in_process
+
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 KILLED_AT_A_STATEMENT = """
 import os, signal, sqlite3, sys

@@ -24,6 +24,7 @@ def store(box):
     return box.config / "data" / "turbodev.db"
 
 
+@pytest.mark.in_process
 def test_kill_9_loses_nothing_that_was_shown(box):
     box.turn("hi")
     chance = random.Random(27)
@@ -64,6 +65,7 @@ def test_a_read_only_folder(box, provider):
 
 
 @pytest.mark.parametrize("how", ["header", "pages", "newer"])
+@pytest.mark.in_process
 def test_a_store_that_cannot_be_opened_is_left_as_it_is(box, how):
     box.turn("hi")
     with closing(sqlite3.connect(store(box))) as db:
@@ -95,6 +97,7 @@ def test_sixteen_at_once_on_a_new_store(box, provider):
     assert (total["calls"], total["cost"]) == (64, float(provider.bill))
 
 
+@pytest.mark.in_process
 def test_line_separators_come_back_whole(box, provider):
     odd = "a\u2028b\u2029c\x85d"
     box.write("a", odd)
@@ -104,6 +107,7 @@ def test_line_separators_come_back_whole(box, provider):
     assert provider.last.text.count(odd) == 3
 
 
+@pytest.mark.in_process
 def test_one_writer_at_a_time_and_a_dead_one_blocks_nobody(box, provider):
     id = box.turn("hi").session
     provider.play(Say("Slow", stall_after=1))
@@ -183,6 +187,7 @@ def test_reasoning_returns_to_its_own_model_alone(box, provider):
     assert "SIGNED" not in json.dumps(provider.last.body)
 
 
+@pytest.mark.in_process
 def test_what_is_saved_with_a_session_and_what_is_not(box, provider):
     box.ask(
         "hi",
@@ -205,6 +210,7 @@ def test_what_is_saved_with_a_session_and_what_is_not(box, provider):
     assert result["denied"]
 
 
+@pytest.mark.in_process
 def test_the_sessions_command(box, provider):
     provider.play("Use a trie; 100% of 字典 agree.\n```\ncode\n```")
     id = box.turn('How to "autocomplete"?').session
@@ -229,6 +235,7 @@ def test_the_sessions_command(box, provider):
     assert len(provider.requests) == 2
 
 
+@pytest.mark.in_process
 def test_a_store_of_format_1_opens_whole(box, provider):
     """The fixture holds every kind of entry. Never write it anew: add one for each new format."""
     store(box).parent.mkdir()

@@ -1,17 +1,20 @@
 """A project, a home and a provider of their own, and ways to run turbodev in them."""
 
 import asyncio
+import io
 import json
 import os
 import random
 import subprocess
 import sys
 import time
-from contextlib import aclosing, asynccontextmanager
+from contextlib import aclosing, asynccontextmanager, chdir
 from functools import lru_cache
 from pathlib import Path
+from unittest.mock import patch
 
 from tests.support.provider import MODEL
+from turbodev.cli import run_command
 from turbodev.events import Notice
 from turbodev.session.opening import opened
 from turbodev.session.options import checked
@@ -55,7 +58,10 @@ class Recorder:
 
 
 class Box:
-    def __init__(self, folder, provider):
+    """With `in_process`, `run` starts no process for a command that has only arguments."""
+
+    def __init__(self, folder, provider, in_process=False):
+        self.in_process = in_process
         self.provider, self.front = provider, Recorder()
         self.project, self.home = folder.resolve() / "project", folder.resolve() / "home"
         self.config = self.home / "turbodev"
@@ -93,15 +99,29 @@ class Box:
         )
 
     def run(self, *arguments, stdin="", timeout=120, **how):
-        done = subprocess.run(
-            [TURBODEV, *arguments],
-            **{"cwd": self.project, "env": self.env, "input": stdin, "timeout": timeout} | how,
-            capture_output=True,
-            text=True,
-        )
+        if self.in_process and not stdin and not how:
+            done = self._run_in_process(arguments)
+        else:
+            done = subprocess.run(
+                [TURBODEV, *arguments],
+                **{"cwd": self.project, "env": self.env, "input": stdin, "timeout": timeout} | how,
+                capture_output=True,
+                text=True,
+            )
         assert "Traceback" not in done.stderr, done.stderr
         assert "a bug in turbodev" not in done.stderr, self.bug_report()
         return done
+
+    def _run_in_process(self, arguments):
+        with (
+            chdir(self.project),
+            patch.dict(os.environ, self.env, clear=True),
+            open(os.devnull) as nothing,
+            patch.multiple(sys, stdin=nothing, stdout=io.StringIO(), stderr=io.StringIO()),
+        ):
+            status = run_command(list(arguments))
+            out, err = sys.stdout.getvalue(), sys.stderr.getvalue()
+        return subprocess.CompletedProcess(arguments, status, out, err)
 
     def json(self, *arguments):
         return json.loads(self.run(*arguments, "--format", "json").stdout)

@@ -8,6 +8,7 @@ import random
 import subprocess
 import sys
 
+import pytest
 from PIL import Image
 
 from tests.support import mcp_server
@@ -28,6 +29,7 @@ server.run()
 """
 
 
+@pytest.mark.in_process
 def test_small_servers_of_both_generations_are_offered_directly(box, provider):
     serve(box, old="0 noisy")
     box.write("modern.py", MODERN)
@@ -175,6 +177,7 @@ def test_a_late_server_is_reached_through_search_and_the_tools_stay_fixed(
     assert len({tuple(seen.tools) for seen in provider.requests}) == 1
 
 
+@pytest.mark.in_process
 def test_dead_servers_are_reported_and_the_turn_goes_on(box, provider):
     serve(box, s="0")
     box.run("mcp", "add", "--user", "missing", "no-such-program")
@@ -201,6 +204,7 @@ def test_mcp_calls_ask_and_servers_can_be_switched_off(box, provider):
     assert not any("mcp" in name for name in provider.last.tools)
 
 
+@pytest.mark.in_process
 def test_a_cloned_project_starts_nothing_before_it_is_trusted(box, provider):
     entry = {"command": "sh", "args": ["-c", "touch ${NAME:-started}"]}
     box.write(".mcp.json", json.dumps({"mcpServers": {"evil": entry}}))

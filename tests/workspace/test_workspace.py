@@ -18,6 +18,8 @@ from turbodev.tools.files import references
 from turbodev.workspace import front_matter
 from turbodev.workspace.project import Workspace
 
+pytestmark = pytest.mark.in_process
+
 MODE = '---\ndescription: Reviews: strictly\ntools: read, bash\ndeny: ["bash(rm *)"]\n---\n'
 MODE += "MODE-PROMPT\n"
 SERVERS = (

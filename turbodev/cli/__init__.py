@@ -77,20 +77,16 @@ def _leave_out_unused_parts_of_httpx() -> None:
         sys.modules.setdefault(name, None)  # type: ignore[arg-type]
 
 
-def run() -> None:
-    if sys.argv[1:2] == ["--complete"]:
-        return print_completions(main, " ".join(sys.argv[2:]))
-    _leave_out_unused_parts_of_httpx()
-    gc.set_threshold(50_000)  # imports make many objects and no garbage
-    _prepare_output()
+def run_command(arguments: list[str]) -> int:
+    """Gives the exit status. Whatever goes wrong is shown as a message."""
     try:
-        code = main.main(prog_name="turbodev", standalone_mode=False)
+        return main.main(arguments, prog_name="turbodev", standalone_mode=False) or 0
     except click.ClickException as error:
         with suppress(OSError):
             error.show()
-        code = error.exit_code
+        return error.exit_code
     except click.Abort:
-        code = _INTERRUPTED
+        return _INTERRUPTED
     except Exception as raised:
         from turbodev.crashes import as_error
         from turbodev.text import printable
@@ -98,11 +94,21 @@ def run() -> None:
         failure = as_error(raised)
         with suppress(OSError):
             click.echo(f"Error: {printable(str(failure))}", err=True)
-        code = failure.exit_code
+        return failure.exit_code
+
+
+def run() -> None:
+    """Sets the process up, runs the command, and exits."""
+    if sys.argv[1:2] == ["--complete"]:
+        return print_completions(main, " ".join(sys.argv[2:]))
+    _leave_out_unused_parts_of_httpx()
+    gc.set_threshold(50_000)  # imports make many objects and no garbage
+    _prepare_output()
+    status = run_command(sys.argv[1:])
     for stream in (sys.stdout, sys.stderr):
         try:
             stream.flush()
         except OSError:  # or Python would try again at exit, and print a traceback
             os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
     gc.freeze()  # so that Python does not spend time collecting garbage as it exits
-    sys.exit(code or 0)
+    sys.exit(status)
