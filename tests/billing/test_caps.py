@@ -9,10 +9,10 @@ from decimal import Decimal
 
 import pytest
 
-from tests.support.box import inside, source
+from tests.support.box import inside, source, wait_until
 from tests.support.provider import Say, fail
 from turbodev.errors import StoreError
-from turbodev.events import ReplyStarted, TextDelta
+from turbodev.events import Booked, ReplyStarted, TextDelta
 from turbodev.figures import money
 from turbodev.messages import Usage
 from turbodev.store.database import Database
@@ -148,3 +148,30 @@ def test_an_empty_option_leaves_a_resumed_session_its_cap(box):
     box.turn("go", max_cost=5)
     balances = box.do(lambda session: session.budget.balances(), resume=True, max_cost="")
     assert [balance.cap for balance in balances] == [5]
+
+
+def test_a_request_that_arrived_is_booked_whenever_the_interrupt_comes(box, provider):
+    """The interrupt comes one round of the event loop later each time, until it is too late."""
+    provider.script = Say("Never ends", stall_after=0)
+
+    def held():
+        return [booked for booked in box.front.of(Booked) if booked.estimated]
+
+    async def work(session):
+        def cancel_after(rounds):
+            if rounds:
+                asyncio.get_running_loop().call_soon(cancel_after, rounds - 1)
+            else:
+                session.cancel()
+
+        for rounds in range(1000):
+            box.front.on_event = lambda event, rounds=rounds: (
+                isinstance(event, ReplyStarted) and cancel_after(rounds)
+            )
+            assert (await box.send(session, "go")).status == "interrupted"
+            if len(held()) == 4:
+                return
+
+    box.do(work, provider="compatible")
+    wait_until(lambda: provider.requests)
+    assert len(provider.requests) <= len(held()) == 4

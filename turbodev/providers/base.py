@@ -78,7 +78,7 @@ class Request(Struct, frozen=True):
 
 
 class Sent(Struct, frozen=True):
-    """The provider has the request. Unless it refuses it, the call may be billed from now on."""
+    """The request is on its way. Unless it is refused, the call may be billed from now on."""
 
 
 class Generation(Struct, frozen=True):

@@ -79,8 +79,9 @@ class Http:
         sent = asyncio.get_running_loop().create_future()
 
         async def trace(event: str, info: Json) -> None:
-            awaits_answer = event.endswith("receive_response_headers.started")
-            if awaits_answer and info["request"].method != b"CONNECT":  # that goes to a proxy
+            # From here on, an interrupt may come too late to keep the request from the provider.
+            is_leaving = event.endswith("send_request_body.started")
+            if is_leaving and info["request"].method != b"CONNECT":  # that goes to a proxy
                 sent.set_result(None)
 
         with self._plain_errors(timeout):
@@ -95,9 +96,12 @@ class Http:
             # A task of its own, so that Sent can be yielded while the answer is still awaited.
             answer = asyncio.create_task(self._client.send(request, stream=True))
             try:
-                await asyncio.wait([answer, sent], return_when=asyncio.FIRST_COMPLETED)
-                if sent.done():
-                    yield Sent()
+                try:
+                    await asyncio.wait([answer, sent], return_when=asyncio.FIRST_COMPLETED)
+                finally:
+                    # Also on the way out of an interrupt: what has been sent may be billed.
+                    if sent.done():
+                        yield Sent()
                 response = await answer
                 if generation := response.headers.get("x-generation-id"):
                     yield Generation(generation)
