@@ -29,8 +29,20 @@ class DefaultGroup(click.Group):
         is_for_the_group = args and args[0] in ("-h", "--help", "--version")
         completes_a_command = ctx.resilient_parsing and not args
         if not (names_a_command or is_for_the_group or completes_a_command):
-            args = [self._default, *args]
+            args = self._command_first(args)
         return super().parse_args(ctx, args)
+
+    def _command_first(self, args: list[str]) -> list[str]:
+        """`mcp --cwd app add` is `mcp add --cwd app`, unless `add` could be an argument."""
+        params = self.commands[self._default].params
+        options = [param for param in params if isinstance(param, click.Option)]
+        with_value = {name for option in options if not option.is_flag for name in option.opts}
+        place = 0
+        while place < len(args) and args[place].startswith("-"):
+            place += 2 if args[place] in with_value else 1
+        if options == params and place < len(args) and args[place] in self.commands:
+            return [args[place], *args[:place], *args[place + 1 :]]
+        return [self._default, *args]
 
 
 def example(*lines: str) -> str:
