@@ -123,3 +123,10 @@ def test_a_script_starts_no_download_that_it_did_not_name(box, hub, no_provider)
     result = box.ask("hi", "--local")
     assert result["exit"] == 2 and "to accept it" in result["error"]["message"]
     assert hub.sent == 0
+
+
+def test_a_small_model_that_is_here_is_not_offered_as_a_download(box, hub, no_provider):
+    hub.add(DEFAULT_REPOSITORY, {"m-Q4_K_M.gguf": CONTENT})
+    weights.remember(weights.SMALL_MODEL, box.write("small.gguf", CONTENT))
+    with Terminal(box, "chat", "--local") as chat:
+        chat.wait(f"{weights.SMALL_MODEL} (already downloaded;")

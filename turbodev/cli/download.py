@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 
 _SMALL_LABEL = "about 700 MB; it calls tools, but is small and weak"
+_KEPT_LABEL = "already downloaded; small and weak"
 # Earlier releases offered this one in the default's place, and scripts may rely on its being used.
 _CHAT_ONLY_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
@@ -66,9 +67,10 @@ def _ask_which(default: str) -> str:
     try:
         planned = _plan_default(default)
         if planned.missing_bytes:
+            small_label = _KEPT_LABEL if weights.find(SMALL_MODEL) else _SMALL_LABEL
             offers = [
                 f"{default} ({figures.size(planned.missing_bytes)}; the better model)",
-                f"{SMALL_MODEL} ({_SMALL_LABEL})",
+                f"{SMALL_MODEL} ({small_label})",
             ]
             say("Which model should be downloaded?")
             if choose(offers) != 0:
