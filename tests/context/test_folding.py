@@ -4,8 +4,10 @@ import json
 from decimal import Decimal
 from itertools import pairwise
 
+import pytest
+
 from tests.support.box import inside, source
-from tests.support.provider import PRICES, use
+from tests.support.provider import MODEL, PRICES, use
 from tests.support.sessions import breaks, listings, reads
 from turbodev.events import Folded
 from turbodev.messages import ToolCall
@@ -99,15 +101,19 @@ def test_the_lines_of_a_ranged_read_stay_in_view(box, provider):
     assert lines[200].strip() not in provider.last.text
 
 
-def test_a_cold_cache_is_the_moment_to_fold(box, provider):
-    now = 0
-    listings(box, 26)
+@pytest.mark.parametrize(
+    ("model", "pause", "folded"),
+    [(MODEL, 301, [22]), ("openai/gpt-next", 301, []), ("openai/gpt-next", 1801, [22])],
+)
+def test_a_cold_cache_is_the_moment_to_fold(box, provider, model, pause, folded):
+    now, provider.models["openai/gpt-next"] = 0, {"pricing": PRICES}
+    listings(box, 25)
     box.configure("[context]\nfold = false")
-    box.turn("go", yes=True, clock=lambda: now)
+    box.turn("go", yes=True, model=model, clock=lambda: now)
     box.configure("")
-    now = 301
+    now = pause
     box.turn("more", resume=True, clock=lambda: now)
-    assert [event.steps for event in box.front.of(Folded)] == [23]
+    assert [event.steps for event in box.front.of(Folded)] == folded
 
 
 def test_old_tool_steps_age_and_a_resume_does_without_them(box, provider, monkeypatch):

@@ -177,7 +177,8 @@ class Conversation:
     def is_warm(self) -> bool:
         """Whether the provider's cache should still hold the previous request."""
         sent = self._sent_with_this_prefix()
-        return sent is not None and self.now() - sent.at < self.settings.cache_seconds
+        lifetime = self.model.cache_seconds or self.settings.cache_seconds
+        return sent is not None and self.now() - sent.at < lifetime
 
     def size(self) -> PromptSize:
         used, sent = self.report().used, self._sent_with_this_prefix()

@@ -15,6 +15,8 @@ from turbodev.sources import Portion
 
 FREE = Pricing(Prices(input=Decimal(0), output=Decimal(0)))
 
+_PAID_GPT_CACHE_SECONDS = 30 * 60  # for OpenAI's models that charge for writing to the cache
+
 
 class ModelInfo(Struct, frozen=True):
     """What is known about a model."""
@@ -31,6 +33,12 @@ class ModelInfo(Struct, frozen=True):
     # How it reasons: Anthropic's "adaptive" or "enabled", "effort", "none", or "" if unknown.
     thinking: str = ""
     efforts: tuple[str, ...] = ()  # the levels that it takes, where they are known
+
+    @property
+    def cache_seconds(self) -> int | None:
+        """How long its prompt cache lasts, if that is known and no setting can change it."""
+        is_gpt = self.id.rpartition("/")[2].startswith("gpt-")
+        return _PAID_GPT_CACHE_SECONDS if is_gpt and self.pricing.has_cache_write_price else None
 
 
 class Facts(TypedDict, total=False):
