@@ -7,8 +7,9 @@ BIN := $(VENV)/bin
 chat: $(VENV)/.has-local
 	@$(BIN)/turbodev chat $(ARGS)
 
+# Without stored bytecode, each worker spends seconds on rewriting every assertion again.
 test: $(VENV)/.has-dev
-	$(BIN)/pytest -q -n 3 $(ARGS)
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -q -n 3 $(ARGS)
 
 test-real: $(VENV)/.has-dev $(VENV)/.has-local
 	PYTHON=$(PYTHON) tests/real/install.sh

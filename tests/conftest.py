@@ -2,6 +2,7 @@ import gc
 import os
 import sys
 from contextlib import closing
+from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -81,9 +82,13 @@ def recorded():
 def judge(box):
     """The verdict on a command, under the rules that are given with it."""
 
+    @cache  # read at the first verdict, when the test has written its files
+    def workspace():
+        return Workspace(box.project, False, ())
+
     def verdict(command, yes=False, **rules):
         chosen = Settings(yes=yes, **{k: checked_rules(v) for k, v in rules.items()})
-        permissions = Permissions(chosen, db, Workspace(box.project, False, ()))
+        permissions = Permissions(chosen, db, workspace())
         return permissions.judge(Action("bash", command, None), [])
 
     with closing(Database()) as db:

@@ -26,6 +26,7 @@ SCHEMA = {
 FITTING = '{"verdict": "pass"}'
 
 
+@pytest.mark.in_process
 def test_a_refused_call_fails_the_run_only_when_that_was_asked_for(box, provider):
     provider.play(*[use("write", path="a.txt", content="a"), "I could not."] * 2)
     assert box.turn("go").status == "ok"
@@ -70,6 +71,7 @@ def test_new_instructions_replace_the_saved_ones_and_empty_ones_remove_them(box,
     assert "Welsh" not in provider.last.text
 
 
+@pytest.mark.in_process
 def test_standard_output_holds_json_that_fits_or_nothing(box, provider):
     box.write(
         "schema.json", b"\xef\xbb\xbf" + json.dumps(SCHEMA, indent=1).replace("\n", "\r\n").encode()

@@ -79,6 +79,7 @@ def test_a_chat_with_no_settings_goes_through_set_up_to_an_answer(box, provider,
         chat.say("hi", "Done.")
 
 
+@pytest.mark.in_process
 def test_doctor(box, provider):
     healthy = box.run("doctor")
     assert healthy.returncode == 0

@@ -83,6 +83,7 @@ def test_a_store_that_cannot_be_opened_is_left_as_it_is(box, how):
     assert store(box).read_bytes() == data
 
 
+@pytest.mark.in_process
 def test_the_store_is_private(box):
     box.ask("hi")
     assert store(box).stat().st_mode & 0o777 == 0o600

@@ -12,9 +12,32 @@ CTRL_O = "\x0f"
 TURN = " · turn"  # in the line that closes a turn
 
 
+def _row(cells):
+    return "".join(cells[x].data for x in range(max(cells, default=-1) + 1)).rstrip()
+
+
+class _Screen(pyte.Screen):
+    """Keeps the rows that scroll away, as text. pyte's HistoryScreen is several times slower."""
+
+    def reset(self):
+        super().reset()
+        self.scrollback = []
+
+    def erase_in_display(self, how=0, *arguments, **options):
+        super().erase_in_display(how, *arguments, **options)
+        if how == 3:  # the code for "and the scrollback too"
+            self.scrollback.clear()
+
+    def index(self):
+        top, bottom = self.margins or (0, self.lines - 1)
+        if self.cursor.y == bottom:
+            self.scrollback.append(_row(self.buffer[top]))
+        super().index()
+
+
 class Terminal:
     def __init__(self, box, *arguments, columns=100, rows=30, command=TURBODEV, **env):
-        self.screen = pyte.HistoryScreen(columns, rows, history=100_000)
+        self.screen = _Screen(columns, rows)
         self._stream, self.raw = pyte.ByteStream(self.screen), b""
         self.child = pexpect.spawn(
             command,
@@ -43,17 +66,14 @@ class Terminal:
         except (pexpect.TIMEOUT, pexpect.EOF):
             return
 
-    def _row(self, cells):
-        return "".join(cells[x].data for x in range(max(cells, default=-1) + 1)).rstrip()
-
     @property
     def rows(self):
-        return [self._row(self.screen.buffer[y]) for y in range(self.screen.lines)]
+        return [_row(self.screen.buffer[y]) for y in range(self.screen.lines)]
 
     @property
     def text(self):
         """The scrollback and the screen."""
-        return "\n".join([*map(self._row, self.screen.history.top), *self.rows]).rstrip()
+        return "\n".join([*self.screen.scrollback, *self.rows]).rstrip()
 
     @property
     def toolbar(self):
