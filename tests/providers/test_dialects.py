@@ -6,6 +6,7 @@ from tests.support.box import source
 from tests.support.provider import MODEL, Raw, Say, fail, use
 from tests.support.strict.server import StrictProvider
 from turbodev.config.profiles import PROFILES
+from turbodev.events import Notice
 
 
 @pytest.fixture
@@ -103,6 +104,7 @@ def test_a_request_above_the_allowance_of_a_minute_is_shrunk(box, provider):
 
     provider.script, provider.vendor = within_allowance, "groq"
     assert box.turn("Hello.", provider="groq").status == "ok" and len(provider.requests) == 2
+    assert any("takes at most 8.00K" in notice.text for notice in box.front.of(Notice))
 
 
 def test_ollama_is_given_longer_for_a_call_and_is_not_asked_again(box, provider, monkeypatch):

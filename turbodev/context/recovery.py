@@ -81,7 +81,9 @@ class Recovery:
             return False
         remember_limit(conversation.log.db, self._address, conversation.model.id, limit)
         self._set_window(limit)
-        self._emit(Notice(f"The model's real window is {figures.tokens(limit)} tokens."))
+        # It may be the model's limit, or one that the provider sets for this account.
+        most = figures.tokens(limit)
+        self._emit(Notice(f"The provider takes at most {most} tokens, so that is now the window."))
         return True
 
     def _set_window(self, tokens: int) -> None:

@@ -23,7 +23,7 @@ async def drop(chat: Chat, argument: str) -> None:
         f"That frees {figures.tokens(saved.tokens)} tokens: "
         f"the window goes from {before}% to {window.report().percent}%.",
     ]
-    if saved.per_request:
+    if saved.per_request and saved.per_request >= figures.LEAST_SHOWN_MONEY:
         lines.append(f"Each later request costs at least {figures.money(saved.per_request)} less.")
     chat.out.say("\n".join([*lines, "The model can still get it back with recall."]))
 
